@@ -1,0 +1,66 @@
+# `make help` lists the targets. Each installs the programs that it needs: see hack/tools.sh.
+
+SHELL := bash
+.DEFAULT_GOAL := build
+
+# `$(TOOLS) NAME...` provides programs and links them into TOOLS_BIN, which leads PATH.
+TOOLS := hack/tools.sh >/dev/null
+TOOLS_BIN := $(shell hack/tools.sh --bin)
+export PATH := $(TOOLS_BIN):$(PATH)
+export AWS_EC2_METADATA_DISABLED := true
+
+CLUSTER_TOOLS := etcd kube-apiserver kube-controller-manager kube-scheduler
+TEST_TOOLS := $(CLUSTER_TOOLS) kubectl moto tofu terraform helm promtool
+
+# Every build tag in the tree, so that lint and vet see all of the code.
+comma := ,
+TAGS = $(subst $() ,$(comma),$(sort $(shell grep -rhE '^//go:build [a-z0-9_]+$$' --include='*.go' . | cut -d' ' -f2 | grep -vxE 'ignore|linux|darwin|windows|unix|race')))
+
+PACKAGES ?= ./...
+
+.PHONY: help build generate verify lint vet test demo sandbox bench soak
+
+help: ## List the targets
+	@grep -hE '^[a-z-]+:.*## ' $(MAKEFILE_LIST) | sed 's/:.*## /:/' | awk -F: '{printf "  %-18s %s\n", $$1, $$2}'
+
+build: ## Build bin/hawser
+	go build -o bin/hawser ./cmd/hawser
+
+generate: ## Regenerate deep copies, CRDs and the other generated files
+	@$(TOOLS) controller-gen helm
+	$(TOOLS_BIN)/controller-gen object crd paths=./api/... output:crd:dir=config/crd
+	go generate ./...
+
+verify: ## Fail if a generated file is stale
+	@hack/verify.sh
+
+lint: ## Run golangci-lint
+	@$(TOOLS) golangci-lint
+	$(TOOLS_BIN)/golangci-lint run --build-tags='$(TAGS)' $(PACKAGES)
+
+vet: ## Run go vet
+	go vet -tags='$(TAGS)' $(PACKAGES)
+
+test: ## Run the tests with the race detector (PACKAGES, TESTFLAGS)
+	@$(TOOLS) $(TEST_TOOLS)
+	go test -race -timeout 30m $(TESTFLAGS) $(PACKAGES)
+
+demo: build ## Show Hawser at work on a local cluster and a simulated AWS
+	@$(TOOLS) $(CLUSTER_TOOLS)
+	HAWSER_BINARY=$(CURDIR)/bin/hawser go run ./test/demo
+
+sandbox: build ## Start the demo's environment and leave it up
+	@$(TOOLS) $(CLUSTER_TOOLS) kubectl
+	HAWSER_BINARY=$(CURDIR)/bin/hawser go run ./test/demo -sandbox
+
+bench: build ## Run the benchmark (PEER=binary compares; BENCHFLAGS)
+	@$(TOOLS) etcd kube-apiserver
+	HAWSER_BINARY=$(CURDIR)/bin/hawser go run ./test/bench $(if $(PEER),-peer='$(PEER)') $(BENCHFLAGS)
+
+soak: ## Run the long fault tests (hours)
+	@$(TOOLS) $(CLUSTER_TOOLS)
+	go test -tags soak -count=1 -timeout 0 -v ./test/soak/
+	HAWSER_HISTORIES=100000 go test -count=1 -timeout 3h ./test/simulation/
+	$(MAKE) soak-openstack
+
+include $(wildcard mk/*.mk)

@@ -1,0 +1,198 @@
+#!/usr/bin/env bash
+# Provides the programs that the build and the tests need, and prints the path of each.
+#
+#   hack/tools.sh etcd kube-apiserver
+#   hack/tools.sh --bin     # the folder that links every program provided so far
+#
+# A suitable program on PATH wins. Otherwise it comes from conda-forge, through micromamba, mamba
+# or conda, and failing that from its makers' release, checked against their published sum.
+# controller-gen and etcd are built from the modules in tools/. HAWSER_TOOLS moves the cache.
+set -euo pipefail
+
+readonly kubernetes=1.34.3 opentofu=1.11.5 terraform=1.15.5 helm=4.2.0
+readonly golangci=2.12.2 prometheus=2.34.0 moto=5.1.22
+
+root=$(cd "$(dirname "${BASH_SOURCE[0]}")/.." && pwd)
+os=$(uname -s | tr '[:upper:]' '[:lower:]')
+arch=$(uname -m | sed 's/x86_64/amd64/; s/aarch64/arm64/')
+if [[ $os == darwin ]]; then
+	cache=${HAWSER_TOOLS:-$HOME/Library/Caches/hawser}
+else
+	cache=${HAWSER_TOOLS:-${XDG_CACHE_HOME:-$HOME/.cache}/hawser}
+fi
+held=
+
+say() { echo "tools: $*" >&2; }
+die() {
+	say "$*"
+	exit 1
+}
+
+# describe sets, for a program, the folder that holds it and the conda packages or Go module that supply it.
+describe() {
+	packages=() module=
+	case $1 in
+	kube-apiserver | kube-controller-manager | kube-scheduler)
+		home=kubernetes-$kubernetes packages=("kubernetes-server=$kubernetes") ;;
+	kubectl) home=kubectl-$kubernetes packages=("kubernetes-client=$kubernetes") ;;
+	tofu) home=opentofu-$opentofu packages=("opentofu=$opentofu") ;;
+	terraform) home=terraform-$terraform packages=("terraform=$terraform") ;;
+	helm) home=helm-$helm packages=("kubernetes-helm=$helm") ;;
+	golangci-lint) home=golangci-lint-$golangci packages=("golangci-lint=$golangci") ;;
+	promtool) home=prometheus-$prometheus packages=("prometheus=$prometheus") ;;
+	moto_server) home=moto-$moto packages=("moto=$moto" flask flask-cors) ;;
+	controller-gen) module=$root/tools ;;
+	etcd) module=$root/tools/etcd ;;
+	*) die "unknown program '$1'; hack/tools.sh lists the known ones" ;;
+	esac
+	[[ -z $module ]] || home=$1-$(cksum <"$module/go.mod" | cut -d' ' -f1)
+	home=$cache/$home
+}
+
+# suitable rejects versions that are known not to work.
+suitable() {
+	case $1 in
+	controller-gen) return 1 ;; # Generated files carry its version, so only the pinned one will do.
+	etcd) [[ $("$2" --version) =~ Version:\ 3\.([6-9]|[1-9][0-9]) ]] ;; # Older ones cannot stream lists.
+	kube-*) [[ $("$2" --version) =~ v1\.(3[2-9]|[4-9][0-9]) ]] ;;
+	kubectl) [[ $("$2" version --client) =~ v1\.(3[2-9]|[4-9][0-9]) ]] ;;
+	golangci-lint) [[ $("$2" version) =~ version\ v?2\.(1[2-9]|[2-9][0-9]) ]] ;;
+	esac
+}
+
+on_path() {
+	local candidate
+	while read -r candidate; do
+		if [[ $candidate != "$cache"/* ]] && suitable "$1" "$candidate" 2>/dev/null </dev/null; then
+			echo "$candidate"
+			return
+		fi
+	done < <(type -ap "$1")
+	return 1
+}
+
+# lock serialises installs, since `go test ./...` asks from several packages at once.
+lock() {
+	local owner
+	until ln -sn $$ "$home.lock" 2>/dev/null; do
+		owner=$(readlink "$home.lock" || true)
+		if [[ -n $owner ]] && ! kill -0 "$owner" 2>/dev/null; then
+			rm -f "$home.lock"
+		fi
+		sleep 1
+	done
+	held=$home.lock
+}
+unlock() {
+	[[ -z $held ]] || rm -f "$held"
+	held=
+}
+
+from_source() {
+	say "building $1 from source; this takes a few minutes, once"
+	go build -C "$module" -race=false -o "$home/bin/$1" tool
+}
+
+from_conda() {
+	local conda
+	conda=$(type -p micromamba || type -p mamba || type -p conda) || return 1
+	say "installing ${packages[*]} from conda-forge"
+	rm -rf "$home"
+	"$conda" create --yes --prefix "$home" --override-channels --channel conda-forge "${packages[@]}" || {
+		rm -rf "$home"
+		return 1
+	}
+}
+
+from_release() {
+	local name=$1 url sums
+	case $name in
+	moto_server)
+		say "installing moto $moto with pip"
+		python3 -m venv "$home"
+		"$home/bin/pip" install "moto[server]==$moto"
+		return
+		;;
+	kube*)
+		[[ $os == linux || $name == kubectl ]] || die "$name is released for Linux only; install micromamba, or put it on PATH"
+		url=https://dl.k8s.io/release/v$kubernetes/bin/$os/$arch/$name
+		sums=$url.sha256
+		;;
+	tofu)
+		url=https://github.com/opentofu/opentofu/releases/download/v$opentofu/tofu_${opentofu}_${os}_$arch.tar.gz
+		sums=${url%/*}/tofu_${opentofu}_SHA256SUMS
+		;;
+	terraform)
+		url=https://releases.hashicorp.com/terraform/$terraform/terraform_${terraform}_${os}_$arch.zip
+		sums=${url%/*}/terraform_${terraform}_SHA256SUMS
+		;;
+	helm)
+		url=https://get.helm.sh/helm-v$helm-$os-$arch.tar.gz
+		sums=$url.sha256sum
+		;;
+	golangci-lint)
+		url=https://github.com/golangci/golangci-lint/releases/download/v$golangci/golangci-lint-$golangci-$os-$arch.tar.gz
+		sums=${url%/*}/golangci-lint-$golangci-checksums.txt
+		;;
+	promtool)
+		url=https://github.com/prometheus/prometheus/releases/download/v$prometheus/prometheus-$prometheus.$os-$arch.tar.gz
+		sums=${url%/*}/sha256sums.txt
+		;;
+	esac
+
+	local work=$home/download file=${url##*/} want got
+	rm -rf "$work"
+	mkdir -p "$work" "$home/bin"
+	say "downloading $url"
+	curl --fail --location --progress-bar --output "$work/$file" "$url"
+	# A sum file lists "sum name" lines, or holds a bare sum.
+	want=$(curl --fail --location --silent --show-error "$sums" | awk -v f="$file" 'NF == 1 || $2 == f {print $1}')
+	if type -p sha256sum >/dev/null; then
+		got=$(sha256sum <"$work/$file")
+	else
+		got=$(shasum -a 256 <"$work/$file")
+	fi
+	[[ ${got%% *} == "$want" ]] || die "$file has the SHA-256 sum ${got%% *}, but its makers published '$want'"
+	case $file in
+	*.tar.gz) tar -xzf "$work/$file" -C "$work" ;;
+	*.zip) unzip -q "$work/$file" -d "$work" ;;
+	esac
+	install -m 755 "$(find "$work" -type f -name "$name")" "$home/bin/$name"
+	rm -rf "$work"
+}
+
+provide() {
+	local name=$1 path
+	describe "$name"
+	if ! path=$(on_path "$name"); then
+		path=$home/bin/$name
+		# The marker tells a finished install from an interrupted one.
+		if [[ ! -e $home/.complete || ! -x $path ]]; then
+			lock
+			if [[ ! -e $home/.complete || ! -x $path ]]; then
+				if [[ -n $module ]]; then
+					from_source "$name"
+				elif ! from_conda; then
+					from_release "$name"
+				fi >&2
+				[[ -x $path ]] || die "the install left no $path"
+				touch "$home/.complete"
+			fi
+			unlock
+		fi
+	fi
+	[[ $(readlink "$cache/bin/$name") == "$path" ]] || ln -sfn "$path" "$cache/bin/$name"
+	echo "$path"
+}
+
+(($# > 0)) || die "usage: hack/tools.sh --bin | PROGRAM..."
+if [[ $1 == --bin ]]; then
+	echo "$cache/bin"
+	exit
+fi
+trap unlock EXIT
+mkdir -p "$cache/bin"
+for name in "$@"; do
+	[[ $name != moto ]] || name=moto_server
+	provide "$name"
+done
