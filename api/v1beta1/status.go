@@ -1,0 +1,68 @@
+package v1beta1
+
+import metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+// Condition types. Reconciling and Stalled are present only while true, as kstatus expects.
+const (
+	ConditionReady       = "Ready"
+	ConditionReconciling = "Reconciling"
+	ConditionStalled     = "Stalled"
+)
+
+// MaxProblems bounds TargetBindingStatus.Problems.
+const MaxProblems = 10
+
+// Balancer is the kind of load balancer that a pool belongs to.
+type Balancer string
+
+// The kinds of load balancer.
+const (
+	BalancerApplication Balancer = "Application"
+	BalancerNetwork     Balancer = "Network"
+	BalancerOctavia     Balancer = "Octavia"
+)
+
+// TargetBindingStatus is what Hawser last saw.
+type TargetBindingStatus struct {
+	// ObservedGeneration starts at -1, since kstatus reads an empty status as healthy.
+	// +kubebuilder:default=-1
+	ObservedGeneration int64 `json:"observedGeneration,omitempty"`
+	// +listType=map
+	// +listMapKey=type
+	Conditions []metav1.Condition `json:"conditions,omitempty"`
+	// Pool is the resolved ARN or ID.
+	Pool string `json:"pool,omitempty"`
+	// Balancer is the kind of load balancer, when known. It sets the default drain delay.
+	Balancer Balancer `json:"balancer,omitempty"`
+	// Mode is the mode in effect, with Auto resolved.
+	Mode Mode `json:"mode,omitempty"`
+	// +optional
+	Targets TargetCounts `json:"targets"`
+	// UnprotectedPods counts the pods that lack the readiness gate or a preStop hook.
+	// It is set in namespaces where rollouts are enabled.
+	UnprotectedPods *int32 `json:"unprotectedPods,omitempty"`
+	// +kubebuilder:validation:MaxItems=10
+	// +listType=atomic
+	Problems []Problem `json:"problems,omitempty"`
+}
+
+// TargetCounts counts a binding's targets.
+type TargetCounts struct {
+	// Wanted targets follow from the Service.
+	Wanted int32 `json:"wanted"`
+	// Registered counts the wanted targets that are in the pool.
+	Registered int32 `json:"registered"`
+	// Healthy counts the wanted targets that pass the load balancer's check.
+	Healthy int32 `json:"healthy"`
+	// Draining counts the pool's targets that are on their way out.
+	Draining int32 `json:"draining"`
+	// Foreign counts the pool's targets that this cluster does not own.
+	Foreign int32 `json:"foreign"`
+}
+
+// Problem is what is wrong with one target.
+type Problem struct {
+	Target  string `json:"target"`
+	Reason  string `json:"reason"`
+	Message string `json:"message,omitempty"`
+}

@@ -1,0 +1,210 @@
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  annotations:
+    controller-gen.kubebuilder.io/version: v0.23.0
+  name: targetledgers.hawser.dev
+spec:
+  group: hawser.dev
+  names:
+    categories:
+    - hawser
+    kind: TargetLedger
+    listKind: TargetLedgerList
+    plural: targetledgers
+    shortNames:
+    - tl
+    - tledger
+    singular: targetledger
+  scope: Namespaced
+  versions:
+  - additionalPrinterColumns:
+    - jsonPath: .spec.count
+      name: Targets
+      type: integer
+    - jsonPath: .spec.pool.id
+      name: Pool
+      type: string
+    - jsonPath: .spec.cluster
+      name: Cluster
+      priority: 1
+      type: string
+    - jsonPath: .metadata.creationTimestamp
+      name: Age
+      type: date
+    name: v1beta1
+    schema:
+      openAPIV3Schema:
+        description: |-
+          TargetLedger records which targets of one pool this cluster registered.
+          Hawser writes it, in its own namespace. Do not edit it.
+        properties:
+          apiVersion:
+            description: |-
+              APIVersion defines the versioned schema of this representation of an object.
+              Servers should convert recognized schemas to the latest internal value, and
+              may reject unrecognized values.
+              More info: https://git.k8s.io/community/contributors/devel/sig-architecture/api-conventions.md#resources
+            type: string
+          kind:
+            description: |-
+              Kind is a string value representing the REST resource this object represents.
+              Servers may infer this from the endpoint the client submits requests to.
+              Cannot be updated.
+              In CamelCase.
+              More info: https://git.k8s.io/community/contributors/devel/sig-architecture/api-conventions.md#types-kinds
+            type: string
+          metadata:
+            type: object
+          spec:
+            description: TargetLedgerSpec holds all that cleaning up a pool needs.
+            properties:
+              bindings:
+                items:
+                  description: LedgerBinding is what cleaning up needs to know of
+                    a binding that may be gone by then.
+                  properties:
+                    credentials:
+                      type: string
+                    definition:
+                      description: |-
+                        Definition is the UID of the TargetBinding CRD. If it differs now, the
+                        binding went with its CRD, and nobody asked for its targets to go.
+                      type: string
+                    deletionPolicy:
+                      description: DeletionPolicy says what happens to a binding's
+                        targets when it goes.
+                      enum:
+                      - Deregister
+                      - Retain
+                      type: string
+                    externalID:
+                      type: string
+                    name:
+                      type: string
+                    namespace:
+                      type: string
+                    revision:
+                      description: Revision is a hash of the Service's selector and
+                        port, and SwitchedAt is when it last changed.
+                      type: string
+                    roleARN:
+                      type: string
+                    sourceKind:
+                      description: SourceKind and SourceName name the object that
+                        the binding was generated from.
+                      type: string
+                    sourceName:
+                      type: string
+                    suspended:
+                      type: boolean
+                    switchedAt:
+                      format: date-time
+                      type: string
+                  required:
+                  - deletionPolicy
+                  - name
+                  - namespace
+                  type: object
+                type: array
+                x-kubernetes-list-type: atomic
+              cluster:
+                description: Cluster is the UID of the kube-system namespace of the
+                  cluster that wrote it.
+                type: string
+              count:
+                description: Count is the number of targets.
+                format: int32
+                type: integer
+              formatVersion:
+                description: FormatVersion is the version of this record. A ledger
+                  of a newer version is never overwritten.
+                format: int32
+                minimum: 1
+                type: integer
+              packedTargets:
+                description: PackedTargets takes the place of a long list of targets.
+                  It is that list as gzipped JSON.
+                format: byte
+                type: string
+              pool:
+                description: |-
+                  LedgerPool names the pool, with those of its facts that cannot change, so
+                  that a new leader needs no cloud read before it acts.
+                properties:
+                  assumed:
+                    description: Assumed means that the cloud would not describe the
+                      pool.
+                    type: boolean
+                  balancer:
+                    description: Balancer is the kind of load balancer that a pool
+                      belongs to.
+                    type: string
+                  cloud:
+                    type: string
+                  family:
+                    type: string
+                  id:
+                    maxLength: 2048
+                    type: string
+                  instances:
+                    type: boolean
+                  network:
+                    type: string
+                required:
+                - cloud
+                - id
+                type: object
+              targets:
+                items:
+                  description: LedgerTarget is one target that this cluster registered
+                    or adopted.
+                  properties:
+                    bindings:
+                      description: Bindings are positions in the ledger's list of
+                        bindings.
+                      items:
+                        format: int32
+                        type: integer
+                      type: array
+                      x-kubernetes-list-type: atomic
+                    id:
+                      type: string
+                    pending:
+                      description: Pending means that a registration may be on its
+                        way.
+                      type: boolean
+                    pod:
+                      type: string
+                    port:
+                      format: int32
+                      type: integer
+                    removed:
+                      description: Removed means that it was deregistered while a
+                        registration may still have been on its way.
+                      type: boolean
+                    zone:
+                      type: string
+                  required:
+                  - bindings
+                  - id
+                  - port
+                  type: object
+                type: array
+                x-kubernetes-list-type: atomic
+            required:
+            - cluster
+            - formatVersion
+            - pool
+            type: object
+            x-kubernetes-preserve-unknown-fields: true
+            x-kubernetes-validations:
+            - message: a ledger's pool cannot change
+              rule: self.pool.id == oldSelf.pool.id
+        required:
+        - spec
+        type: object
+    served: true
+    storage: true
+    subresources: {}

@@ -1,0 +1,51 @@
+package annotation
+
+const bindingSources = "Service, TargetGroupBinding"
+
+// What users write to get and tune bindings.
+var (
+	TargetGroup = declare(Doc{
+		Key: "hawser.dev/target-group", On: "Service",
+		Values: "an ARN, or `port=ARN` pairs separated by commas or lines",
+		Help:   "Binds the Service to target groups. A port is a name or a number, and may name several groups. A bare ARN needs a Service with one port.",
+	})
+	LegacyTargetGroup = declare(Doc{
+		Key: "stg.monder.cc/target-group", On: "Service", Values: "an ARN",
+		Help: "Binds every port of the Service to the group, as service-target-group does.",
+	})
+	Mode = declare(Doc{
+		Key: "hawser.dev/mode", On: bindingSources, Values: "`Auto`, `Pod`, `Host`, `NodePort`", Default: "`Auto`",
+		Help: "Sets `mode` on the generated bindings.",
+	})
+	Ownership = declare(Doc{
+		Key: "hawser.dev/ownership", On: bindingSources, Values: "`Shared`, `Exclusive`",
+		Default: "`Shared`; on a TargetGroupBinding, `Exclusive` unless it sets `multiClusterTargetGroup`",
+		Help:    "Sets `ownership` on the generated bindings.",
+	})
+	DeletionPolicy = declare(Doc{
+		Key: "hawser.dev/deletion-policy", On: bindingSources, Values: "`Deregister`, `Retain`", Default: "`Deregister`",
+		Help: "Sets `deletionPolicy` on the generated bindings.",
+	})
+	DrainDelay = declare(Doc{
+		Key: "hawser.dev/drain-delay", On: bindingSources, Values: "a duration such as `30s`, or seconds", Default: "by kind of load balancer",
+		Help: "Sets `drain.delay` on the generated bindings.",
+	})
+	Rollouts = declare(Doc{
+		Key: "hawser.dev/rollouts", On: "Namespace", Values: "`enabled`", Label: true,
+		Help: "New pods of bound Services get a readiness gate and a preStop sleep.",
+	})
+	LegacyRollouts = declare(Doc{
+		Key: "elbv2.k8s.aws/pod-readiness-gate-inject", On: "Namespace", Values: "`enabled`", Label: true,
+		Help: "The same, for the pods of TargetGroupBindings while `--target-group-bindings` is on.",
+	})
+)
+
+// What Hawser writes for itself.
+const (
+	// Retired marks a generated binding that its source deleted on purpose.
+	Retired = "hawser.dev/retired"
+	// Inherited lists targets that another controller registered for a binding, until the ledger has them.
+	Inherited = "hawser.dev/inherited-targets"
+	// Gated is a label on the pods that the webhook gave a gate.
+	Gated = "hawser.dev/gated"
+)
