@@ -1,0 +1,152 @@
+package config
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"io"
+	"maps"
+	"os"
+	"reflect"
+	"slices"
+	"strings"
+	"time"
+
+	"go.yaml.in/yaml/v3"
+
+	"hawser.dev/hawser/internal/lenient"
+)
+
+const maxFileSize = 1 << 20
+
+// Load reads a configuration file. An empty path gives the defaults. Warnings name the keys that were ignored.
+func Load(path string) (*Config, []string, error) {
+	if path == "" {
+		return Default(), nil, nil
+	}
+	file, err := os.Open(path)
+	if err != nil {
+		return nil, nil, fmt.Errorf("read the configuration: %w", err)
+	}
+	defer file.Close()
+	data, err := io.ReadAll(io.LimitReader(file, maxFileSize+1))
+	if err != nil {
+		return nil, nil, fmt.Errorf("read the configuration: %w", err)
+	}
+	cfg, warnings, err := Parse(data)
+	for i := range warnings {
+		warnings[i] = path + ": " + warnings[i]
+	}
+	if err != nil {
+		return nil, warnings, fmt.Errorf("%s: %w", path, err)
+	}
+	return cfg, warnings, nil
+}
+
+// Parse reads the text of a configuration file, which is YAML or JSON.
+func Parse(data []byte) (*Config, []string, error) {
+	if len(data) > maxFileSize {
+		return nil, nil, errors.New("the file is larger than 1 MiB; is it the configuration?")
+	}
+	root, err := onlyDocument(data)
+	if err != nil {
+		return nil, nil, err
+	}
+	// Classes inherit the top-level terraform section wherever it stands in the file, which takes two passes.
+	first, cfg := Default(), Default()
+	if err := new(decoder).decode(root, reflect.ValueOf(first).Elem(), ""); err != nil {
+		return nil, nil, err
+	}
+	d := decoder{class: Class{Terraform: first.Terraform}}
+	if err := d.decode(root, reflect.ValueOf(cfg).Elem(), ""); err != nil {
+		return nil, nil, err
+	}
+	if err := cfg.validate(); err != nil {
+		return nil, d.warnings, err
+	}
+	return cfg, d.warnings, nil
+}
+
+func onlyDocument(data []byte) (*yaml.Node, error) {
+	var found *yaml.Node
+	for documents := yaml.NewDecoder(bytes.NewReader(data)); ; {
+		var document yaml.Node
+		switch err := documents.Decode(&document); {
+		case errors.Is(err, io.EOF):
+			return found, nil
+		case err != nil:
+			return nil, err
+		case len(document.Content) == 0 || isEmpty(document.Content[0]):
+		case found != nil:
+			return nil, fmt.Errorf("line %d: a second YAML document starts here; merge it into the first", document.Line)
+		default:
+			found = document.Content[0]
+		}
+	}
+}
+
+func (c *Config) validate() error {
+	var errs []error
+	check := func(ok bool, format string, args ...any) {
+		if !ok {
+			errs = append(errs, fmt.Errorf(format, args...))
+		}
+	}
+	check(c.ClusterName != "" || c.Terraform.SubnetID == "" && len(c.Classes) == 0,
+		"cluster-name is missing; it goes into the name of each load balancer")
+	check(c.Runs.Parallel >= 1 && c.Runs.Parallel <= 32, "runs.parallel is %d; it must be from 1 to 32", c.Runs.Parallel)
+	check(c.Runs.Timeout >= time.Second, "runs.timeout must be at least 1s")
+	check(c.Runs.DriftInterval == 0 || c.Runs.DriftInterval >= time.Second, "runs.drift-interval must be at least 1s, or 0 for never")
+	check(c.Runs.GracePeriod >= time.Second, "runs.grace-period must be at least 1s")
+	errs = append(errs, c.Terraform.validate("terraform"))
+
+	for _, name := range slices.Sorted(maps.Keys(c.Classes)) {
+		class := c.Classes[name]
+		class.Module = strings.ToLower(class.Module)
+		c.Classes[name] = class
+		check(slices.Contains([]string{"", ModuleOpenStack, ModuleAWS}, class.Module),
+			"classes.%s.module is %q; the built-in modules are openstack and aws, and a ConfigMap goes under template", name, class.Module)
+		check(class.Module == "" || class.Template == "", "classes.%s has both module and template; keep one", name)
+		_, known := c.Credentials[class.Credentials]
+		check(class.Credentials == "" || known, "classes.%s.credentials is %q, but there is no credentials.%[2]s", name, class.Credentials)
+		if class.Terraform != c.Terraform {
+			errs = append(errs, class.Terraform.validate("classes."+name+".terraform"))
+		}
+	}
+	for _, name := range slices.Sorted(maps.Keys(c.Credentials)) {
+		credentials := c.Credentials[name]
+		check(credentials.AWS != nil || credentials.OpenStack != nil, "credentials.%s needs an aws or an openstack section", name)
+		check(credentials.AWS == nil || credentials.AWS.ExternalID == "" || credentials.AWS.RoleARN != "",
+			"credentials.%s.aws.external-id needs a role-arn", name)
+	}
+	return errors.Join(errs...)
+}
+
+func (t Terraform) validate(place string) error {
+	switch {
+	case !t.CreateMonitor:
+		return nil
+	case t.MonitorTimeout < 1 || t.MonitorTimeout > t.MonitorDelay:
+		return fmt.Errorf("%s.monitor-timeout is %d; it must be from 1 to monitor-delay, which is %d", place, t.MonitorTimeout, t.MonitorDelay)
+	case t.MonitorMaxRetries < 1 || t.MonitorMaxRetries > 10:
+		return fmt.Errorf("%s.monitor-max-retries is %d; Octavia takes 1 to 10", place, t.MonitorMaxRetries)
+	}
+	return nil
+}
+
+// Override sets fields from flat keys, which are spelt as in the file (auth-url) or as variables (OS_AUTH_URL).
+// Other keys and empty values are ignored.
+func (o *OpenStack) Override(values map[string]string) error {
+	target := reflect.ValueOf(o).Elem()
+	for _, key := range slices.Sorted(maps.Keys(values)) {
+		field, ok := findField(target.Type(), strings.TrimPrefix(strings.ToUpper(key), "OS_"))
+		if !ok || lenient.Trim(values[key]) == "" {
+			continue
+		}
+		// `kubectl create secret --from-file` keeps the file's last line break.
+		if err := setScalar(target.FieldByIndex(field.Index), strings.TrimRight(values[key], "\r\n")); err != nil {
+			return fmt.Errorf("%s: %w", key, err)
+		}
+	}
+	return nil
+}

@@ -1,0 +1,87 @@
+// Package lenient reads values as people write them: with stray spaces, a byte order mark, quotes or other letter case.
+package lenient
+
+import (
+	"fmt"
+	"math"
+	"strconv"
+	"strings"
+	"time"
+	"unicode"
+
+	"github.com/agext/levenshtein"
+)
+
+// Trim removes the white space and byte order marks around a value.
+func Trim(s string) string {
+	return strings.TrimFunc(s, func(r rune) bool { return unicode.IsSpace(r) || r == '\uFEFF' })
+}
+
+// Word is Trim, and also removes the quotes that a second layer of YAML or shell left around a value.
+func Word(s string) string {
+	s = Trim(s)
+	if len(s) >= 2 && (s[0] == '"' || s[0] == '\'') && s[len(s)-1] == s[0] {
+		return Trim(s[1 : len(s)-1])
+	}
+	return s
+}
+
+// Bool accepts what Go and YAML 1.1 take for a boolean, in any letter case.
+func Bool(s string) (bool, error) {
+	switch strings.ToLower(Word(s)) {
+	case "true", "t", "1", "yes", "y", "on":
+		return true, nil
+	case "false", "f", "0", "no", "n", "off":
+		return false, nil
+	}
+	return false, fmt.Errorf("%q is neither true nor false", s)
+}
+
+// Int reads a decimal number from lowest to highest.
+func Int(s string, lowest, highest int) (int, error) {
+	n, err := strconv.Atoi(strings.TrimSuffix(Word(s), ".0"))
+	if err != nil || n < lowest || n > highest {
+		return 0, fmt.Errorf("%q is not a whole number from %d to %d", s, lowest, highest)
+	}
+	return n, nil
+}
+
+// Duration reads a value such as "90s" or "5m". A bare number counts in unit; with a unit of zero only "0" may be bare.
+func Duration(s string, unit time.Duration) (time.Duration, error) {
+	if n, err := Int(s, 0, math.MaxInt32); err == nil && (unit > 0 || n == 0) {
+		return time.Duration(n) * unit, nil
+	}
+	d, err := time.ParseDuration(strings.ToLower(strings.Join(strings.Fields(Word(s)), "")))
+	if err != nil || d < 0 {
+		return 0, fmt.Errorf("%q is not a duration with a unit, such as 30s or 5m", s)
+	}
+	return d, nil
+}
+
+// List splits on commas and white space.
+func List(s string) []string {
+	var items []string
+	for _, item := range strings.FieldsFunc(Word(s), func(r rune) bool { return r == ',' || unicode.IsSpace(r) }) {
+		if item = Word(item); item != "" {
+			items = append(items, item)
+		}
+	}
+	return items
+}
+
+// Key folds the spellings of a key into one: subnet-id, Subnet_ID and subnetID are the same.
+func Key(s string) string {
+	return strings.NewReplacer("-", "", "_", "").Replace(strings.ToLower(Trim(s)))
+}
+
+// Nearest returns the known key that is closest to a misspelt one.
+func Nearest(key string, known []string) string {
+	best, least := "", math.MaxInt
+	for _, candidate := range known {
+		d := levenshtein.Distance(Key(key), Key(candidate), nil)
+		if d < least || d == least && candidate < best {
+			best, least = candidate, d
+		}
+	}
+	return best
+}
