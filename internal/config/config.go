@@ -3,6 +3,8 @@ package config
 
 import (
 	"time"
+
+	"hawser.dev/hawser/internal/policy"
 )
 
 // Config is the whole configuration file.
@@ -15,6 +17,7 @@ type Config struct {
 	Runs        Runs                   `json:"runs"`
 	Classes     map[string]Class       `json:"classes"`
 	Credentials map[string]Credentials `json:"credentials"`
+	Policy      *policy.Policy         `json:"policy"`
 }
 
 // Kubernetes says how to reach the cluster when --kubeconfig does not.

@@ -154,6 +154,7 @@ var refusals = map[string]string{
 	"cluster-name: a\nclasses: {x: {credentials: y}}":      "there is no credentials.y",
 	"credentials: {x: {}}":                                 "needs an aws or an openstack section",
 	"runs: {parallel: 0}":                                  "from 1 to 32",
+	"policy: {rules: [{namespaces: a}]}":                   "needs both namespaces and pools",
 	"terraform: &a {<<: *a}":                               "the anchors expand too far",
 }
 

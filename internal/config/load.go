@@ -98,7 +98,7 @@ func (c *Config) validate() error {
 	check(c.Runs.Timeout >= time.Second, "runs.timeout must be at least 1s")
 	check(c.Runs.DriftInterval == 0 || c.Runs.DriftInterval >= time.Second, "runs.drift-interval must be at least 1s, or 0 for never")
 	check(c.Runs.GracePeriod >= time.Second, "runs.grace-period must be at least 1s")
-	errs = append(errs, c.Terraform.validate("terraform"))
+	errs = append(errs, c.Terraform.validate("terraform"), c.Policy.Validate())
 
 	for _, name := range slices.Sorted(maps.Keys(c.Classes)) {
 		class := c.Classes[name]
@@ -149,4 +149,15 @@ func (o *OpenStack) Override(values map[string]string) error {
 		}
 	}
 	return nil
+}
+
+// Or returns o with its unset fields taken from other.
+func (o OpenStack) Or(other OpenStack) OpenStack {
+	own, fallback := reflect.ValueOf(&o).Elem(), reflect.ValueOf(other)
+	for i := range own.NumField() {
+		if own.Field(i).IsZero() {
+			own.Field(i).Set(fallback.Field(i))
+		}
+	}
+	return o
 }

@@ -1,0 +1,69 @@
+package octavia
+
+import (
+	"cmp"
+	"encoding/json"
+	"errors"
+	"net/http"
+	"strings"
+
+	"github.com/gophercloud/gophercloud/v2"
+
+	"hawser.dev/hawser/internal/target"
+)
+
+// Explain sorts an SDK error, and words it as what was being done and the cloud's own message.
+func Explain(err error, doing string) *target.Error {
+	if sorted, ok := errors.AsType[*target.Error](err); ok {
+		return sorted
+	}
+	// The SDK's wrappers around a second login do not unwrap.
+	if after, ok := errors.AsType[*gophercloud.ErrErrorAfterReauthentication](err); ok {
+		return Explain(after.ErrOriginal, doing)
+	}
+	if failed, ok := errors.AsType[*gophercloud.ErrUnableToReauthenticate](err); ok {
+		sorted := Explain(failed.ErrReauth, "log in again")
+		if sorted.Kind.NeedsPerson() {
+			sorted.Kind, sorted.Reason = target.Denied, target.ReasonAccessDenied
+		}
+		return sorted
+	}
+	reply, ok := errors.AsType[gophercloud.ErrUnexpectedResponseCode](err)
+	if !ok {
+		return target.Errorf(target.Retry, target.ReasonCloudError, "%s: %v", doing, err)
+	}
+	message, own := messageOf(reply.Body)
+	kind, reason := target.Retry, target.ReasonCloudError
+	switch code := reply.Actual; {
+	case code == http.StatusForbidden && strings.Contains(strings.ToLower(message), "quota"):
+		kind, reason = target.Full, target.ReasonQuotaExceeded
+	case code == http.StatusUnauthorized || code == http.StatusForbidden:
+		kind, reason = target.Denied, target.ReasonAccessDenied
+	case code == http.StatusNotFound && own:
+		kind, reason = target.Gone, target.ReasonPoolNotFound
+	case code == http.StatusConflict:
+		kind = target.Wait
+	case code == http.StatusTooManyRequests:
+		kind, reason = target.Throttled, target.ReasonThrottled
+	case code == http.StatusBadRequest || code == http.StatusNotImplemented:
+		kind, reason = target.Refused, target.ReasonTargetRefused
+	}
+	return target.Errorf(kind, reason, "%s: %s (HTTP %d)", doing, message, reply.Actual)
+}
+
+// messageOf finds the message in any of the four services' error formats. A reply in none
+// of them comes from a proxy, whose 404 says nothing about whether an object exists.
+func messageOf(body []byte) (message string, own bool) {
+	var reply struct {
+		Faultstring, Description string
+		NeutronError, Error      struct{ Message string }
+	}
+	_ = json.Unmarshal(body, &reply) // A partial result is as good as any.
+	if message = cmp.Or(reply.Faultstring, reply.NeutronError.Message, reply.Error.Message, reply.Description); message != "" {
+		return message, true
+	}
+	return strings.ToValidUTF8(strings.Join(strings.Fields(string(body[:min(len(body), 200)])), " "), ""), false
+}
+
+// IsGone reports whether the service itself said that the object does not exist.
+func IsGone(err error) bool { return err != nil && Explain(err, "").Kind == target.Gone }

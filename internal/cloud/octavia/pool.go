@@ -1,0 +1,285 @@
+package octavia
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/gophercloud/gophercloud/v2"
+	"github.com/gophercloud/gophercloud/v2/openstack/loadbalancer/v2/loadbalancers"
+	"github.com/gophercloud/gophercloud/v2/openstack/loadbalancer/v2/pools"
+
+	"hawser.dev/hawser/api/v1beta1"
+	"hawser.dev/hawser/internal/target"
+)
+
+// writeTimeout bounds one member write, with its wait for the lock. The engine tries again afterwards.
+const writeTimeout = 3 * time.Minute
+
+// Budget implements target.Cloud. Octavia's limit is the lock of each load balancer, not a rate.
+func (*Connector) Budget(target.Ref) string { return "" }
+
+// Find implements target.Cloud.
+func (*Connector) Find(context.Context, target.Ref) (string, error) {
+	return "", target.Errorf(target.Invalid, target.ReasonInvalidPool, "an Octavia pool is named by its ID")
+}
+
+// Pool implements target.Cloud.
+func (c *Connector) Pool(ref target.Ref) target.Pool { return &pool{connector: c, ref: ref} }
+
+type pool struct {
+	connector *Connector
+	ref       target.Ref
+
+	mu sync.Mutex
+	// balancer is the load balancer's ID, which never changes once it is known.
+	balancer string
+	additive bool
+}
+
+// open connects, and finds the pool's load balancer.
+func (p *pool) open(ctx context.Context) (*Session, string, error) {
+	s, err := p.connector.Connect(ctx, p.ref.Credentials)
+	if err != nil {
+		return nil, "", Explain(err, "connect to OpenStack")
+	}
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if p.balancer == "" {
+		found, err := pools.Get(ctx, s.Octavia, p.ref.ID).Extract()
+		if err != nil {
+			return nil, "", Explain(err, "read pool "+p.ref.ID)
+		}
+		if found == nil || len(found.Loadbalancers) == 0 {
+			return nil, "", target.Errorf(target.Retry, target.ReasonCloudError, "Octavia names no load balancer for pool %s", p.ref.ID)
+		}
+		p.balancer = found.Loadbalancers[0].ID
+	}
+	return s, p.balancer, nil
+}
+
+func (p *pool) Describe(ctx context.Context) (target.Info, error) {
+	s, id, err := p.open(ctx)
+	if err != nil {
+		return target.Info{}, err
+	}
+	lb, err := loadbalancers.Get(ctx, s.Octavia, id).Extract()
+	if err == nil && lb == nil {
+		err = errors.New("the reply is empty")
+	}
+	if err != nil {
+		return target.Info{}, Explain(err, "read load balancer "+id)
+	}
+	return target.Info{Family: target.FamilyOf(lb.VipAddress), Network: lb.VipSubnetID, Balancer: v1beta1.BalancerOctavia}, nil
+}
+
+// members reads every page. A reply without a list is an error, never an empty pool.
+func (p *pool) members(ctx context.Context, s *Session) (map[target.Target]pools.Member, error) {
+	all, err := List[pools.Member](ctx, s.Octavia, "members", nil, "lbaas", "pools", p.ref.ID, "members")
+	members := map[target.Target]pools.Member{}
+	for _, m := range all {
+		if m.ProvisioningStatus != Deleted {
+			members[target.New(m.Address, int32(m.ProtocolPort))] = m
+		}
+	}
+	return members, err
+}
+
+func (p *pool) List(ctx context.Context) ([]target.Member, error) {
+	s, err := p.connector.Connect(ctx, p.ref.Credentials)
+	if err != nil {
+		return nil, Explain(err, "connect to OpenStack")
+	}
+	members, err := p.members(ctx, s)
+	if err != nil {
+		return nil, err
+	}
+	var out []target.Member
+	for _, t := range target.Sorted(members) {
+		if m := members[t]; m.ProvisioningStatus != Failed {
+			out = append(out, target.Member{Target: t, Handle: m.ID, State: stateOf(m), Reason: m.OperatingStatus})
+		}
+	}
+	return out, nil
+}
+
+func stateOf(m pools.Member) target.State {
+	switch {
+	case m.ProvisioningStatus == "PENDING_DELETE":
+		return target.Draining
+	case m.ProvisioningStatus == "PENDING_CREATE":
+		return target.Initial
+	case !m.AdminStateUp || m.Weight == 0:
+		// Someone drained it by hand. As Draining it would be registered again, which is not what they meant.
+		return target.Unused
+	case m.OperatingStatus == "ONLINE":
+		return target.Healthy
+	case m.OperatingStatus == "NO_MONITOR":
+		return target.Unchecked
+	case m.OperatingStatus == "OFFLINE":
+		return target.Initial
+	}
+	return target.Unhealthy
+}
+
+// member is one entry of a batch. What it omits is reset, so an existing member is restated in full.
+type member map[string]any
+
+func restate(m pools.Member) member {
+	out := member{"address": m.Address, "protocol_port": m.ProtocolPort, "name": m.Name,
+		"weight": m.Weight, "backup": m.Backup, "admin_state_up": m.AdminStateUp}
+	if m.SubnetID != "" {
+		out["subnet_id"] = m.SubnetID
+	}
+	if m.MonitorAddress != "" {
+		out["monitor_address"] = m.MonitorAddress
+	}
+	if m.MonitorPort != 0 {
+		out["monitor_port"] = m.MonitorPort
+	}
+	if len(m.Tags) > 0 {
+		out["tags"] = m.Tags
+	}
+	return out
+}
+
+func (p *pool) put(ctx context.Context, s *Session, query string, batch []member) error {
+	_, err := s.Octavia.Put(ctx, s.Octavia.ServiceURL("lbaas", "pools", p.ref.ID, "members")+query, map[string]any{"members": batch}, nil, &gophercloud.RequestOpts{OkCodes: []int{202}}) //nolint:bodyclose // The SDK closes it.
+	return err
+}
+
+// takesAdditive asks for API 2.11. A server that ignored additive_only would delete every other member.
+func (p *pool) takesAdditive(ctx context.Context, s *Session) bool {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if !p.additive {
+		var root struct{ Versions []struct{ ID string } }
+		_, err := s.Octavia.Get(ctx, s.Octavia.Endpoint, &root, &gophercloud.RequestOpts{OkCodes: []int{200, 300}}) //nolint:bodyclose // The SDK closes it.
+		p.additive = err == nil && slices.ContainsFunc(root.Versions, func(v struct{ ID string }) bool {
+			var minor int
+			_, err := fmt.Sscanf(v.ID, "v2.%d", &minor)
+			return err == nil && minor >= 11
+		})
+	}
+	return p.additive
+}
+
+func (p *pool) Register(ctx context.Context, _ target.Info, targets []target.Registration) (map[target.Target]string, error) {
+	s, id, err := p.open(ctx)
+	if err != nil {
+		return nil, err
+	}
+	size, additive := 1, p.takesAdditive(ctx, s)
+	if additive {
+		size = max(1, len(targets))
+	}
+	for chunk := range slices.Chunk(targets, size) {
+		if err := p.add(ctx, s, id, chunk, additive); err != nil {
+			return nil, err
+		}
+	}
+	members, err := p.members(ctx, s)
+	for _, t := range targets {
+		if m, present := members[t.Target]; err == nil && (!present || m.ProvisioningStatus == Failed) {
+			err = target.Errorf(target.Retry, target.ReasonCloudError, "Octavia accepted member %s but failed to set it up", t.Target)
+		}
+	}
+	return nil, err
+}
+
+func (p *pool) add(ctx context.Context, s *Session, id string, targets []target.Registration, additive bool) error {
+	ctx, cancel := context.WithTimeout(ctx, writeTimeout)
+	defer cancel()
+	return s.Write(ctx, id, "add members to pool "+p.ref.ID, func() error {
+		// Restating a member that is there would lock the load balancer for nothing.
+		members, err := p.members(ctx, s)
+		if err != nil {
+			return err
+		}
+		var batch []member
+		for _, t := range targets {
+			m, present := members[t.Target]
+			switch {
+			case !present:
+				batch = append(batch, restate(pools.Member{Address: t.ID, ProtocolPort: int(t.Port), Name: t.Name, SubnetID: t.SubnetID, Weight: 1, AdminStateUp: true}))
+			case m.ProvisioningStatus == Failed && !additive:
+				return pools.UpdateMember(ctx, s.Octavia, p.ref.ID, m.ID, pools.UpdateMemberOpts{Weight: &m.Weight}).Err
+			case m.ProvisioningStatus == Failed:
+				batch = append(batch, restate(m))
+			}
+		}
+		switch {
+		case len(batch) == 0:
+			return nil
+		case additive:
+			err = p.put(ctx, s, "?additive_only=true", batch)
+		default:
+			_, err = s.Octavia.Post(ctx, s.Octavia.ServiceURL("lbaas", "pools", p.ref.ID, "members"), map[string]any{"member": batch[0]}, nil, nil) //nolint:bodyclose // The SDK closes it.
+		}
+		// An unknown subnet is a 404 as well.
+		if IsGone(err) && strings.Contains(strings.ToLower(Explain(err, "").Message), "subnet") {
+			return target.Errorf(target.Invalid, target.ReasonInvalidPool, "%s", Explain(err, "add members").Message)
+		}
+		return err
+	})
+}
+
+func (p *pool) Deregister(ctx context.Context, removal target.Removal) error {
+	s, id, err := p.open(ctx)
+	if err != nil {
+		return err
+	}
+	size := 1
+	if removal.Exclusive {
+		size = max(1, len(removal.Members))
+	}
+	for chunk := range slices.Chunk(removal.Members, size) {
+		if err := p.remove(ctx, s, id, chunk); err != nil {
+			return err
+		}
+	}
+	members, err := p.members(ctx, s)
+	for _, m := range removal.Members {
+		if _, present := members[m.Target]; present {
+			return target.Errorf(target.Retry, target.ReasonCloudError, "Octavia accepted the removal of member %s but failed to carry it out", m.Target)
+		}
+	}
+	return err
+}
+
+// remove deletes one member by its ID, or several by sending the list that remains.
+func (p *pool) remove(ctx context.Context, s *Session, id string, gone []target.Member) error {
+	ctx, cancel := context.WithTimeout(ctx, writeTimeout)
+	defer cancel()
+	return s.Write(ctx, id, "remove members from pool "+p.ref.ID, func() error {
+		members, err := p.members(ctx, s)
+		if err != nil {
+			return err
+		}
+		var ids []string
+		for _, m := range gone {
+			if found, present := members[m.Target]; present {
+				ids = append(ids, found.ID)
+				delete(members, m.Target)
+			}
+		}
+		switch len(ids) {
+		case 0:
+			return nil
+		case 1:
+			if err := pools.DeleteMember(ctx, s.Octavia, p.ref.ID, ids[0]).ExtractErr(); !IsGone(err) {
+				return err
+			}
+			return nil
+		}
+		remaining := []member{} // Octavia takes [] but not null.
+		for _, t := range target.Sorted(members) {
+			remaining = append(remaining, restate(members[t]))
+		}
+		return p.put(ctx, s, "", remaining)
+	})
+}

@@ -1,0 +1,117 @@
+package octavia
+
+import (
+	"context"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/gophercloud/gophercloud/v2/openstack/loadbalancer/v2/loadbalancers"
+
+	"hawser.dev/hawser/internal/target"
+)
+
+// lockWait is how long one write waits for a load balancer's lock.
+const lockWait = 10 * time.Minute
+
+// Provisioning statuses.
+const (
+	Active  = "ACTIVE"
+	Failed  = "ERROR"
+	Deleted = "DELETED"
+)
+
+// locks holds one first-come mutex for each key in use.
+type locks struct {
+	mu   sync.Mutex
+	keys map[string]*turn
+}
+
+type turn struct {
+	held  chan struct{}
+	users int
+}
+
+func (l *locks) lock(ctx context.Context, key string) (unlock func(), err error) {
+	l.mu.Lock()
+	if l.keys == nil {
+		l.keys = map[string]*turn{}
+	}
+	if l.keys[key] == nil {
+		l.keys[key] = &turn{held: make(chan struct{}, 1)}
+	}
+	t := l.keys[key]
+	t.users++
+	l.mu.Unlock()
+
+	leave := func() {
+		l.mu.Lock()
+		defer l.mu.Unlock()
+		if t.users--; t.users == 0 {
+			delete(l.keys, key)
+		}
+	}
+	select {
+	case t.held <- struct{}{}:
+		return func() { <-t.held; leave() }, nil
+	case <-ctx.Done():
+		leave()
+		return nil, ctx.Err()
+	}
+}
+
+// Settle waits until a load balancer is no longer locked. Its status is then ACTIVE or ERROR.
+func (s *Session) Settle(ctx context.Context, id string) (*loadbalancers.LoadBalancer, error) {
+	deadline := time.Now().Add(lockWait)
+	for pause := 200 * time.Millisecond; ; pause = min(pause*3/2, 2*time.Second) {
+		lb, err := loadbalancers.Get(ctx, s.Octavia, id).Extract()
+		switch {
+		case err != nil:
+			return nil, Explain(err, "read load balancer "+id)
+		case lb == nil || lb.ID == "":
+			return nil, target.Errorf(target.Retry, target.ReasonCloudError, "Octavia sent an empty reply for load balancer %s", id)
+		case lb.ProvisioningStatus == Deleted:
+			return nil, target.Errorf(target.Gone, target.ReasonPoolNotFound, "load balancer %s is deleted", id)
+		case !strings.HasPrefix(lb.ProvisioningStatus, "PENDING_"):
+			return lb, nil
+		}
+		select {
+		case <-time.After(pause):
+			if time.Now().Before(deadline) {
+				continue
+			}
+		case <-ctx.Done():
+		}
+		return nil, target.Errorf(target.Retry, "LoadBalancerBusy",
+			"load balancer %s is still %s; if it stays so, only the cloud's operator can free it", id, lb.ProvisioningStatus)
+	}
+}
+
+// Write makes one change to a load balancer or a part of it: it queues, waits out the lock,
+// calls write, and waits for the outcome. It calls write again if someone else took the lock first.
+func (s *Session) Write(ctx context.Context, id, doing string, write func() error) error {
+	unlock, err := s.queues.lock(ctx, id)
+	if err != nil {
+		return target.Errorf(target.Wait, "LoadBalancerBusy", "%s: other writes to load balancer %s are still under way", doing, id)
+	}
+	defer unlock()
+	for attempt := 0; ; attempt++ {
+		lb, err := s.Settle(ctx, id)
+		if err != nil {
+			return err
+		}
+		if lb.ProvisioningStatus == Failed {
+			return target.Errorf(target.Wait, "LoadBalancerFailed",
+				"%s: load balancer %s is in ERROR and takes no changes; ask the cloud's operator to fail it over", doing, id)
+		}
+		if err = write(); err == nil {
+			_, err = s.Settle(ctx, id)
+			return err
+		}
+		// Other conflicts, such as a duplicate, are permanent.
+		sorted := Explain(err, doing)
+		if sorted.Kind != target.Wait || !strings.Contains(sorted.Message, "immutable") || attempt == 100 {
+			return sorted
+		}
+	}
+}

@@ -1,0 +1,204 @@
+// Package octavia talks to OpenStack: it logs in, queues the writes of each load balancer, and keeps the members of pools.
+package octavia
+
+import (
+	"context"
+	"crypto/tls"
+	"crypto/x509"
+	"errors"
+	"fmt"
+	"net/http"
+	"slices"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/gophercloud/gophercloud/v2"
+	"github.com/gophercloud/gophercloud/v2/openstack"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+
+	"hawser.dev/hawser/internal/config"
+	"hawser.dev/hawser/internal/target"
+)
+
+const (
+	callTimeout = 60 * time.Second
+	// recheck is how long a changed Secret or file can go unnoticed. It also spaces out
+	// failed logins, which would otherwise lock the account.
+	recheck = 5 * time.Second
+)
+
+// Connector hands out sessions. It is safe for concurrent use.
+type Connector struct {
+	Config *config.Config
+	// Environ is os.Environ.
+	Environ func() []string
+	// ReadSecret reads a Secret of Hawser's own namespace.
+	ReadSecret func(ctx context.Context, name string) (map[string][]byte, error)
+
+	logins  locks
+	queues  locks
+	entries sync.Map // The credentials' name to *entry, which logins guards.
+}
+
+type entry struct {
+	checked time.Time
+	session *Session
+	err     error
+}
+
+// Session is one identity's connection.
+type Session struct {
+	// Octavia is the load balancer API.
+	Octavia *gophercloud.ServiceClient
+
+	login    login
+	provider *gophercloud.ProviderClient
+	queues   *locks
+}
+
+// Connect returns the session for named credentials, or for Hawser's own.
+func (c *Connector) Connect(ctx context.Context, name string) (*Session, error) {
+	unlock, err := c.logins.lock(ctx, name)
+	if err != nil {
+		return nil, err
+	}
+	defer unlock()
+	stored, _ := c.entries.LoadOrStore(name, &entry{})
+	e := stored.(*entry)
+	if time.Since(e.checked) < recheck {
+		return e.session, e.err
+	}
+
+	session := e.session
+	l, err := c.resolve(ctx, name)
+	var status apierrors.APIStatus
+	switch {
+	case err != nil && session != nil && errors.As(err, &status) && status.Status().Code >= 429:
+		err = nil // An API server in trouble is no reason to stop talking to the cloud.
+	case err != nil:
+		session, err = nil, target.Errorf(target.Denied, target.ReasonAccessDenied, "%v", err)
+	case session == nil || session.login != l:
+		session, err = c.dial(ctx, l)
+	}
+	if ctx.Err() == nil {
+		if e.session != nil && e.session != session {
+			e.session.provider.HTTPClient.CloseIdleConnections()
+		}
+		*e = entry{checked: time.Now(), session: session, err: err}
+	}
+	return session, err
+}
+
+func (c *Connector) dial(ctx context.Context, l login) (*Session, error) {
+	tlsConfig, err := l.tlsConfig()
+	var provider *gophercloud.ProviderClient
+	if err == nil {
+		provider, err = openstack.NewClient(l.AuthURL)
+	}
+	if err != nil {
+		return nil, target.Errorf(target.Denied, target.ReasonAccessDenied, "OpenStack settings: %v", err)
+	}
+	transport := http.DefaultTransport.(*http.Transport).Clone()
+	transport.TLSClientConfig = tlsConfig
+	provider.HTTPClient = http.Client{Transport: fence{transport}, Timeout: callTimeout}
+	provider.UserAgent.Prepend("hawser")
+	provider.UseTokenLock()
+	if err := openstack.Authenticate(ctx, provider, l.authOptions()); err != nil {
+		sorted := Explain(err, "log in to "+l.AuthURL)
+		if sorted.Kind.NeedsPerson() {
+			// Keystone's 404 is about a credential, and must not read as a pool that is gone.
+			sorted.Kind, sorted.Reason = target.Denied, target.ReasonAccessDenied
+		}
+		return nil, sorted
+	}
+	s := &Session{login: l, provider: provider, queues: &c.queues}
+	if s.Octavia, err = s.service("Octavia", openstack.NewLoadBalancerV2); err != nil {
+		return nil, err
+	}
+	return s, nil
+}
+
+func (l *login) tlsConfig() (*tls.Config, error) {
+	out := &tls.Config{MinVersion: tls.VersionTLS12, InsecureSkipVerify: l.TLSInsecure}
+	if l.ca != "" {
+		out.RootCAs = x509.NewCertPool()
+		if !out.RootCAs.AppendCertsFromPEM([]byte(l.ca)) {
+			return nil, errors.New("the CA holds no PEM certificate")
+		}
+	}
+	if l.certFile != "" {
+		pair, err := tls.LoadX509KeyPair(l.certFile, l.keyFile)
+		if err != nil {
+			return nil, fmt.Errorf("the client certificate: %w", err)
+		}
+		out.Certificates = []tls.Certificate{pair}
+	}
+	return out, nil
+}
+
+// fence stops every write of a deposed leader at the last possible moment, the SDK's own retries included.
+type fence struct{ *http.Transport }
+
+func (f fence) RoundTrip(r *http.Request) (*http.Response, error) {
+	if r.Method != http.MethodGet && !strings.HasSuffix(r.URL.Path, "/auth/tokens") {
+		if err := target.Fenced(r.Context()); err != nil {
+			if r.Body != nil {
+				r.Body.Close()
+			}
+			return nil, err
+		}
+	}
+	return f.Transport.RoundTrip(r)
+}
+
+type opener func(*gophercloud.ProviderClient, gophercloud.EndpointOpts) (*gophercloud.ServiceClient, error)
+
+func (s *Session) service(name string, open opener) (*gophercloud.ServiceClient, error) {
+	client, err := open(s.provider, gophercloud.EndpointOpts{Region: s.login.Region, Availability: gophercloud.Availability(s.login.EndpointType)})
+	if err != nil {
+		return nil, target.Errorf(target.Denied, target.ReasonAccessDenied,
+			"find %s in region %q: %v; check the region, the endpoint type and that a project is set", name, s.login.Region, err)
+	}
+	return client, nil
+}
+
+// Neutron is the network API.
+func (s *Session) Neutron() (*gophercloud.ServiceClient, error) {
+	return s.service("Neutron", openstack.NewNetworkV2)
+}
+
+// Barbican is the key manager API.
+func (s *Session) Barbican() (*gophercloud.ServiceClient, error) {
+	return s.service("Barbican", openstack.NewKeyManagerV1)
+}
+
+// Environment returns the OS_* variables that give the Terraform provider this identity, and the secrets among them.
+func (s *Session) Environment(ctx context.Context) (variables, secrets []string, err error) {
+	l := s.login
+	if l.TrustID != "" {
+		// The provider knows no trusts, so it gets a fresh token.
+		if err := s.provider.Reauthenticate(ctx, s.provider.Token()); err != nil {
+			return nil, nil, Explain(err, "log in with the trust")
+		}
+		l = login{OpenStack: config.OpenStack{AuthURL: l.AuthURL, Region: l.Region, EndpointType: l.EndpointType, TLSInsecure: l.TLSInsecure},
+			ca: l.ca, certFile: l.certFile, keyFile: l.keyFile, token: config.Secret(s.provider.Token())}
+	}
+	for key, value := range map[string]string{
+		"AUTH_URL": l.AuthURL, "REGION_NAME": l.Region, "ENDPOINT_TYPE": l.EndpointType,
+		"USER_ID": l.UserID, "USERNAME": l.Username, "PASSWORD": string(l.Password), "TOKEN": string(l.token),
+		"USER_DOMAIN_ID": l.UserDomainID, "USER_DOMAIN_NAME": l.UserDomainName,
+		"PROJECT_ID": l.TenantID, "PROJECT_NAME": l.TenantName, "PROJECT_DOMAIN_ID": l.TenantDomainID, "PROJECT_DOMAIN_NAME": l.TenantDomainName,
+		"APPLICATION_CREDENTIAL_ID": l.ApplicationCredentialID, "APPLICATION_CREDENTIAL_NAME": l.ApplicationCredentialName,
+		"APPLICATION_CREDENTIAL_SECRET": string(l.ApplicationCredentialSecret),
+		"CACERT":                        l.ca, "CERT": l.certFile, "KEY": l.keyFile, "INSECURE": fmt.Sprint(l.TLSInsecure),
+		// Providers before 2.0 would otherwise look for Neutron LBaaS.
+		"USE_OCTAVIA": "true",
+	} {
+		if value != "" {
+			variables = append(variables, "OS_"+key+"="+value)
+		}
+	}
+	slices.Sort(variables)
+	return variables, []string{string(l.Password), string(l.ApplicationCredentialSecret), string(l.token)}, nil
+}

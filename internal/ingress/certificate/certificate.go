@@ -1,0 +1,130 @@
+// Package certificate checks the contents of a TLS Secret and converts them for a cloud.
+package certificate
+
+import (
+	"bytes"
+	"crypto"
+	"crypto/sha256"
+	"crypto/tls"
+	"crypto/x509"
+	"encoding/hex"
+	"encoding/pem"
+	"errors"
+	"fmt"
+	"slices"
+
+	"software.sslmate.com/src/go-pkcs12"
+)
+
+// Bundle is a certificate, its chain and its key.
+type Bundle struct {
+	// CertificatePEM and KeyPEM are tls.crt and tls.key as they were given.
+	CertificatePEM, KeyPEM string
+
+	leaf  *x509.Certificate
+	chain []*x509.Certificate
+	key   crypto.PrivateKey
+}
+
+// Parse reads tls.crt, tls.key and ca.crt. No error quotes any of them.
+func Parse(data map[string][]byte) (*Bundle, error) {
+	clean := func(key string) []byte { return bytes.TrimPrefix(data[key], []byte("\uFEFF")) }
+	if len(data["tls.crt"]) == 0 || len(data["tls.key"]) == 0 {
+		return nil, errors.New("it needs both tls.crt and tls.key")
+	}
+	own, err := certificates(clean("tls.crt"))
+	if err != nil || len(own) == 0 {
+		return nil, errors.New("tls.crt is not a list of PEM certificates")
+	}
+	authorities, err := certificates(clean("ca.crt"))
+	if err != nil {
+		return nil, errors.New("ca.crt holds a damaged certificate")
+	}
+	if bytes.Contains(data["tls.key"], []byte("ENCRYPTED")) {
+		return nil, errors.New("tls.key has a passphrase; store it without one")
+	}
+
+	// The leaf is whichever certificate the key belongs to, so a chain in the wrong order works too.
+	for _, leaf := range own {
+		pair, err := tls.X509KeyPair(encode(leaf), clean("tls.key"))
+		if err != nil {
+			continue
+		}
+		if leaf.Subject.CommonName == "" && len(leaf.DNSNames) == 0 {
+			return nil, errors.New("the certificate has neither a common name nor a DNS name")
+		}
+		return &Bundle{
+			CertificatePEM: string(data["tls.crt"]), KeyPEM: string(data["tls.key"]),
+			leaf: leaf, key: pair.PrivateKey, chain: chainOf(leaf, own, authorities),
+		}, nil
+	}
+	return nil, errors.New("tls.key is not a PEM private key that matches the certificate in tls.crt")
+}
+
+func certificates(data []byte) ([]*x509.Certificate, error) {
+	var all []*x509.Certificate
+	for block, rest := pem.Decode(data); block != nil; block, rest = pem.Decode(rest) {
+		if block.Type != "CERTIFICATE" {
+			continue
+		}
+		parsed, err := x509.ParseCertificate(block.Bytes)
+		if err != nil {
+			return nil, err
+		}
+		all = append(all, parsed)
+	}
+	return all, nil
+}
+
+// chainOf follows the issuers upwards. All of tls.crt is served, since it may hold cross-signed
+// alternatives; from ca.crt, which may be an unrelated trust store, only the intermediates on the path.
+func chainOf(leaf *x509.Certificate, own, authorities []*x509.Certificate) []*x509.Certificate {
+	candidates := slices.Concat(own, slices.DeleteFunc(authorities, func(c *x509.Certificate) bool {
+		return bytes.Equal(c.RawSubject, c.RawIssuer)
+	}))
+	chain := []*x509.Certificate{leaf}
+	for {
+		i := slices.IndexFunc(candidates, func(c *x509.Certificate) bool {
+			return bytes.Equal(c.RawSubject, chain[len(chain)-1].RawIssuer) && !slices.ContainsFunc(chain, c.Equal)
+		})
+		if i < 0 {
+			break
+		}
+		chain = append(chain, candidates[i])
+	}
+	for _, c := range own {
+		if !slices.ContainsFunc(chain, c.Equal) {
+			chain = append(chain, c)
+		}
+	}
+	return chain[1:]
+}
+
+func encode(certificates ...*x509.Certificate) []byte {
+	var out []byte
+	for _, c := range certificates {
+		out = append(out, pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: c.Raw})...)
+	}
+	return out
+}
+
+// LeafPEM is the certificate alone.
+func (b *Bundle) LeafPEM() string { return string(encode(b.leaf)) }
+
+// ChainPEM is the intermediates alone.
+func (b *Bundle) ChainPEM() string { return string(encode(b.chain...)) }
+
+// Fingerprint changes when what is served changes. PKCS12 is salted, so its bytes cannot tell.
+func (b *Bundle) Fingerprint() string {
+	sum := sha256.Sum256([]byte(b.LeafPEM() + b.ChainPEM()))
+	return hex.EncodeToString(sum[:10])
+}
+
+// PKCS12 encodes the bundle with no passphrase. Its cipher is the one that OpenSSL 1 and 3 both read.
+func (b *Bundle) PKCS12() ([]byte, error) {
+	data, err := pkcs12.LegacyDES.Encode(b.key, b.leaf, b.chain, "")
+	if err != nil {
+		return nil, fmt.Errorf("encode the certificate as PKCS12: %w", err)
+	}
+	return data, nil
+}

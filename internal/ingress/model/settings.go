@@ -1,0 +1,284 @@
+package model
+
+import (
+	"errors"
+	"fmt"
+	"maps"
+	"net/netip"
+	"slices"
+	"strings"
+	"time"
+
+	networkingv1 "k8s.io/api/networking/v1"
+	"k8s.io/apimachinery/pkg/util/validation"
+
+	"hawser.dev/hawser/internal/annotation"
+	"hawser.dev/hawser/internal/lenient"
+)
+
+// Settings are what annotations say about the whole load balancer.
+type Settings struct {
+	Internal        bool              `json:"internal,omitempty"`
+	SkipHTTP        bool              `json:"skipHTTP,omitempty"`
+	UseOctavia      bool              `json:"useOctavia,omitempty"`
+	ProxyProtocol   bool              `json:"proxyProtocol,omitempty"`
+	Method          string            `json:"method,omitempty"`
+	LockTimeout     string            `json:"lockTimeout,omitempty"`
+	Template        string            `json:"template,omitempty"`
+	FloatingIP      string            `json:"floatingIP,omitempty"`
+	SourceRanges    []string          `json:"sourceRanges,omitempty"`
+	Timeouts        map[string]int    `json:"timeouts,omitempty"`
+	Forwarded       bool              `json:"forwarded,omitempty"`
+	RedirectToHTTPS bool              `json:"redirectToHTTPS,omitempty"`
+	CertificateARNs []string          `json:"certificateARNs,omitempty"`
+	Extra           map[string]string `json:"extra,omitempty"`
+	// Opinions remembers who set what, so that a bad edit or a departure changes nothing.
+	Opinions map[string]Opinion `json:"opinions,omitempty"`
+	// Unsafe is set when a value that limits who can connect was unreadable. Nothing new is built then.
+	Unsafe bool `json:"-"`
+}
+
+// Opinion is the value of an annotation and the Ingress that it came from.
+type Opinion struct {
+	Ingress string `json:"ingress"`
+	Value   string `json:"value"`
+}
+
+type setting struct {
+	key string
+	set func(*Settings, string) error
+	// guards marks what decides the address or who can reach it. It outlives the Ingress that set it.
+	guards bool
+}
+
+var settings = []setting{
+	{annotation.IngressFloatingIP, setFloatingIP, true},
+	{annotation.IngressInternal, boolean(func(s *Settings) *bool { return &s.Internal }), true},
+	{annotation.IngressSourceRanges, setSourceRanges, true},
+	{annotation.IngressTemplate, setTemplate, true},
+	{annotation.IngressSkipHTTP, boolean(func(s *Settings) *bool { return &s.SkipHTTP }), true},
+	{annotation.IngressUseOctavia, boolean(func(s *Settings) *bool { return &s.UseOctavia }), false},
+	{annotation.IngressProxyProtocol, boolean(func(s *Settings) *bool { return &s.ProxyProtocol }), false},
+	{annotation.IngressForwarded, boolean(func(s *Settings) *bool { return &s.Forwarded }), false},
+	{annotation.IngressRedirect, boolean(func(s *Settings) *bool { return &s.RedirectToHTTPS }), false},
+	{annotation.IngressMethod, setMethod, false},
+	{annotation.IngressLockTimeout, setLockTimeout, false},
+	{annotation.IngressCertificateARNs, setCertificateARNs, false},
+	{annotation.IngressTimeoutClientData, timeout("client_data"), false},
+	{annotation.IngressTimeoutMemberConnect, timeout("member_connect"), false},
+	{annotation.IngressTimeoutMemberData, timeout("member_data"), false},
+	{annotation.IngressTimeoutTCPInspect, timeout("tcp_inspect"), false},
+}
+
+// Annotation returns an annotation's value however its key is spelt. Two spellings that disagree are an error.
+func Annotation(ingress *networkingv1.Ingress, key string) (value string, found bool, err error) {
+	for _, written := range slices.Sorted(maps.Keys(ingress.Annotations)) {
+		if lenient.Key(written) != lenient.Key(key) {
+			continue
+		}
+		next := lenient.Word(ingress.Annotations[written])
+		if found && next != value {
+			return value, true, fmt.Errorf("it is also set as %s, to another value; keep one", written)
+		}
+		value, found = next, true
+	}
+	return value, found, nil
+}
+
+// ReadSettings merges the annotations of Ingresses, which are sorted oldest first.
+func ReadSettings(ingresses []*networkingv1.Ingress, previous *LoadBalancer, internalByDefault bool) (Settings, []Problem) {
+	r := settingsReader{ingresses: ingresses, out: Settings{Internal: internalByDefault}}
+	if previous != nil {
+		r.previous = previous.Settings.Opinions
+	}
+	for _, s := range settings {
+		r.read(s)
+	}
+	if opinion, ok := r.out.Opinions[annotation.IngressFloatingIP]; ok && r.out.Internal {
+		r.out.FloatingIP = ""
+		r.report(opinion.Ingress, ReasonAnnotation, "%s is ignored, because the load balancer is internal", annotation.IngressFloatingIP)
+	}
+	for _, ingress := range ingresses {
+		r.readOthers(ingress)
+	}
+	return r.out, r.problems
+}
+
+type settingsReader struct {
+	reporter
+	ingresses []*networkingv1.Ingress
+	previous  map[string]Opinion
+	out       Settings
+}
+
+func (r *settingsReader) read(s setting) {
+	var winner *Opinion
+	var decided Settings
+	last, hadOpinion := r.previous[s.key]
+	for _, ingress := range r.ingresses {
+		var own Settings
+		value, found, err := Annotation(ingress, s.key)
+		if !found {
+			continue
+		}
+		if err == nil {
+			err = s.set(&own, value)
+		}
+		if err != nil {
+			consequence := "the setting stays as it was"
+			if s.guards {
+				r.out.Unsafe, consequence = true, "nothing is built or changed until it is fixed"
+			}
+			r.report(ingress.Name, ReasonAnnotation, "annotation %s: %v; %s", s.key, err, consequence)
+			if winner != nil || !hadOpinion || last.Ingress != ingress.Name || s.set(&own, last.Value) != nil {
+				continue
+			}
+			value = last.Value
+		}
+		if winner == nil {
+			winner, decided = &Opinion{Ingress: ingress.Name, Value: value}, own
+		} else if fmt.Sprint(own) != fmt.Sprint(decided) {
+			r.report(ingress.Name, ReasonConflict, "annotation %s: %q is ignored, because the older Ingress %s sets %q",
+				s.key, value, winner.Ingress, winner.Value)
+		}
+	}
+	departed := !slices.ContainsFunc(r.ingresses, func(i *networkingv1.Ingress) bool { return i.Name == last.Ingress })
+	if winner == nil && hadOpinion && departed && (s.guards || s.key == annotation.IngressCertificateARNs) {
+		winner = &last
+	}
+	if winner != nil && s.set(&r.out, winner.Value) == nil {
+		put(&r.out.Opinions, s.key, *winner)
+	}
+}
+
+// readOthers collects the extra values, and reports keys that look like ours but are not.
+func (r *settingsReader) readOthers(ingress *networkingv1.Ingress) {
+	known := []string{annotation.IngressGroup, annotation.IngressApprovePlan, annotation.IngressTCPConfigMap, annotation.IngressUDPConfigMap}
+	for _, s := range settings {
+		known = append(known, s.key)
+	}
+	for _, key := range slices.Sorted(maps.Keys(ingress.Annotations)) {
+		prefix, name, _ := strings.Cut(key, "/")
+		value := ingress.Annotations[key]
+		switch strings.ToLower(prefix) + "/" {
+		case annotation.IngressVariablePrefix:
+			if older, set := r.out.Extra[name]; !set {
+				put(&r.out.Extra, name, value)
+			} else if older != value {
+				r.report(ingress.Name, ReasonConflict, "annotation %s is ignored, because an older Ingress sets another value", key)
+			}
+		case "hawser.dev/", "terraform.ingress.kubernetes.io/":
+			if slices.ContainsFunc(known, func(k string) bool { return lenient.Key(k) == lenient.Key(key) }) {
+				continue
+			}
+			// Compared without prefixes, since a right name under the other prefix is the likeliest slip.
+			byName := map[string]string{}
+			for _, k := range known {
+				byName[k[strings.Index(k, "/")+1:]] = k
+			}
+			r.report(ingress.Name, ReasonUnknownKey, "the unknown annotation %s is ignored; the nearest known one is %s",
+				key, byName[lenient.Nearest(name, slices.Collect(maps.Keys(byName)))])
+		}
+	}
+}
+
+func put[V any](m *map[string]V, key string, value V) {
+	if *m == nil {
+		*m = map[string]V{}
+	}
+	(*m)[key] = value
+}
+
+func boolean(field func(*Settings) *bool) func(*Settings, string) error {
+	return func(s *Settings, value string) (err error) {
+		*field(s), err = lenient.Bool(value)
+		return err
+	}
+}
+
+func timeout(name string) func(*Settings, string) error {
+	return func(s *Settings, value string) error {
+		d, err := lenient.Duration(value, time.Millisecond)
+		if err != nil || d > 24*24*time.Hour {
+			return fmt.Errorf("%q is neither milliseconds nor a duration such as 90s, up to 24 days", value)
+		}
+		put(&s.Timeouts, name, int(d.Milliseconds()))
+		return nil
+	}
+}
+
+func setMethod(s *Settings, value string) error {
+	methods := []string{"ROUND_ROBIN", "LEAST_CONNECTIONS", "SOURCE_IP", "SOURCE_IP_PORT"}
+	i := slices.IndexFunc(methods, func(m string) bool { return lenient.Key(m) == lenient.Key(value) })
+	if i < 0 {
+		return fmt.Errorf("%q is none of %s", value, strings.Join(methods, ", "))
+	}
+	s.Method = methods[i]
+	return nil
+}
+
+func setLockTimeout(s *Settings, value string) error {
+	d, err := lenient.Duration(value, time.Second)
+	s.LockTimeout = d.String()
+	return err
+}
+
+func setTemplate(s *Settings, value string) error {
+	if value != "" && len(validation.IsDNS1123Subdomain(value)) > 0 {
+		return fmt.Errorf("%q is not the name of a ConfigMap", value)
+	}
+	s.Template = value
+	return nil
+}
+
+func setFloatingIP(s *Settings, value string) error {
+	address, err := netip.ParseAddr(value)
+	if err != nil || !address.Is4() {
+		return fmt.Errorf("%q is not an IPv4 address", value)
+	}
+	// Naming an address overrides internal-by-default. The internal annotation is read later, and has the last word.
+	s.FloatingIP, s.Internal = address.String(), false
+	return nil
+}
+
+func setSourceRanges(s *Settings, value string) error {
+	var ranges []string
+	for _, item := range lenient.List(value) {
+		prefix, err := netip.ParsePrefix(item)
+		if address, bare := netip.ParseAddr(item); bare == nil {
+			prefix, err = address.Prefix(address.BitLen())
+		}
+		if err != nil {
+			return fmt.Errorf("%q is not a range such as 192.0.2.0/24", item)
+		}
+		if prefix != prefix.Masked() {
+			return fmt.Errorf("%q is ambiguous; write %s for the network or %s for the host", item, prefix.Masked(), prefix.Addr())
+		}
+		ranges = append(ranges, prefix.String())
+	}
+	if len(ranges) == 0 {
+		return errors.New("it lists no range; remove the annotation to allow every source")
+	}
+	slices.Sort(ranges)
+	s.SourceRanges = slices.Compact(ranges)
+	return nil
+}
+
+func setCertificateARNs(s *Settings, value string) error {
+	s.CertificateARNs = nil
+	for _, arn := range lenient.List(value) {
+		if !strings.HasPrefix(arn, "arn:") || strings.Count(arn, ":") < 5 {
+			return fmt.Errorf("%q is not an ARN", arn)
+		}
+		if !slices.Contains(s.CertificateARNs, arn) {
+			s.CertificateARNs = append(s.CertificateARNs, arn)
+		}
+	}
+	return nil
+}
+
+type reporter struct{ problems []Problem }
+
+func (r *reporter) report(ingress, reason, format string, args ...any) {
+	r.problems = append(r.problems, Problem{Ingress: ingress, Reason: reason, Message: fmt.Sprintf(format, args...)})
+}

@@ -1,0 +1,157 @@
+# One Application Load Balancer. The region and the credentials come from the environment.
+
+terraform {
+  required_providers {
+    aws = {
+      source  = "hashicorp/aws"
+      version = "~> 6.46"
+    }
+  }
+}
+
+locals {
+  subnet_ids = var.internal && length(var.internal_subnet_ids) > 0 ? var.internal_subnet_ids : var.subnet_ids
+  sources    = coalescelist(var.allowed_source_ranges, ["0.0.0.0/0"])
+  tags       = merge(var.tags, { "hawser.dev/owner" = var.owner })
+}
+
+data "aws_subnet" "first" {
+  id = local.subnet_ids[0]
+}
+
+resource "aws_security_group" "this" {
+  name_prefix = "hawser-${var.id}-"
+  description = "Lets clients reach the load balancer"
+  vpc_id      = data.aws_subnet.first.vpc_id
+  tags        = merge(local.tags, { "hawser.dev/resource" = "aws_security_group.this" })
+
+  # As an attribute, and not as blocks, so that an empty list closes every port.
+  ingress = [for listener in var.alb.listeners : {
+    description      = ""
+    protocol         = "tcp"
+    from_port        = listener.port
+    to_port          = listener.port
+    cidr_blocks      = [for range in local.sources : range if !strcontains(range, ":")]
+    ipv6_cidr_blocks = [for range in local.sources : range if strcontains(range, ":")]
+    prefix_list_ids  = []
+    security_groups  = []
+    self             = false
+  }]
+
+  # Pods may live in secondary ranges or peered networks, so the targets' side does the narrowing.
+  egress {
+    protocol    = "tcp"
+    from_port   = 1
+    to_port     = 65535
+    cidr_blocks = ["0.0.0.0/0"]
+  }
+}
+
+resource "aws_lb" "this" {
+  name                       = "hawser-${var.id}"
+  load_balancer_type         = "application"
+  internal                   = var.internal
+  subnets                    = local.subnet_ids
+  security_groups            = concat([aws_security_group.this.id], var.security_group_ids)
+  idle_timeout               = var.alb.idle_timeout
+  drop_invalid_header_fields = true
+  tags                       = merge(local.tags, { "hawser.dev/resource" = "aws_lb.this" })
+}
+
+# Targets are Hawser's: see the pools output.
+resource "aws_lb_target_group" "this" {
+  for_each = var.pools
+
+  # The name covers all that forces a replacement, since the new group exists beside the old one.
+  name                          = "hawser-${substr(sha256(join(" ", [var.id, each.key, var.target_type, data.aws_subnet.first.vpc_id])), 0, 24)}"
+  vpc_id                        = data.aws_subnet.first.vpc_id
+  protocol                      = "HTTP"
+  port                          = each.value.port
+  target_type                   = var.target_type
+  load_balancing_algorithm_type = var.alb.algorithm
+  tags                          = merge(local.tags, { "hawser.dev/resource" = "aws_lb_target_group.this/${each.key}" })
+
+  health_check {
+    path                = var.health_check.path
+    matcher             = var.health_check.matcher
+    interval            = var.health_check.interval
+    timeout             = var.health_check.timeout
+    healthy_threshold   = var.health_check.healthy_threshold
+    unhealthy_threshold = var.health_check.unhealthy_threshold
+  }
+
+  # Rules move off a group before it is deleted.
+  lifecycle {
+    create_before_destroy = true
+  }
+}
+
+resource "aws_lb_listener" "this" {
+  for_each = var.alb.listeners
+
+  load_balancer_arn = aws_lb.this.arn
+  protocol          = each.value.protocol
+  port              = each.value.port
+  ssl_policy        = each.value.protocol == "HTTPS" ? var.ssl_policy : null
+  certificate_arn   = each.value.protocol == "HTTPS" ? var.alb.certificate_arns[0] : null
+  tags              = merge(local.tags, { "hawser.dev/resource" = "aws_lb_listener.this/${each.key}" })
+
+  default_action {
+    type             = each.value.redirect ? "redirect" : var.default_pool == "" ? "fixed-response" : "forward"
+    target_group_arn = each.value.redirect || var.default_pool == "" ? null : aws_lb_target_group.this[var.default_pool].arn
+
+    dynamic "redirect" {
+      for_each = each.value.redirect ? [1] : []
+      content {
+        protocol    = "HTTPS"
+        port        = "443"
+        status_code = "HTTP_301"
+      }
+    }
+
+    dynamic "fixed_response" {
+      for_each = !each.value.redirect && var.default_pool == "" ? [1] : []
+      content {
+        content_type = "text/plain"
+        message_body = "Not Found"
+        status_code  = "404"
+      }
+    }
+  }
+}
+
+resource "aws_lb_listener_certificate" "this" {
+  for_each = toset([for i, arn in var.alb.certificate_arns : arn if i > 0])
+
+  listener_arn    = aws_lb_listener.this["https"].arn
+  certificate_arn = each.key
+}
+
+resource "aws_lb_listener_rule" "this" {
+  for_each = var.alb.rules
+
+  listener_arn = aws_lb_listener.this[each.value.listener].arn
+  priority     = each.value.priority
+  tags         = merge(local.tags, { "hawser.dev/resource" = "aws_lb_listener_rule.this/${each.key}" })
+
+  action {
+    type             = "forward"
+    target_group_arn = aws_lb_target_group.this[each.value.pool].arn
+  }
+
+  condition {
+    path_pattern {
+      values = each.value.paths
+    }
+  }
+
+  dynamic "condition" {
+    for_each = each.value.host == "" && each.value.host_regex == "" ? [] : [1]
+    content {
+      host_header {
+        values       = each.value.host == "" ? null : [each.value.host]
+        regex_values = each.value.host_regex == "" ? null : [each.value.host_regex]
+      }
+    }
+  }
+}
