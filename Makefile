@@ -43,7 +43,7 @@ vet: ## Run go vet
 
 test: ## Run the tests with the race detector (PACKAGES, TESTFLAGS)
 	@$(TOOLS) $(TEST_TOOLS)
-	go test -race -timeout 30m $(TESTFLAGS) $(PACKAGES)
+	go test -race -count=1 -timeout 30m $(TESTFLAGS) $(PACKAGES)
 
 demo: build ## Show Hawser at work on a local cluster and a simulated AWS
 	@$(TOOLS) $(CLUSTER_TOOLS)

@@ -6,11 +6,12 @@
 #
 # A suitable program on PATH wins. Otherwise it comes from conda-forge, through micromamba, mamba
 # or conda, and failing that from its makers' release, checked against their published sum.
+# promtool comes from Debian's packages in place of conda-forge.
 # controller-gen and etcd are built from the modules in tools/. HAWSER_TOOLS moves the cache.
 set -euo pipefail
 
 readonly kubernetes=1.34.3 opentofu=1.11.5 terraform=1.15.5 helm=4.2.0
-readonly golangci=2.12.2 prometheus=2.34.0 moto=5.1.22
+readonly golangci=2.12.2 prometheus=3.5.0 moto=5.1.22
 
 root=$(cd "$(dirname "${BASH_SOURCE[0]}")/.." && pwd)
 os=$(uname -s | tr '[:upper:]' '[:lower:]')
@@ -39,7 +40,7 @@ describe() {
 	terraform) home=terraform-$terraform packages=("terraform=$terraform") ;;
 	helm) home=helm-$helm packages=("kubernetes-helm=$helm") ;;
 	golangci-lint) home=golangci-lint-$golangci packages=("golangci-lint=$golangci") ;;
-	promtool) home=prometheus-$prometheus packages=("prometheus=$prometheus") ;;
+	promtool) home=promtool ;; # conda-forge's prometheus lacks it.
 	moto_server) home=moto-$moto packages=("moto=$moto" flask flask-cors) ;;
 	controller-gen) module=$root/tools ;;
 	etcd) module=$root/tools/etcd ;;
@@ -56,6 +57,7 @@ suitable() {
 	etcd) [[ $("$2" --version) =~ Version:\ 3\.([6-9]|[1-9][0-9]) ]] ;; # Older ones cannot stream lists.
 	kube-*) [[ $("$2" --version) =~ v1\.(3[2-9]|[4-9][0-9]) ]] ;;
 	kubectl) [[ $("$2" version --client) =~ v1\.(3[2-9]|[4-9][0-9]) ]] ;;
+	moto_server) "$2" --help >/dev/null ;; # It is often installed without its server's dependencies.
 	golangci-lint) [[ $("$2" version) =~ version\ v?2\.(1[2-9]|[2-9][0-9]) ]] ;;
 	esac
 }
@@ -95,6 +97,7 @@ from_source() {
 
 from_conda() {
 	local conda
+	((${#packages[@]} > 0)) || return 1
 	conda=$(type -p micromamba || type -p mamba || type -p conda) || return 1
 	say "installing ${packages[*]} from conda-forge"
 	rm -rf "$home"
@@ -103,6 +106,18 @@ from_conda() {
 		return 1
 	}
 }
+
+# from_debian unpacks promtool from the system's archive, which needs no root and starts no service.
+from_debian() (
+	[[ $1 == promtool ]] && type -p apt-get >/dev/null || return 1
+	say "unpacking promtool from the system's packages"
+	rm -rf "$home"
+	mkdir -p "$home/bin" "$home/apt/lists/partial" && cd "$home/apt" || return 1
+	local apt=(apt-get -o "Dir::State::Lists=$PWD/lists" -o "Dir::Cache=$PWD" -o "APT::Sandbox::User=$(id -un)")
+	"${apt[@]}" update || true # One unreachable source should not hide the others.
+	{ "${apt[@]}" download promtool 2>/dev/null || "${apt[@]}" download prometheus; } &&
+		dpkg-deb --extract ./*.deb . && mv usr/bin/promtool "$home/bin/" && rm -rf "$home/apt"
+)
 
 from_release() {
 	local name=$1 url sums
@@ -172,7 +187,7 @@ provide() {
 			if [[ ! -e $home/.complete || ! -x $path ]]; then
 				if [[ -n $module ]]; then
 					from_source "$name"
-				elif ! from_conda; then
+				elif ! from_conda && ! from_debian "$name"; then
 					from_release "$name"
 				fi >&2
 				[[ -x $path ]] || die "the install left no $path"
