@@ -49,7 +49,9 @@ type Info struct {
 	Detached bool
 	// CheckPort is the port of health checks, or 0 for each target's own.
 	CheckPort int32
-	// Warning is something that may stop traffic although registration works.
+	// CheckSources says where health checks come from. Only Inspect sets it.
+	CheckSources string
+	// Warning is what may stop traffic to a target that was given a zone.
 	Warning string
 }
 
@@ -92,6 +94,11 @@ type Pool interface {
 	Register(ctx context.Context, info Info, targets []Registration) (map[Target]string, error)
 	// Deregister succeeds for members that are absent already.
 	Deregister(ctx context.Context, removal Removal) error
+}
+
+// Inspector is a Pool that can say more than Describe does, at the price of more calls.
+type Inspector interface {
+	Inspect(ctx context.Context) (Info, error)
 }
 
 type fenceKey struct{}

@@ -1,0 +1,57 @@
+package pace
+
+import "time"
+
+// Rate is a token bucket's size and its refill per second.
+type Rate struct{ Burst, PerSecond float64 }
+
+const (
+	slowDown = 0.6
+	slowest  = 0.05
+	// recovery is the share of the full rate that comes back each second.
+	recovery = 0.02
+	// A burst is throttled call by call, and that is one signal, not twenty.
+	oneSignal = time.Second
+)
+
+// bucket mirrors the cloud's bucket. Others draw on that one too, so after a
+// throttle this one shrinks, and then grows back.
+type bucket struct {
+	Rate
+	tokens, share float64
+	at, throttled time.Time
+}
+
+func newBucket(r Rate) bucket { return bucket{Rate: r, tokens: r.Burst, share: 1} }
+
+func (b *bucket) size() float64 { return max(1, b.Burst*b.share) }
+
+func (b *bucket) advance(now time.Time) {
+	if !now.After(b.at) {
+		return
+	}
+	if !b.at.IsZero() {
+		elapsed := now.Sub(b.at).Seconds()
+		before := b.share
+		b.share = min(1, b.share+recovery*elapsed)
+		b.tokens = min(b.size(), b.tokens+b.PerSecond*elapsed*(before+b.share)/2)
+	}
+	b.at = now
+}
+
+// wait returns how long it takes until a token can go with keep, a share of the bucket, left behind.
+func (b *bucket) wait(keep float64) time.Duration {
+	missing := min(b.size(), 1+keep*b.size()) - b.tokens
+	if missing <= 1e-6 {
+		return 0
+	}
+	return time.Duration(missing/(b.PerSecond*b.share)*float64(time.Second)) + time.Millisecond
+}
+
+func (b *bucket) throttle(now time.Time) {
+	b.advance(now)
+	b.tokens = 0
+	if now.Sub(b.throttled) >= oneSignal {
+		b.share, b.throttled = max(slowest, b.share*slowDown), now
+	}
+}
