@@ -136,14 +136,16 @@ func (c *Cluster) RunHawser(t testing.TB, opts HawserOptions) *Hawser {
 }
 
 // Metrics scrapes the controller.
-func (h *Hawser) Metrics(ctx context.Context) (Metrics, error) { return Scrape(ctx, h.MetricsURL) }
+func (h *Hawser) Metrics(ctx context.Context) (Metrics, error) {
+	return Scrape(ctx, http.DefaultClient, h.MetricsURL)
+}
 
 // Metrics is one scrape, by metric name.
 type Metrics map[string]*dto.MetricFamily
 
 // Scrape reads a Prometheus endpoint.
-func Scrape(ctx context.Context, url string) (Metrics, error) {
-	body, err := proc.Get(ctx, http.DefaultClient, url)
+func Scrape(ctx context.Context, client *http.Client, url string) (Metrics, error) {
+	body, err := proc.Get(ctx, client, url)
 	if err != nil {
 		return nil, err
 	}

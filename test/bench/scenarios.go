@@ -1,0 +1,137 @@
+package main
+
+import (
+	"context"
+	"fmt"
+)
+
+// values are one run's figures, by key.
+type values map[string]float64
+
+type measurement struct {
+	Values values `json:"values"`
+	// Waits is kept for the chart.
+	Waits waits `json:"waits,omitempty"`
+}
+
+type scenario struct {
+	name       string
+	hawserOnly bool
+	run        func(context.Context, settings, controller) (measurement, error)
+	rows       []row
+}
+
+// row is one figure in the printed table.
+type row struct {
+	key, label, unit string
+	goal             goal
+}
+
+// goal is an upper limit on a figure of Hawser's. The zero value is no goal.
+type goal struct {
+	text string
+	// limit reports false if it depends on a run that was not made.
+	limit func(key string, own, peer values) (float64, bool)
+}
+
+func atMost(limit float64) goal {
+	return goal{fmt.Sprintf("<= %g", limit), func(string, values, values) (float64, bool) { return limit, true }}
+}
+
+func ofPeer(divisor float64) goal {
+	text := "<= peer"
+	if divisor != 1 {
+		text += fmt.Sprintf(" / %g", divisor)
+	}
+	return goal{text, func(key string, _, peer values) (float64, bool) {
+		v, ok := peer[key]
+		return v / divisor, ok
+	}}
+}
+
+func times(factor float64, otherKey, otherName string) goal {
+	return goal{fmt.Sprintf("<= %g x %s", factor, otherName), func(_ string, own, _ values) (float64, bool) {
+		v, ok := own[otherKey]
+		return factor * v, ok
+	}}
+}
+
+var scenarios = []scenario{
+	{name: "latency", run: runLatency, rows: []row{
+		{key: "floor", label: "floor", unit: "ms"},
+		{"deregister", "write to deregistration, median", "ms", times(1.25, "floor", "floor")},
+		{"register", "write to registration, median", "ms", times(1.5, "floor", "floor")},
+	}},
+	{name: "upgrade", run: runUpgrade, rows: []row{
+		{"deregisterMean", "deregistration wait, mean", "s", ofPeer(10)},
+		{key: "deregisterMax", label: "deregistration wait, longest", unit: "s"},
+		{key: "registerMean", label: "registration wait, mean", unit: "s"},
+		{"registerMax", "registration wait, longest", "s", atMost(60)},
+		{"converged", "until converged", "s", ofPeer(1)},
+		{key: "writes", label: "write calls"},
+		{key: "throttled", label: "throttled calls"},
+	}},
+	{name: "gates", run: runGates, rows: []row{
+		{"mean", "healthy to gate open, mean", "s", atMost(0.5)},
+		{key: "max", label: "healthy to gate open, longest", unit: "s"},
+	}},
+	{name: "restart", run: runRestart, rows: []row{
+		{"last", "start to last deregistration", "s", ofPeer(3)},
+	}},
+	{name: "memory", run: runMemory, rows: []row{
+		{"settled", "settled", "MiB", ofPeer(2)},
+		{"peak", "peak", "MiB", times(1.25, "settled", "settled")},
+		{"unrelated", "added by unrelated pods", "MiB", atMost(2)},
+	}},
+	{name: "stress", hawserOnly: true, run: runStress, rows: []row{
+		{key: "slowReads.deregisterMean", label: "reads at 40 + 10/s: deregistration wait, mean", unit: "s"},
+		{key: "slowReads.converged", label: "reads at 40 + 10/s: until converged", unit: "s"},
+		{key: "first.deregisterMean", label: "two controllers: deregistration wait, mean, first", unit: "s"},
+		{key: "second.deregisterMean", label: "two controllers: deregistration wait, mean, second", unit: "s"},
+		{key: "first.converged", label: "two controllers: until converged, first", unit: "s"},
+		{key: "second.converged", label: "two controllers: until converged, second", unit: "s"},
+	}},
+	{name: "pools", hawserOnly: true, run: runPools, rows: append(growthRows("pools"), []row{
+		{"large.idleWrites", "large: idle writes to Kubernetes or the cloud", "", atMost(0)},
+		{"large.idleOtherReads", "large: idle cloud reads other than drift", "", atMost(0)},
+		{key: "large.idleReads", label: "large: idle drift reads", unit: "/s"},
+		{"small.drift", "small: slowest drift repair", "s", atMost(45)},
+		{key: "large.drift", label: "large: slowest drift repair", unit: "s"},
+	}...)},
+	{name: "targets", hawserOnly: true, run: runTargets, rows: append(growthRows("targets"), []row{
+		{key: "small.deregister", label: "small: write to deregistration, median", unit: "ms"},
+		{"large.deregister", "large: write to deregistration, median", "ms", times(10, "small.deregister", "small")},
+	}...)},
+	{name: "heartbeat", hawserOnly: true, run: runHeartbeat, rows: []row{
+		{key: "heartbeats", label: "node heartbeats"},
+		{key: "reads", label: "drift reads meanwhile"},
+		{"passes", "passes over pools", "", times(1, "reads", "drift reads")},
+	}},
+}
+
+func growthRows(what string) []row {
+	return []row{
+		{key: "small.size", label: "small: " + what},
+		{key: "large.size", label: "large: " + what},
+		{key: "small.settled", label: "small: start to settled", unit: "s"},
+		{key: "large.settled", label: "large: start to settled", unit: "s"},
+		{key: "small.cpu", label: "small: CPU time", unit: "s"},
+		{"large.cpu", "large: CPU time", "s", times(10, "small.cpu", "small")},
+		{key: "small.memory", label: "small: memory", unit: "MiB"},
+		{"large.memory", "large: memory", "MiB", times(10, "small.memory", "small")},
+	}
+}
+
+func scenarioNames() (names []string) {
+	for _, s := range scenarios {
+		names = append(names, s.name)
+	}
+	return names
+}
+
+// include adds another run's figures, under a prefix.
+func (v values) include(prefix string, other values) {
+	for key, value := range other {
+		v[prefix+"."+key] = value
+	}
+}
