@@ -9,12 +9,14 @@ import (
 	"sync"
 	"time"
 
+	"github.com/go-logr/logr"
 	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/client-go/kubernetes"
 	clientgoscheme "k8s.io/client-go/kubernetes/scheme"
 	"k8s.io/client-go/rest"
 	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/log"
 
 	"hawser.dev/hawser/test/proc"
 	"hawser.dev/hawser/test/tool"
@@ -55,6 +57,8 @@ type Cluster struct {
 
 // Start brings a cluster up. ctx bounds the start only; the cluster runs until Stop.
 func Start(ctx context.Context, opts Options) (*Cluster, error) {
+	// Without a logger, controller-runtime's client prints a stack trace. One set earlier stays.
+	log.SetLogger(logr.Discard())
 	dir, err := os.MkdirTemp("", "hawser-sandbox-")
 	if err != nil {
 		return nil, err

@@ -1,0 +1,76 @@
+package main
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"hawser.dev/hawser/test/elbsim"
+	"hawser.dev/hawser/test/sandbox"
+)
+
+// showRollout runs the same rolling update in two namespaces that differ by one label.
+func (e *environment) showRollout(ctx context.Context, s *screen) error {
+	s.step("Roll out a new version twice, under load. One namespace label is the only difference.",
+		"kubectl label namespace protected "+sandbox.RolloutsLabel+"=enabled",
+		"kubectl -n plain set image deployment/web app=app:2",
+		"kubectl -n protected set image deployment/web app=app:2",
+	)
+	plain, err := e.deploy(ctx, "plain", nil)
+	if err != nil {
+		return err
+	}
+	protected, err := e.deploy(ctx, "protected", map[string]string{sandbox.RolloutsLabel: "enabled"})
+	if err != nil {
+		return err
+	}
+	serving := func() error { return cmp.Or(plain.serving(ctx), protected.serving(ctx)) }
+	if err := sandbox.Await(ctx, sandbox.Patience, serving); err != nil {
+		return err
+	}
+
+	for _, a := range []*app{plain, protected} {
+		a.restartLoad()
+		if err := a.patchDeployment(ctx, `{"spec":{"template":{"spec":{"containers":[{"name":"app","image":"app:2"}]}}}}`); err != nil {
+			return err
+		}
+	}
+	view := func() []string {
+		return sideBySide(append([]string{"Without the label"}, plain.table()...), append([]string{"With the label"}, protected.table()...))
+	}
+	if err := s.watch(ctx, view, func() error { return cmp.Or(serving(), plain.allAnswer(), protected.allAnswer()) }); err != nil {
+		return err
+	}
+
+	_, lost := plain.load.Stop().Totals()
+	served, failed := protected.load.Stop().Totals()
+	switch {
+	case failed > 0:
+		return fmt.Errorf("%d requests failed in spite of the label", failed)
+	case lost == 0:
+		return errors.New("no request failed without the label either, so this shows nothing")
+	}
+	s.verified("%d requests failed without the label. With it, none of %d did.", lost, served)
+	return nil
+}
+
+func (e *environment) deploy(ctx context.Context, namespace string, labels map[string]string) (*app, error) {
+	a := &app{cluster: e.cluster, namespace: namespace, group: e.addGroup(elbsim.GroupOptions{Name: namespace})}
+	if err := e.cluster.Client.Create(ctx, &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: namespace, Labels: labels}}); err != nil {
+		return nil, err
+	}
+	// The default delay suits a real load balancer, and would make for a slow demonstration.
+	if err := a.createService(ctx, map[string]string{"hawser.dev/drain-delay": "5s"}); err != nil {
+		return nil, err
+	}
+	if labels != nil {
+		if err := e.cluster.AwaitWebhook(ctx, sandbox.Pod(namespace, "trial", appName)); err != nil {
+			return nil, err
+		}
+	}
+	return a, e.cluster.Client.Create(ctx, sandbox.Deployment(namespace, appName, 3))
+}

@@ -1,0 +1,82 @@
+package main
+
+import (
+	"context"
+	"fmt"
+	"os"
+	"slices"
+	"strings"
+	"time"
+
+	"golang.org/x/term"
+
+	"hawser.dev/hawser/test/sandbox"
+)
+
+// screen shows each step's table live on a terminal, and only its final state anywhere else.
+type screen struct {
+	live  bool
+	steps int
+	drawn int
+}
+
+func newScreen() *screen {
+	return &screen{live: term.IsTerminal(int(os.Stdout.Fd())) && os.Getenv("TERM") != "dumb"}
+}
+
+// step announces a step, with the commands that would do the same on a real cluster.
+func (s *screen) step(title string, commands ...string) {
+	s.steps++
+	fmt.Printf("\n%d. %s\n", s.steps, title)
+	for _, command := range commands {
+		fmt.Println("   $", command)
+	}
+	fmt.Println()
+}
+
+// watch shows a view until check passes.
+func (s *screen) watch(ctx context.Context, view func() []string, check func() error) error {
+	var last time.Time
+	err := sandbox.Await(ctx, sandbox.Patience, func() error {
+		if s.live && time.Since(last) > 200*time.Millisecond {
+			s.draw(view())
+			last = time.Now()
+		}
+		return check()
+	})
+	s.draw(view())
+	s.drawn = 0
+	return err
+}
+
+func (s *screen) verified(format string, args ...any) {
+	fmt.Printf("\n   Verified: "+format+"\n", args...)
+}
+
+func (s *screen) draw(lines []string) {
+	var frame strings.Builder
+	if s.drawn > 0 {
+		fmt.Fprintf(&frame, "\x1b[%dA\x1b[J", s.drawn)
+	}
+	width, _, err := term.GetSize(int(os.Stdout.Fd()))
+	for _, line := range lines {
+		line = strings.TrimRight("   "+line, " ")
+		// A wrapped line would spoil the count of lines to go back.
+		if s.live && err == nil && width > 0 {
+			line = line[:min(len(line), width)]
+		}
+		frame.WriteString(line + "\n")
+	}
+	fmt.Print(frame.String())
+	s.drawn = len(lines)
+}
+
+func sideBySide(left, right []string) []string {
+	lines := make([]string, max(len(left), len(right)))
+	left = slices.Concat(left, make([]string, len(lines)-len(left)))
+	right = slices.Concat(right, make([]string, len(lines)-len(right)))
+	for i := range lines {
+		lines[i] = fmt.Sprintf("%-37s | %s", left[i], right[i])
+	}
+	return lines
+}
