@@ -63,7 +63,7 @@ resource "aws_lb_target_group" "this" {
   for_each = var.pools
 
   # The name covers all that forces a replacement, since the new group exists beside the old one.
-  name                          = "hawser-${substr(sha256(join(" ", [var.id, each.key, var.target_type, data.aws_subnet.first.vpc_id])), 0, 24)}"
+  name                          = "hawser-${substr(var.id, 0, 8)}${substr(sha256(join(" ", [var.id, each.key, var.target_type, data.aws_subnet.first.vpc_id])), 0, 16)}"
   vpc_id                        = data.aws_subnet.first.vpc_id
   protocol                      = "HTTP"
   port                          = each.value.port

@@ -15,6 +15,7 @@ import (
 
 	"github.com/gophercloud/gophercloud/v2"
 	"github.com/gophercloud/gophercloud/v2/openstack"
+	"github.com/gophercloud/gophercloud/v2/openstack/identity/v3/tokens"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
 	"hawser.dev/hawser/internal/config"
@@ -163,6 +164,19 @@ func (s *Session) service(name string, open opener) (*gophercloud.ServiceClient,
 	return client, nil
 }
 
+// Project is the ID of the project that the session works in.
+func (s *Session) Project() string {
+	if result, ok := s.provider.GetAuthResult().(interface{ ExtractProject() (*tokens.Project, error) }); ok {
+		if project, err := result.ExtractProject(); err == nil && project != nil {
+			return project.ID
+		}
+	}
+	return s.login.TenantID
+}
+
+// Region is the configured region, which may be empty.
+func (s *Session) Region() string { return s.login.Region }
+
 // Neutron is the network API.
 func (s *Session) Neutron() (*gophercloud.ServiceClient, error) {
 	return s.service("Neutron", openstack.NewNetworkV2)
@@ -173,17 +187,23 @@ func (s *Session) Barbican() (*gophercloud.ServiceClient, error) {
 	return s.service("Barbican", openstack.NewKeyManagerV1)
 }
 
-// Environment returns the OS_* variables that give the Terraform provider this identity, and the secrets among them.
-func (s *Session) Environment(ctx context.Context) (variables, secrets []string, err error) {
-	l := s.login
+// Environment returns the OS_* variables that give the Terraform provider the same identity.
+func (c *Connector) Environment(ctx context.Context, name string) ([]string, error) {
+	l, err := c.resolve(ctx, name)
+	if err != nil {
+		return nil, err
+	}
 	if l.TrustID != "" {
 		// The provider knows no trusts, so it gets a fresh token.
-		if err := s.provider.Reauthenticate(ctx, s.provider.Token()); err != nil {
-			return nil, nil, Explain(err, "log in with the trust")
+		s, err := c.dial(ctx, l)
+		if err != nil {
+			return nil, err
 		}
+		s.provider.HTTPClient.CloseIdleConnections()
 		l = login{OpenStack: config.OpenStack{AuthURL: l.AuthURL, Region: l.Region, EndpointType: l.EndpointType, TLSInsecure: l.TLSInsecure},
 			ca: l.ca, certFile: l.certFile, keyFile: l.keyFile, token: config.Secret(s.provider.Token())}
 	}
+	var variables []string
 	for key, value := range map[string]string{
 		"AUTH_URL": l.AuthURL, "REGION_NAME": l.Region, "ENDPOINT_TYPE": l.EndpointType,
 		"USER_ID": l.UserID, "USERNAME": l.Username, "PASSWORD": string(l.Password), "TOKEN": string(l.token),
@@ -200,5 +220,5 @@ func (s *Session) Environment(ctx context.Context) (variables, secrets []string,
 		}
 	}
 	slices.Sort(variables)
-	return variables, []string{string(l.Password), string(l.ApplicationCredentialSecret), string(l.token)}, nil
+	return variables, nil
 }

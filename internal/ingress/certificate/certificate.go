@@ -18,7 +18,7 @@ import (
 
 // Bundle is a certificate, its chain and its key.
 type Bundle struct {
-	// CertificatePEM and KeyPEM are tls.crt and tls.key as they were given.
+	// CertificatePEM and KeyPEM are the PEM blocks of tls.crt and tls.key, without any text around them.
 	CertificatePEM, KeyPEM string
 
 	leaf  *x509.Certificate
@@ -54,11 +54,20 @@ func Parse(data map[string][]byte) (*Bundle, error) {
 			return nil, errors.New("the certificate has neither a common name nor a DNS name")
 		}
 		return &Bundle{
-			CertificatePEM: string(data["tls.crt"]), KeyPEM: string(data["tls.key"]),
+			CertificatePEM: string(encode(own...)), KeyPEM: keyPEM(clean("tls.key")),
 			leaf: leaf, key: pair.PrivateKey, chain: chainOf(leaf, own, authorities),
 		}, nil
 	}
 	return nil, errors.New("tls.key is not a PEM private key that matches the certificate in tls.crt")
+}
+
+func keyPEM(data []byte) string {
+	for block, rest := pem.Decode(data); block != nil; block, rest = pem.Decode(rest) {
+		if slices.Contains([]string{"PRIVATE KEY", "RSA PRIVATE KEY", "EC PRIVATE KEY"}, block.Type) {
+			return string(pem.EncodeToMemory(&pem.Block{Type: block.Type, Bytes: block.Bytes}))
+		}
+	}
+	return ""
 }
 
 func certificates(data []byte) ([]*x509.Certificate, error) {

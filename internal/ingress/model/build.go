@@ -28,8 +28,9 @@ type Objects interface {
 // Limits says what the module that will be applied can do. The zero value allows everything.
 type Limits struct {
 	NeedsNodePorts bool
-	// IgnoresSecrets is set for a module that takes its certificates from elsewhere.
-	IgnoresSecrets bool
+	// A module may take its certificates only from Secrets, or only by ARN. DefaultARNs apply without the annotation.
+	IgnoresSecrets, IgnoresARNs bool
+	DefaultARNs                 []string
 	// NoHTTP and NoPorts give the reason why there can be no HTTP listeners, or no TCP and UDP ones.
 	NoHTTP, NoPorts error
 	// Check refuses a match that the cloud cannot express.
@@ -47,11 +48,11 @@ type Input struct {
 	Serving *LoadBalancer
 }
 
-// Build describes the load balancer. It returns nil if there is none yet and it is not safe to build one.
+// Build describes the load balancer. It returns nil for one that is past a limit.
 func Build(in Input) (*LoadBalancer, []Problem) {
 	b := builder{Input: in, lb: &LoadBalancer{Settings: in.Settings}, pools: map[string]Pool{}, owners: map[any]string{}}
-	if in.Settings.Unsafe || b.tooLarge() {
-		return b.frozen(), b.problems
+	if b.tooLarge() {
+		return nil, b.problems
 	}
 	b.addCertificates()
 	if in.Limits.NoHTTP != nil {
@@ -74,7 +75,7 @@ func Build(in Input) (*LoadBalancer, []Problem) {
 		b.addPorts(ingress, UDP)
 	}
 	if b.tooLarge() {
-		return b.frozen(), b.problems
+		return nil, b.problems
 	}
 
 	b.lb.Pools = slices.SortedFunc(maps.Values(b.pools), byKey)
@@ -110,14 +111,6 @@ func (b *builder) tooLarge() bool {
 		}
 	}
 	return false
-}
-
-// frozen is what is serving, with nothing new but renewed certificates.
-func (b *builder) frozen() *LoadBalancer {
-	if b.Serving == nil {
-		return nil
-	}
-	return Renew(b.Serving, b.Objects)
 }
 
 // Renew returns lb with the present contents of the Secrets that it already serves.
@@ -178,8 +171,10 @@ func (b *builder) addCertificates() {
 			}
 		}
 	}
-	if !b.Limits.IgnoresSecrets && b.Limits.Check != nil {
-		b.lb.Settings.CertificateARNs = nil // A built-in module takes Secrets or ARNs, never both.
+	if b.Limits.IgnoresARNs {
+		b.lb.Settings.CertificateARNs = nil
+	} else if len(b.lb.Settings.CertificateARNs) == 0 {
+		b.lb.Settings.CertificateARNs = b.Limits.DefaultARNs
 	}
 }
 
