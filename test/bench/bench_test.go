@@ -14,9 +14,9 @@ import (
 
 func TestAWaitEndsAtTheFirstCallThatWasCarriedOut(t *testing.T) {
 	origin, target := time.Now(), elbsim.Target{ID: "10.0.0.1"}
-	call := func(second time.Duration, group string, applied bool) elbsim.Call {
+	call := func(second int, group string, applied bool) elbsim.Call {
 		return elbsim.Call{
-			Time: origin.Add(second * time.Second), Action: elbsim.RegisterTargets, Group: group, Targets: []elbsim.Target{target}, Applied: applied,
+			Time: origin.Add(time.Duration(second) * time.Second), Action: elbsim.RegisterTargets, Group: group, Targets: []elbsim.Target{target}, Applied: applied,
 		}
 	}
 	calls := elbsim.Calls{call(-1, "web", true), call(2, "web", false), call(3, "other", true), call(4, "web", true), call(5, "web", true)}

@@ -124,7 +124,7 @@ func (g *Group) place(targets []Target) (map[Target]string, error) {
 			continue
 		}
 		instance, known := g.sim.instance(t.ID)
-		fault := ""
+		var fault string
 		switch {
 		case !known:
 			fault = "are not valid instances"
