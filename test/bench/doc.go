@@ -42,6 +42,7 @@
 //     budget, so growth is judged by CPU time.
 //   - targets: one empty pool that is to hold 100 or 1,000 targets, and then ten single changes.
 //   - heartbeat: 10 pools of instances and 10 of pods, while 10 nodes each post their status 10 times.
+//     A drift read that falls in those two seconds may account for up to three passes.
 //
 // A missed goal is printed, not fatal. The exit status is 1 only if a scenario could not finish.
 package main

@@ -148,6 +148,8 @@ func runHeartbeat(ctx context.Context, _ settings, c controller) (measurement, e
 			return measurement{}, err
 		}
 		after, err := w.poolPasses(ctx)
+		// A read that was under way at either end of the window counts too.
+		err = errors.Join(err, sleep(ctx, roundTrip))
 		return measurement{Values: values{
 			"heartbeats": rounds * nodeCount,
 			"passes":     after - before,

@@ -105,7 +105,7 @@ var scenarios = []scenario{
 	{name: "heartbeat", hawserOnly: true, run: runHeartbeat, rows: []row{
 		{key: "heartbeats", label: "node heartbeats"},
 		{key: "reads", label: "drift reads meanwhile"},
-		{"passes", "passes over pools", "", times(1, "reads", "drift reads")},
+		{"passes", "passes over pools", "", times(3, "reads", "drift reads")},
 	}},
 }
 
