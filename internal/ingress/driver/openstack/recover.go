@@ -70,7 +70,7 @@ func (c *cloud) recoverLoadBalancers(ctx context.Context) error {
 				return err
 			}
 		}
-		switch published := id == c.built.LoadBalancer || c.known[id] && c.built.LoadBalancer == "" && c.Record.Outputs.Address() != ""; {
+		switch published := c.Record.Serving != nil && (id == c.built.LoadBalancer || c.known[id]); {
 		case keep:
 			err = c.recoverParts(ctx, id)
 		case published:
