@@ -22,6 +22,8 @@ type memory struct {
 	// checked is when the last plan ran. A restart counts as one, so that it starts no run.
 	checked  time.Time
 	driftDue bool
+	// refreshFailed says that the last failed run was one for what is serving, and not one for what is wanted.
+	refreshFailed bool
 	// planned is the fingerprint of a dry run's last plan.
 	planned string
 	// admitted is the count of node changes that the firewall has caught up with.

@@ -18,13 +18,11 @@ import (
 	"hawser.dev/hawser/internal/annotation"
 	"hawser.dev/hawser/internal/ingress/design"
 	"hawser.dev/hawser/internal/ingress/driver"
+	"hawser.dev/hawser/internal/ingress/legacy"
 	"hawser.dev/hawser/internal/ingress/model"
 	"hawser.dev/hawser/internal/ingress/state"
 	"hawser.dev/hawser/internal/target"
 )
-
-// LegacySecretPrefix starts the name of a Secret in which ingress-terraform kept a state.
-const LegacySecretPrefix = "lb-tf-state-"
 
 // pass is one look at one load balancer.
 type pass struct {
@@ -185,13 +183,16 @@ func (p *pass) serve(ctx context.Context) error {
 	if failure == nil {
 		failure = p.converge(ctx, blueprint)
 	}
-	if failure != nil && p.record.Serving != nil && p.record.Blueprint != nil && p.record.Fingerprint != "" {
+	if failure != nil && p.record.Serving != nil && p.record.Blueprint != nil && (p.record.Fingerprint != "" || p.memory.refreshFailed) {
 		// What is wanted cannot be had, and nothing has been touched. What is serving still needs its renewals, members and repairs.
 		last := *p.record.Blueprint
 		last.LoadBalancer = model.Renew(p.record.Serving, design.In(p.cluster, p.key.Namespace))
-		if err := p.run(ctx, &last); err != nil {
-			p.log.Debug("what is serving cannot be refreshed either", "error", err)
+		err := p.run(ctx, &last)
+		if p.memory.refreshFailed = err != nil; err != nil && err.Error() != failure.Error() {
+			p.warnAll(ctx, target.Sort(err).Reason, "what is serving cannot be kept up to date either: "+err.Error())
 		}
+	} else {
+		p.memory.refreshFailed = false
 	}
 	if interval > 0 {
 		if p.memory.driftDue {
@@ -212,11 +213,11 @@ func (p *pass) admitMembers(ctx context.Context) error {
 	p.members = slices.DeleteFunc(p.members, func(ingress *networkingv1.Ingress) bool {
 		uid := model.LegacyUID(ingress)
 		if len(joined(ingress)) > 0 || model.IsSolver(ingress) || p.record != nil && p.record.Imported && p.record.UID == uid ||
-			p.cluster.Secret(ingress.Namespace, LegacySecretPrefix+uid) == nil {
+			p.cluster.Secret(ingress.Namespace, legacy.SecretPrefix+uid) == nil {
 			return false
 		}
 		p.warn(ctx, ingress, "ImportNeeded", fmt.Sprintf("ingress-terraform built this load balancer, as Secret %s shows, so nothing is run. "+
-			"Stop that controller, then run `hawser import ingress-terraform`", LegacySecretPrefix+uid))
+			"Stop that controller, then run `hawser import ingress-terraform`", legacy.SecretPrefix+uid))
 		p.after(15 * time.Second)
 		return true
 	})
