@@ -46,6 +46,10 @@ const (
 	Retired = "hawser.dev/retired"
 	// Inherited lists targets that another controller registered for a binding, until the ledger has them.
 	Inherited = "hawser.dev/inherited-targets"
+	// TakenOver marks a TargetGroupBinding whose earlier controller's record has been imported.
+	TakenOver = "hawser.dev/taken-over"
+	// ImportedFrom names the TargetGroupBinding that a binding replaces, and whose readiness gate it opens.
+	ImportedFrom = "hawser.dev/imported-from"
 	// Gated is a label on the pods that the webhook gave a gate.
 	Gated = "hawser.dev/gated"
 )

@@ -297,6 +297,8 @@ func (j *judge) onLeaving() verdict {
 	case j.barred != nil:
 		// No call may be made for it, and its deletion must not hang on that.
 		return retain
+	case j.pool.gone():
+		return drop
 	case j.fate == nil:
 		j.pool.doubted = true
 		return keep

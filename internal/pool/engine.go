@@ -65,6 +65,8 @@ type Config struct {
 	Policy  *policy.Policy
 	Limits  pace.Limits
 	Log     *slog.Logger
+	// DryRun only words the log. It is Clouds and Ledgers that hold the writes back.
+	DryRun bool
 	// Seed makes the jitter repeatable.
 	Seed uint64
 }

@@ -172,8 +172,8 @@ func (p *pool) read(ticket pace.Ticket, began time.Time) {
 	}
 	if inspect := p.needsInspection(began) && p.reading.err == nil; inspect || p.info.Family == "" {
 		describe := cloud.Describe
-		if inspector, ok := cloud.(target.Inspector); ok && inspect {
-			describe = inspector.Inspect
+		if inspect {
+			describe = func(ctx context.Context) (target.Info, error) { return target.Inspect(ctx, cloud) }
 		}
 		p.e.start("describe", func(ctx context.Context) func(time.Time) {
 			info, err := describe(ctx)

@@ -147,7 +147,7 @@ func (p *pool) send(l *lane, ticket pace.Ticket, now time.Time) {
 			}
 			p.heard(q, ticket.Class, state, sorted, now)
 			if err == nil {
-				p.logWrite(name+"ed", targets)
+				p.logWrite(name, targets)
 			}
 			ended(sorted, now)
 			p.sent(l, targets, sorted, now)
@@ -161,7 +161,11 @@ func (p *pool) logWrite(verb string, targets []target.Target) {
 	for i := range names {
 		names[i] = targets[i].String()
 	}
-	p.log().Info(verb, "count", len(targets), "targets", names, "reason", string(p.changes[targets[0]].reason))
+	message := verb + "ed"
+	if p.e.DryRun {
+		message = "would " + verb
+	}
+	p.log().Info(message, "count", len(targets), "targets", names, "reason", string(p.changes[targets[0]].reason))
 }
 
 type (

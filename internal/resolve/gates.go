@@ -12,6 +12,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	"hawser.dev/hawser/api/v1beta1"
+	"hawser.dev/hawser/internal/annotation"
 	"hawser.dev/hawser/internal/source"
 	"hawser.dev/hawser/internal/target"
 )
@@ -47,6 +48,8 @@ func GateTypes(b *v1beta1.TargetBinding) []corev1.PodConditionType {
 	gates := []corev1.PodConditionType{GateType(b.Name)}
 	if owner, ok := source.OwnerOf(b); ok && owner.Kind == source.TargetGroupBinding {
 		gates = append(gates, corev1.PodConditionType(LegacyGatePrefix+owner.Name))
+	} else if name, ok := b.Annotations[annotation.ImportedFrom]; ok {
+		gates = append(gates, corev1.PodConditionType(LegacyGatePrefix+name))
 	}
 	return gates
 }

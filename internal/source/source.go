@@ -33,7 +33,9 @@ var apiVersions = map[Kind]string{
 }
 
 // GVK returns the full kind.
-func (k Kind) GVK() schema.GroupVersionKind { return schema.FromAPIVersionAndKind(apiVersions[k], string(k)) }
+func (k Kind) GVK() schema.GroupVersionKind {
+	return schema.FromAPIVersionAndKind(apiVersions[k], string(k))
+}
 
 // Owner is the object that a binding was generated from. It is in the binding's namespace.
 type Owner struct {

@@ -50,6 +50,30 @@ func (s Store) Sync(ctx context.Context, owner Owner, wanted []*v1beta1.TargetBi
 	return err
 }
 
+// Add makes sure of the wanted bindings, and deletes none.
+func (s Store) Add(ctx context.Context, owner Owner, wanted []*v1beta1.TargetBinding) error {
+	if s.Pretend != nil {
+		if len(wanted) > 0 {
+			s.Pretend(owner, wanted)
+		}
+		return nil
+	}
+	var errs []error
+	for _, want := range wanted {
+		_, err := s.ensure(ctx, owner, want)
+		errs = append(errs, err)
+	}
+	return errors.Join(errs...)
+}
+
+// WouldDelete reports whether Sync would delete a binding.
+func (s Store) WouldDelete(ctx context.Context, owner Owner, wanted []*v1beta1.TargetBinding) (bool, error) {
+	have, err := s.List(ctx, owner)
+	return slices.ContainsFunc(have, func(b v1beta1.TargetBinding) bool {
+		return !slices.ContainsFunc(wanted, func(want *v1beta1.TargetBinding) bool { return want.Name == b.Name })
+	}), err
+}
+
 // Replace is Sync for input that people type. An old binding stays until its
 // successors work, so that a mistyped ARN or port takes nothing out of service.
 // It returns a successor that is stalled, if one holds an old binding up.

@@ -101,6 +101,14 @@ type Inspector interface {
 	Inspect(ctx context.Context) (Info, error)
 }
 
+// Inspect returns all that a pool can say of itself.
+func Inspect(ctx context.Context, p Pool) (Info, error) {
+	if inspector, ok := p.(Inspector); ok {
+		return inspector.Inspect(ctx)
+	}
+	return p.Describe(ctx)
+}
+
 type fenceKey struct{}
 
 // WithFence attaches a check that fails once this process may no longer write.

@@ -69,4 +69,5 @@ const (
 	ReasonTargetRefused = "TargetRefused"
 	ReasonQuotaExceeded = "QuotaExceeded"
 	ReasonInvalidPool   = "InvalidPool"
+	ReasonQUIC          = "QUICNotServed"
 )

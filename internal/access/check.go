@@ -1,0 +1,128 @@
+package access
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+
+	"golang.org/x/sync/errgroup"
+	authorizationv1 "k8s.io/api/authorization/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/client-go/kubernetes"
+)
+
+// Install says where Hawser runs and what it serves.
+type Install struct {
+	Features []Feature
+	// Own is Hawser's namespace, and Watched is empty for all.
+	Own     string
+	Watched []string
+	Webhook string
+	// ReadOnly leaves out what a dry run does not do.
+	ReadOnly bool
+}
+
+// Requests returns every request that the install must be allowed to make.
+func (in Install) Requests() []authorizationv1.ResourceAttributes {
+	var requests []authorizationv1.ResourceAttributes
+	for _, rule := range Rules(in.Features...) {
+		namespaces := []string{""}
+		if rule.Scope == Own {
+			namespaces = []string{in.Own}
+		} else if rule.Scope == Watched && len(in.Watched) > 0 {
+			namespaces = in.Watched
+		}
+		if rule.Name == WebhookName {
+			rule.Name = in.Webhook
+		}
+		resource, subresource, _ := strings.Cut(rule.Resource, "/")
+		for _, namespace := range namespaces {
+			for _, verb := range rule.Verbs {
+				if !in.ReadOnly || slices.Contains(read, verb) {
+					requests = append(requests, authorizationv1.ResourceAttributes{
+						Namespace: namespace, Verb: verb, Group: rule.Group, Resource: resource, Subresource: subresource, Name: rule.Name,
+					})
+				}
+			}
+		}
+	}
+	return requests
+}
+
+// Describe words a request as "get pods/status in namespace web".
+func Describe(r authorizationv1.ResourceAttributes) string {
+	text := r.Verb + " " + strings.TrimSuffix(schema.GroupResource{Group: r.Group, Resource: r.Resource}.String()+"/"+r.Subresource, "/")
+	if r.Name != "" {
+		text += " named " + r.Name
+	}
+	if r.Namespace != "" {
+		text += " in namespace " + r.Namespace
+	}
+	return text
+}
+
+// Check returns an error that lists what the caller may not do.
+func (in Install) Check(ctx context.Context, kube kubernetes.Interface) error {
+	allowed := func(request authorizationv1.ResourceAttributes) (bool, error) {
+		review := &authorizationv1.SelfSubjectAccessReview{Spec: authorizationv1.SelfSubjectAccessReviewSpec{ResourceAttributes: &request}}
+		review, err := kube.AuthorizationV1().SelfSubjectAccessReviews().Create(ctx, review, metav1.CreateOptions{})
+		if err != nil {
+			return false, fmt.Errorf("checking permissions: %w", err)
+		}
+		return review.Status.Allowed, nil
+	}
+	if admin, err := allowed(authorizationv1.ResourceAttributes{Verb: "*", Group: "*", Resource: "*"}); admin || err != nil {
+		return err
+	}
+	requests := in.Requests()
+	missing := make([]string, len(requests))
+	var reviews errgroup.Group
+	reviews.SetLimit(16)
+	for i, request := range requests {
+		reviews.Go(func() error {
+			ok, err := allowed(request)
+			if !ok {
+				missing[i] = Describe(request)
+			}
+			return err
+		})
+	}
+	if err := reviews.Wait(); err != nil {
+		return err
+	}
+	if missing = slices.DeleteFunc(missing, func(s string) bool { return s == "" }); len(missing) == 0 {
+		return nil
+	}
+	return fmt.Errorf("RBAC does not allow Hawser to:\n  %s\nGrant these to its service account: the Helm chart and config/install do, for the features that are on",
+		strings.Join(missing, "\n  "))
+}
+
+// CheckCRDs returns an error that names the resources that the cluster lacks.
+func (in Install) CheckCRDs(ctx context.Context, kube kubernetes.Interface) error {
+	err := served(ctx, kube, "hawser.dev/v1beta1", "install them with: kubectl apply --server-side -f config/crd", "targetbindings", "targetledgers")
+	if err == nil && slices.Contains(in.Features, TargetGroupBindings) {
+		err = served(ctx, kube, "elbv2.k8s.aws/v1beta1", "install the AWS Load Balancer Controller's CRD, or leave out --target-group-bindings", "targetgroupbindings")
+	}
+	return err
+}
+
+func served(ctx context.Context, kube kubernetes.Interface, groupVersion, fix string, resources ...string) error {
+	var list metav1.APIResourceList
+	if err := kube.Discovery().RESTClient().Get().AbsPath("/apis", groupVersion).Do(ctx).Into(&list); err != nil && !apierrors.IsNotFound(err) {
+		return fmt.Errorf("reaching the Kubernetes API server: %w", err)
+	}
+	group, _, _ := strings.Cut(groupVersion, "/")
+	var missing []string
+	for _, resource := range resources {
+		if !slices.ContainsFunc(list.APIResources, func(r metav1.APIResource) bool { return r.Name == resource }) {
+			missing = append(missing, resource+"."+group)
+		}
+	}
+	if len(missing) == 0 {
+		return nil
+	}
+	return fmt.Errorf("the cluster lacks the CRDs for %s; %s", strings.Join(missing, " and "), fix)
+}

@@ -1,0 +1,72 @@
+// Package cli holds the commands, and wires the controller together.
+package cli
+
+import (
+	"context"
+	"fmt"
+	"os"
+	"os/signal"
+	"slices"
+	"strings"
+	"syscall"
+
+	"github.com/spf13/cobra"
+)
+
+// Main runs the command line, and returns the exit code.
+func Main() int {
+	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
+	defer stop()
+	// A second signal ends the process at once.
+	context.AfterFunc(ctx, stop)
+	root := NewRoot()
+	root.SetArgs(modernize(os.Args[1:]))
+	if err := root.ExecuteContext(ctx); err != nil {
+		fmt.Fprintln(os.Stderr, "hawser:", err)
+		return 1
+	}
+	return 0
+}
+
+// NewRoot returns the command tree.
+func NewRoot() *cobra.Command {
+	root := &cobra.Command{
+		Use:           "hawser",
+		Short:         "Tie Kubernetes Services to load balancers outside the cluster",
+		SilenceUsage:  true,
+		SilenceErrors: true,
+	}
+	imports := &cobra.Command{Use: "import", Short: "Take over from another controller"}
+	imports.AddCommand(newImportBindings())
+	root.AddCommand(newRun(), imports)
+	addProvisionCommands(root, imports)
+	return root
+}
+
+// modernize accepts the older tools' invocations: no subcommand, long flags with one
+// dash, and the binary's path as the first argument.
+func modernize(args []string) []string {
+	args = slices.Clone(args)
+	if len(args) > 0 && strings.HasSuffix(args[0], "/terraform-ingress-controller") {
+		args[0] = "run"
+	}
+	flags := newRun().Flags()
+	for i, arg := range args {
+		if name, _, _ := strings.Cut(arg, "="); len(name) > 2 && name[0] == '-' && flags.Lookup(name[1:]) != nil {
+			args[i] = "-" + arg
+		}
+	}
+	// Without arguments: in a pod that is how the older tools ran, and elsewhere it is someone looking around.
+	if len(args) == 0 && os.Getenv("KUBERNETES_SERVICE_HOST") != "" {
+		return []string{"run"}
+	}
+	if len(args) > 0 && strings.HasPrefix(args[0], "--") && flags.Parse(args) == nil && flags.NArg() == 0 {
+		return append([]string{"run"}, args...)
+	}
+	if len(args) > 0 && strings.HasPrefix(args[0], "--") {
+		if name, _, _ := strings.Cut(args[0][2:], "="); name != "kubeconfig" && name != "config" && flags.Lookup(name) != nil {
+			return append([]string{"run"}, args...) // for run's own word on what is wrong
+		}
+	}
+	return args
+}

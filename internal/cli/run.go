@@ -1,0 +1,164 @@
+package cli
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"log/slog"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/go-logr/logr"
+	"github.com/spf13/cobra"
+	"k8s.io/apimachinery/pkg/util/validation"
+	"k8s.io/client-go/rest"
+	"k8s.io/client-go/tools/clientcmd"
+	"k8s.io/klog/v2"
+	crlog "sigs.k8s.io/controller-runtime/pkg/log"
+
+	"hawser.dev/hawser/internal/config"
+)
+
+// runOptions are the flags of hawser run.
+type runOptions struct {
+	kubeconfig, config             string
+	namespaces, templateNamespaces []string
+	targetGroupBindings            bool
+	leaderElect                    bool
+	metricsAddress, probeAddress   string
+	webhookPort                    int
+	webhookAddress                 string
+	webhookConfiguration           string
+	webhookCertDir                 string
+	terraformBinary, pluginDir     string
+	dryRun, debug                  bool
+	logFormat                      string
+}
+
+func newRun() *cobra.Command {
+	var o runOptions
+	cmd := &cobra.Command{
+		Use:   "run",
+		Short: "Start the controller",
+		Long: "Start the controller. It needs a cluster and the standard AWS environment, and nothing else.\n" +
+			"It keeps its ledgers in POD_NAMESPACE, or else in the kubeconfig's namespace.",
+		Args: cobra.NoArgs,
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			w, err := o.prepare()
+			if err != nil {
+				return err
+			}
+			return w.run(cmd.Context())
+		},
+	}
+	f := cmd.Flags()
+	f.StringVar(&o.kubeconfig, "kubeconfig", "", "The cluster. Default: KUBECONFIG, ~/.kube/config, or the pod's service account")
+	f.StringVar(&o.config, "config", "", "The configuration file")
+	f.StringSliceVar(&o.namespaces, "namespaces", nil, "Watch only these namespaces")
+	f.BoolVar(&o.targetGroupBindings, "target-group-bindings", false, "Also serve elbv2.k8s.aws TargetGroupBindings")
+	f.BoolVar(&o.leaderElect, "leader-elect", true, "Act only while holding the Lease")
+	f.StringVar(&o.metricsAddress, "metrics-bind-address", ":8080", "Where to serve /metrics; 0 turns it off")
+	f.StringVar(&o.probeAddress, "health-probe-bind-address", ":8081", "Where to serve /healthz and /readyz; 0 turns it off")
+	f.IntVar(&o.webhookPort, "webhook-port", 0, "Serve the pod webhook on this port; off unless set")
+	f.StringVar(&o.webhookAddress, "webhook-bind-host", "", "Serve the pod webhook only on this address")
+	f.StringVar(&o.webhookConfiguration, "webhook-configuration", "hawser", "The MutatingWebhookConfiguration whose caBundle Hawser keeps")
+	f.StringVar(&o.webhookCertDir, "webhook-cert-dir", "", "Take tls.crt and tls.key from this folder, as cert-manager supplies them")
+	f.StringVar(&o.terraformBinary, "terraform-binary", "", "OpenTofu or Terraform. Default: tofu on PATH, else terraform")
+	f.StringVar(&o.pluginDir, "plugin-dir", "", "Take providers only from this folder, laid out as a filesystem mirror")
+	f.StringSliceVar(&o.templateNamespaces, "template-namespaces", nil, "Namespaces whose own ConfigMaps may supply templates, or *")
+	f.BoolVar(&o.dryRun, "dry-run", false, "Plan and log; write nothing to any cloud or to Kubernetes")
+	f.BoolVar(&o.debug, "debug", false, "Log details too")
+	f.StringVar(&o.logFormat, "log-format", "json", "json or text")
+	return cmd
+}
+
+// prepare checks the flags, and loads what they name.
+func (o runOptions) prepare() (*wiring, error) {
+	w := &wiring{runOptions: o}
+	var err error
+	if w.log, err = newLogger(o.logFormat, o.debug); err != nil {
+		return nil, err
+	}
+	w.templateNamespaces = cleanList(o.templateNamespaces)
+	w.namespaces = cleanList(o.namespaces)
+	for _, namespace := range w.namespaces {
+		if len(validation.IsDNS1123Label(namespace)) > 0 {
+			return nil, fmt.Errorf("--namespaces: %q is not the name of a namespace; list names with commas, or leave the flag out to watch all", namespace)
+		}
+	}
+	if o.webhookPort < 0 || o.webhookPort > 65535 {
+		return nil, errors.New("--webhook-port is a port from 1 to 65535, or 0 for no webhook")
+	}
+	var warnings []string
+	if w.cfg, warnings, err = loadConfig(o.config); err != nil {
+		return nil, err
+	}
+	for _, warning := range warnings {
+		w.log.Warn(warning)
+	}
+	w.rest, w.namespace, err = connect(cmp.Or(o.kubeconfig, w.cfg.Kubernetes.Kubeconfig), w.cfg.Kubernetes.APIHost)
+	return w, err
+}
+
+// loadConfig reads the named file, or else the one that ingress-terraform would.
+func loadConfig(path string) (*config.Config, []string, error) {
+	if home, err := os.UserHomeDir(); path == "" && err == nil {
+		if found, _ := filepath.Glob(filepath.Join(home, ".ingress_terraform.y*ml")); len(found) > 0 {
+			path = found[0]
+		}
+	}
+	if path == "" {
+		return config.Default(), nil, nil
+	}
+	return config.Load(path)
+}
+
+func cleanList(list []string) []string {
+	for i := range list {
+		list[i] = strings.TrimSpace(list[i])
+	}
+	slices.Sort(list)
+	return slices.DeleteFunc(slices.Compact(list), func(s string) bool { return s == "" })
+}
+
+func connect(kubeconfig, host string) (*rest.Config, string, error) {
+	rules := clientcmd.NewDefaultClientConfigLoadingRules()
+	rules.ExplicitPath = kubeconfig
+	overrides := &clientcmd.ConfigOverrides{}
+	overrides.ClusterInfo.Server = host
+	loader := clientcmd.NewNonInteractiveDeferredLoadingClientConfig(rules, overrides)
+	cfg, err := loader.ClientConfig()
+	if clientcmd.IsEmptyConfig(err) {
+		return nil, "", errors.New("no cluster: pass --kubeconfig, set KUBECONFIG, or run Hawser in a pod")
+	} else if err != nil {
+		return nil, "", fmt.Errorf("reading the kubeconfig: %w", err)
+	}
+	// The API server's own fairness does the limiting. A limit here would queue a removal behind status writes.
+	cfg.QPS, cfg.UserAgent = -1, "hawser"
+	namespace, _, err := loader.Namespace()
+	return cfg, cmp.Or(os.Getenv("POD_NAMESPACE"), namespace), err
+}
+
+func newLogger(format string, debug bool) (*slog.Logger, error) {
+	handler := func(level slog.Level) slog.Handler {
+		if debug {
+			level = slog.LevelDebug
+		}
+		if format == "text" {
+			return slog.NewTextHandler(os.Stderr, &slog.HandlerOptions{Level: level})
+		}
+		return slog.NewJSONHandler(os.Stderr, &slog.HandlerOptions{Level: level})
+	}
+	if format != "json" && format != "text" {
+		return nil, fmt.Errorf("--log-format is json or text, not %q", format)
+	}
+	// The libraries' own chatter shows only with --debug.
+	libraries := logr.FromSlogHandler(handler(slog.LevelWarn))
+	crlog.SetLogger(libraries)
+	klog.SetLogger(libraries)
+	log := slog.New(handler(slog.LevelInfo))
+	slog.SetDefault(log)
+	return log, nil
+}

@@ -1,0 +1,235 @@
+// Package aws reaches ELBv2 target groups. SDK types stop here.
+package aws
+
+import (
+	"cmp"
+	"context"
+	"log/slog"
+	"strings"
+	"sync"
+	"time"
+
+	sdk "github.com/aws/aws-sdk-go-v2/aws"
+	sdkconfig "github.com/aws/aws-sdk-go-v2/config"
+	"github.com/aws/aws-sdk-go-v2/credentials/stscreds"
+	"github.com/aws/aws-sdk-go-v2/service/ec2"
+	elb "github.com/aws/aws-sdk-go-v2/service/elasticloadbalancingv2"
+	"github.com/aws/aws-sdk-go-v2/service/sts"
+
+	"hawser.dev/hawser/internal/config"
+	"hawser.dev/hawser/internal/target"
+)
+
+// callTimeout bounds a call, so that a hanging one holds up its pool for no longer.
+const callTimeout = 10 * time.Second
+
+// Cloud serves groups in any mix of accounts, regions and partitions.
+type Cloud struct {
+	named     map[string]config.Credentials
+	subnetTTL time.Duration
+	log       *slog.Logger
+
+	mu       sync.Mutex
+	bases    map[string]sdk.Config
+	sessions map[sessionKey]*session
+	said     sync.Map
+}
+
+// New returns a Cloud. It reads no credentials until they are needed.
+func New(cfg *config.Config, log *slog.Logger) *Cloud {
+	return &Cloud{
+		named: cfg.Credentials, subnetTTL: cfg.AWS.SubnetCacheTTL, log: log,
+		bases: map[string]sdk.Config{}, sessions: map[sessionKey]*session{},
+	}
+}
+
+type sessionKey struct {
+	target.Access
+	region string
+}
+
+// elbAPI and ec2API list every call that Hawser makes.
+type elbAPI interface {
+	DescribeTargetHealth(context.Context, *elb.DescribeTargetHealthInput, ...func(*elb.Options)) (*elb.DescribeTargetHealthOutput, error)
+	RegisterTargets(context.Context, *elb.RegisterTargetsInput, ...func(*elb.Options)) (*elb.RegisterTargetsOutput, error)
+	DeregisterTargets(context.Context, *elb.DeregisterTargetsInput, ...func(*elb.Options)) (*elb.DeregisterTargetsOutput, error)
+	DescribeTargetGroups(context.Context, *elb.DescribeTargetGroupsInput, ...func(*elb.Options)) (*elb.DescribeTargetGroupsOutput, error)
+	DescribeLoadBalancers(context.Context, *elb.DescribeLoadBalancersInput, ...func(*elb.Options)) (*elb.DescribeLoadBalancersOutput, error)
+}
+
+// ec2API holds functions, not the client: behind an interface, all of the client's 700 methods would be linked in.
+type ec2API struct {
+	subnets func(context.Context, *ec2.DescribeSubnetsInput, ...func(*ec2.Options)) (*ec2.DescribeSubnetsOutput, error)
+	zones   func(context.Context, *ec2.DescribeAvailabilityZonesInput, ...func(*ec2.Options)) (*ec2.DescribeAvailabilityZonesOutput, error)
+}
+
+// session is one identity in one region.
+type session struct {
+	cloud       *Cloud
+	key         sessionKey
+	credentials sdk.CredentialsProvider
+	elb         elbAPI
+	ec2         ec2API
+
+	mu       sync.Mutex
+	networks map[string]*cached[[]subnet]
+	zones    cached[map[string]string]
+	deniedAt map[string]time.Time
+}
+
+// Budget implements target.Cloud. AWS rations calls by account and region.
+func (c *Cloud) Budget(ref target.Ref) string {
+	if arn, err := target.ParseGroupARN(ref.ID); err == nil {
+		return "aws/" + arn.Account + "/" + arn.Region
+	}
+	account := ref.Credentials
+	if fields := strings.Split(ref.RoleARN, ":"); len(fields) > 4 {
+		account = fields[4]
+	}
+	return "aws/" + account + "/" + ref.Region
+}
+
+// Pool implements target.Cloud.
+func (c *Cloud) Pool(ref target.Ref) target.Pool {
+	arn, _ := target.ParseGroupARN(ref.ID)
+	return &group{cloud: c, arn: ref.ID, key: sessionKey{ref.Access, arn.Region}}
+}
+
+// Find implements target.Cloud.
+func (c *Cloud) Find(ctx context.Context, ref target.Ref) (string, error) {
+	ctx, cancel := context.WithTimeout(ctx, callTimeout)
+	defer cancel()
+	s, err := c.open(ctx, sessionKey{ref.Access, ref.Region})
+	if err != nil {
+		return "", err
+	}
+	out, err := s.elb.DescribeTargetGroups(ctx, &elb.DescribeTargetGroupsInput{Names: []string{ref.Name}})
+	if code(err) == codeNotFound || err == nil && len(out.TargetGroups) == 0 {
+		return "", target.Errorf(target.Gone, target.ReasonPoolNotFound,
+			"there is no target group named %s in %s; create it, or correct targetGroupName, region or roleARN", ref.Name, s.key.region)
+	}
+	if err != nil {
+		return "", sortError("DescribeTargetGroups", err)
+	}
+	return sdk.ToString(out.TargetGroups[0].TargetGroupArn), nil
+}
+
+// open returns a session whose credentials are at hand, so that a failure to
+// get them is never taken for a write of unknown outcome.
+func (c *Cloud) open(ctx context.Context, key sessionKey) (*session, error) {
+	s, err := c.session(ctx, key)
+	if err != nil {
+		return nil, err
+	}
+	if _, err := s.credentials.Retrieve(ctx); err != nil {
+		return nil, credentialsError(key.Access, err)
+	}
+	return s, nil
+}
+
+func (c *Cloud) session(ctx context.Context, key sessionKey) (*session, error) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if s := c.sessions[key]; s != nil {
+		return s, nil
+	}
+	named := &config.AWSCredentials{}
+	if key.Credentials != "" {
+		if named = c.named[key.Credentials].AWS; named == nil {
+			return nil, target.Errorf(target.Invalid, "UnknownCredentials",
+				"the configuration has no AWS credentials named %q; add credentials.%s.aws, or correct spec.credentials", key.Credentials, key.Credentials)
+		}
+	}
+	region := key.region
+	if region == "" {
+		cfg, err := c.load(ctx, named, "")
+		if err != nil {
+			return nil, err
+		}
+		if region = cfg.Region; region == "" {
+			return nil, target.Errorf(target.Invalid, target.ReasonInvalidPool, "a target group's name needs a region; set spec.aws.region, or AWS_REGION for Hawser")
+		}
+	}
+	// Loaded for each region, since web identity and profiles call STS in the configuration's own.
+	cfg, err := c.load(ctx, named, region)
+	if err != nil {
+		return nil, err
+	}
+	cfg = assume(assume(cfg, named.RoleARN, named.ExternalID), key.RoleARN, key.ExternalID)
+	// The engine retries, within its budget.
+	cfg.Retryer = func() sdk.Retryer { return sdk.NopRetryer{} }
+	compute := ec2.NewFromConfig(cfg)
+	s := &session{
+		cloud: c, key: sessionKey{key.Access, region}, credentials: cfg.Credentials,
+		elb: elb.NewFromConfig(cfg), ec2: ec2API{subnets: compute.DescribeSubnets, zones: compute.DescribeAvailabilityZones},
+		networks: map[string]*cached[[]subnet]{}, deniedAt: map[string]time.Time{},
+	}
+	c.sessions[key] = s
+	return s, nil
+}
+
+func (c *Cloud) load(ctx context.Context, named *config.AWSCredentials, region string) (sdk.Config, error) {
+	id := named.Profile + "\x00" + named.CredentialsFile + "\x00" + region
+	if cfg, ok := c.bases[id]; ok {
+		return cfg, nil
+	}
+	options := []func(*sdkconfig.LoadOptions) error{sdkconfig.WithRegion(region)}
+	if named.Profile != "" || named.CredentialsFile != "" {
+		// Naming a profile makes it win over keys in the environment.
+		options = append(options, sdkconfig.WithSharedConfigProfile(cmp.Or(named.Profile, "default")))
+	}
+	if named.CredentialsFile != "" {
+		options = append(options, sdkconfig.WithSharedCredentialsFiles([]string{named.CredentialsFile}))
+	}
+	cfg, err := sdkconfig.LoadDefaultConfig(ctx, options...)
+	if err != nil {
+		return cfg, target.Errorf(target.Denied, target.ReasonAccessDenied, "the AWS configuration cannot be loaded: %v", err)
+	}
+	c.bases[id] = cfg
+	return cfg, nil
+}
+
+func assume(cfg sdk.Config, role, externalID string) sdk.Config {
+	if role == "" {
+		return cfg
+	}
+	provider := stscreds.NewAssumeRoleProvider(sts.NewFromConfig(cfg), role, func(o *stscreds.AssumeRoleOptions) {
+		o.RoleSessionName, o.Duration = "hawser", time.Hour
+		if externalID != "" {
+			o.ExternalID = &externalID
+		}
+	})
+	cfg.Credentials = sdk.NewCredentialsCache(provider, func(o *sdk.CredentialsCacheOptions) { o.ExpiryWindow = time.Minute })
+	return cfg
+}
+
+// retryDenied is how long a denied optional call is left out.
+const retryDenied = 10 * time.Minute
+
+// optional makes a call that Hawser can do without. It returns false if that is not allowed, and says so once.
+func (s *session) optional(action, without string, call func() error) (allowed bool, err error) {
+	s.mu.Lock()
+	at, denied := s.deniedAt[action]
+	s.mu.Unlock()
+	if denied && time.Since(at) < retryDenied {
+		return false, nil
+	}
+	if err = call(); !forbidden(err) {
+		return true, err
+	}
+	s.mu.Lock()
+	s.deniedAt[action] = time.Now()
+	s.mu.Unlock()
+	s.sayOnce(action, "an optional AWS permission is missing; carrying on without it", "action", action, "effect", without)
+	return false, nil
+}
+
+func (s *session) sayOnce(topic, message string, args ...any) {
+	type key struct {
+		target.Access
+		topic string
+	}
+	if _, said := s.cloud.said.LoadOrStore(key{s.key.Access, topic}, true); !said {
+		s.cloud.log.Warn(message, append(args, "identity", cmp.Or(s.key.RoleARN, s.key.Credentials, "default"))...)
+	}
+}

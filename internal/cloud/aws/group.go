@@ -1,0 +1,241 @@
+package aws
+
+import (
+	"context"
+	"slices"
+	"strconv"
+	"strings"
+
+	sdk "github.com/aws/aws-sdk-go-v2/aws"
+	elb "github.com/aws/aws-sdk-go-v2/service/elasticloadbalancingv2"
+	"github.com/aws/aws-sdk-go-v2/service/elasticloadbalancingv2/types"
+	"k8s.io/utils/ptr"
+
+	"hawser.dev/hawser/api/v1beta1"
+	"hawser.dev/hawser/internal/target"
+)
+
+// group is one target group.
+type group struct {
+	cloud *Cloud
+	arn   string
+	key   sessionKey
+	// placer belongs to Register, of which one runs at a time.
+	placer placer
+}
+
+// Describe implements target.Pool.
+func (g *group) Describe(ctx context.Context) (target.Info, error) { return g.describe(ctx, false) }
+
+// Inspect implements target.Inspector.
+func (g *group) Inspect(ctx context.Context) (target.Info, error) { return g.describe(ctx, true) }
+
+func (g *group) describe(ctx context.Context, inspect bool) (target.Info, error) {
+	ctx, cancel := context.WithTimeout(ctx, callTimeout)
+	defer cancel()
+	s, err := g.cloud.open(ctx, g.key)
+	if err != nil {
+		return target.Info{}, err
+	}
+	var out *elb.DescribeTargetGroupsOutput
+	allowed, err := s.optional("elasticloadbalancing:DescribeTargetGroups", "a group's type is taken from its targets, else assumed to be IPv4 addresses", func() (err error) {
+		out, err = s.elb.DescribeTargetGroups(ctx, &elb.DescribeTargetGroupsInput{TargetGroupArns: []string{g.arn}})
+		return err
+	})
+	switch {
+	case !allowed:
+		return target.Info{Family: target.IPv4, Assumed: true}, nil
+	case err != nil:
+		return target.Info{}, sortError("DescribeTargetGroups", err)
+	case len(out.TargetGroups) == 0:
+		return target.Info{}, target.Errorf(target.Retry, target.ReasonCloudError, "DescribeTargetGroups returned no group and no error")
+	}
+	tg := out.TargetGroups[0]
+	info, err := infoOf(tg)
+	if err == nil && !info.Instances {
+		s.network(info.Network).warm()
+	}
+	if err == nil && inspect && !info.Detached {
+		info.CheckSources = s.checkSources(ctx, info, tg.LoadBalancerArns)
+	}
+	return info, err
+}
+
+func infoOf(tg types.TargetGroup) (target.Info, error) {
+	info := target.Info{
+		Instances: tg.TargetType == types.TargetTypeEnumInstance, Family: target.IPv4, Network: sdk.ToString(tg.VpcId),
+		Balancer: v1beta1.BalancerNetwork, Detached: len(tg.LoadBalancerArns) == 0,
+	}
+	if tg.TargetType == types.TargetTypeEnumLambda || tg.TargetType == types.TargetTypeEnumAlb {
+		return info, target.Errorf(target.Invalid, target.ReasonInvalidPool, "the group's target type is %s; use a group of type ip or instance", tg.TargetType)
+	}
+	if tg.IpAddressType == types.TargetGroupIpAddressTypeEnumIpv6 {
+		info.Family = target.IPv6
+	}
+	if port, err := strconv.ParseUint(sdk.ToString(tg.HealthCheckPort), 10, 16); err == nil {
+		info.CheckPort = int32(port)
+	}
+	switch tg.Protocol {
+	case types.ProtocolEnumHttp, types.ProtocolEnumHttps:
+		info.Balancer = v1beta1.BalancerApplication
+	case types.ProtocolEnumUdp, types.ProtocolEnumTcpUdp:
+		info.Warning = "a UDP group keeps the client's address, so a target outside its VPC cannot answer"
+	case types.ProtocolEnumQuic, types.ProtocolEnumTcpQuic:
+		return info, target.Errorf(target.Invalid, target.ReasonQUIC, "the group's protocol is %s, which Hawser does not serve yet; keep its present controller", tg.Protocol)
+	default:
+	}
+	return info, nil
+}
+
+// checkSources names the subnets of the load balancer, or else those of its VPC.
+func (s *session) checkSources(ctx context.Context, info target.Info, balancers []string) string {
+	var own, groups, ranges []string
+	_, _ = s.optional("elasticloadbalancing:DescribeLoadBalancers", "advice on health checks names all subnets of the VPC", func() error {
+		out, err := s.elb.DescribeLoadBalancers(ctx, &elb.DescribeLoadBalancersInput{LoadBalancerArns: balancers[:1]})
+		if err != nil {
+			return err
+		}
+		for _, lb := range out.LoadBalancers {
+			groups = append(groups, lb.SecurityGroups...)
+			for _, zone := range lb.AvailabilityZones {
+				own = append(own, sdk.ToString(zone.SubnetId))
+			}
+		}
+		return nil
+	})
+	subnets, _ := s.network(info.Network).get(ctx)
+	for _, sub := range subnets {
+		if (len(own) == 0 || slices.Contains(own, sub.id)) && sub.prefix.Addr().Is4() == (info.Family == target.IPv4) {
+			ranges = append(ranges, sub.prefix.String())
+		}
+	}
+	if len(ranges) == 0 {
+		return ""
+	}
+	slices.Sort(ranges)
+	sources := "the load balancer's subnets, " + strings.Join(ranges[:min(len(ranges), 12)], ", ")
+	if len(groups) > 0 {
+		sources += " (within its VPC, its security group " + groups[0] + " will do)"
+	}
+	return sources
+}
+
+// List implements target.Pool.
+func (g *group) List(ctx context.Context) ([]target.Member, error) {
+	ctx, cancel := context.WithTimeout(ctx, callTimeout)
+	defer cancel()
+	s, err := g.cloud.open(ctx, g.key)
+	if err != nil {
+		return nil, err
+	}
+	out, err := s.elb.DescribeTargetHealth(ctx, &elb.DescribeTargetHealthInput{TargetGroupArn: &g.arn})
+	if err != nil {
+		return nil, sortError("DescribeTargetHealth", err)
+	}
+	// The SDK reads an empty body as success. An empty group has an empty list.
+	if out.TargetHealthDescriptions == nil {
+		return nil, target.Errorf(target.Retry, target.ReasonCloudError, "DescribeTargetHealth returned no list of targets")
+	}
+	members := make([]target.Member, 0, len(out.TargetHealthDescriptions))
+	for _, d := range out.TargetHealthDescriptions {
+		health := ptr.Deref(d.TargetHealth, types.TargetHealth{})
+		if d.Target == nil || health.Reason == types.TargetHealthReasonEnumNotRegistered {
+			continue
+		}
+		members = append(members, target.Member{
+			Target: target.New(sdk.ToString(d.Target.Id), sdk.ToInt32(d.Target.Port)), Zone: sdk.ToString(d.Target.AvailabilityZone),
+			State: stateOf(health), Reason: string(health.Reason), Message: sdk.ToString(health.Description),
+		})
+	}
+	return members, nil
+}
+
+func stateOf(h types.TargetHealth) target.State {
+	switch h.State {
+	case types.TargetHealthStateEnumHealthy:
+		return target.Healthy
+	case types.TargetHealthStateEnumInitial:
+		return target.Initial
+	case types.TargetHealthStateEnumDraining:
+		return target.Draining
+	case types.TargetHealthStateEnumUnused:
+		return target.Unused
+	default:
+		if h.Reason == types.TargetHealthReasonEnumHealthCheckDisabled {
+			return target.Unchecked
+		}
+		// Despite its name, unhealthy.draining is still registered.
+		return target.Unhealthy
+	}
+}
+
+// Register implements target.Pool.
+func (g *group) Register(ctx context.Context, info target.Info, regs []target.Registration) (map[target.Target]string, error) {
+	ctx, cancel := context.WithTimeout(ctx, callTimeout)
+	defer cancel()
+	s, err := g.cloud.open(ctx, g.key)
+	if err != nil {
+		return nil, err
+	}
+	choices, err := g.placer.choose(ctx, s, info, regs)
+	if err != nil {
+		return nil, err
+	}
+	in := &elb.RegisterTargetsInput{TargetGroupArn: &g.arn}
+	targets, zones := make([]target.Target, len(regs)), make(map[target.Target]string, len(regs))
+	for i, r := range regs {
+		targets[i], zones[r.Target] = r.Target, choices[i].zone
+		in.Targets = append(in.Targets, description(r.Target, choices[i].zone))
+	}
+	if err := target.Fenced(ctx); err != nil {
+		return nil, err
+	}
+	if _, err = s.elb.RegisterTargets(ctx, in); err == nil {
+		g.placer.accepted(regs, choices)
+		return zones, nil
+	}
+	if code(err) == codeValidation && g.placer.rethink(ctx, s, info, regs, choices) {
+		return nil, target.Errorf(target.Again, target.ReasonTargetRefused, "%s", words(err))
+	}
+	sorted := sortWriteError("RegisterTargets", err, targets)
+	if code(err) == codeValidation && len(regs) > 1 && slices.ContainsFunc(choices, func(c choice) bool { return c.guessed }) {
+		// The named targets may only have been given the wrong guess.
+		sorted.Offenders = nil
+	}
+	if sorted.Kind == target.Refused && info.Assumed && len(regs) == 1 {
+		sorted.Message += "; if the group is not of IPv4 addresses, allow elasticloadbalancing:DescribeTargetGroups so that Hawser can tell"
+	}
+	return nil, sorted
+}
+
+// Deregister implements target.Pool.
+func (g *group) Deregister(ctx context.Context, removal target.Removal) error {
+	ctx, cancel := context.WithTimeout(ctx, callTimeout)
+	defer cancel()
+	s, err := g.cloud.open(ctx, g.key)
+	if err != nil {
+		return err
+	}
+	in := &elb.DeregisterTargetsInput{TargetGroupArn: &g.arn}
+	targets := make([]target.Target, len(removal.Members))
+	for i, m := range removal.Members {
+		targets[i] = m.Target
+		in.Targets = append(in.Targets, description(m.Target, m.Zone))
+	}
+	if err := target.Fenced(ctx); err != nil {
+		return err
+	}
+	if _, err := s.elb.DeregisterTargets(ctx, in); err != nil {
+		return sortWriteError("DeregisterTargets", err, targets)
+	}
+	return nil
+}
+
+// description always has the port: without it, a deregistration succeeds and does nothing.
+func description(t target.Target, zone string) types.TargetDescription {
+	d := types.TargetDescription{Id: &t.ID, Port: &t.Port}
+	if zone != "" && target.FamilyOf(t.ID) != "" {
+		d.AvailabilityZone = &zone
+	}
+	return d
+}

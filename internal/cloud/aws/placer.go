@@ -1,0 +1,159 @@
+package aws
+
+import (
+	"context"
+	"math/bits"
+	"net/netip"
+	"slices"
+
+	"hawser.dev/hawser/api/v1beta1"
+	"hawser.dev/hawser/internal/resolve"
+	"hawser.dev/hawser/internal/target"
+)
+
+// placement is one of the three things that a registration can say about an address's zone.
+type placement int
+
+const (
+	inside placement = iota
+	allZones
+	inNodeZone
+)
+
+// placer chooses zones. It goes by subnets where it may read them, and otherwise
+// by which calls AWS accepts. It never reads a refusal's wording, of which there are several.
+type placer struct {
+	// tries counts the refusals of each address's options so far.
+	tries map[string]int
+	// learnt is by the smallest block that a subnet can be.
+	learnt map[netip.Prefix]placement
+	// allRefused is set for a group that takes no "all", such as an ALB's with cross-zone off.
+	allRefused bool
+}
+
+type choice struct {
+	placement placement
+	zone      string
+	// guessed means that the subnets are unknown, and more that another option is left.
+	guessed, more bool
+}
+
+func (p *placer) choose(ctx context.Context, s *session, info target.Info, regs []target.Registration) ([]choice, error) {
+	choices := make([]choice, len(regs))
+	if info.Instances {
+		return choices, nil
+	}
+	subnets, known := s.network(info.Network).get(ctx)
+	for i, r := range regs {
+		addr, _ := netip.ParseAddr(r.ID)
+		options := p.outside(r, known || len(regs) == 1)
+		if !known {
+			options = p.likeliestFirst(addr, append([]placement{inside}, options...))
+		} else if slices.ContainsFunc(subnets, func(sub subnet) bool { return sub.prefix.Contains(addr) }) {
+			options = []placement{inside}
+		}
+		if len(options) == 0 {
+			err := target.Errorf(target.Refused, target.ReasonTargetRefused,
+				"%s is outside the group's VPC and its node has no zone; label the node %s, or set zone: Auto", r.ID, resolve.ZoneIDLabel)
+			err.Offenders = []target.Target{r.Target}
+			return nil, err
+		}
+		at := min(p.tries[r.ID], len(options)-1)
+		choices[i] = choice{placement: options[at], guessed: !known, more: at < len(options)-1}
+		switch options[at] {
+		case allZones:
+			choices[i].zone = "all"
+		case inNodeZone:
+			choices[i].zone = s.nodeZone(ctx, subnets, r)
+		case inside:
+		}
+	}
+	return choices, nil
+}
+
+// outside lists the options for an address outside the VPC. AWS takes a real zone for
+// any address, so a mixed call would succeed with it and hide that "all" was possible:
+// it is the fallback only for an address whose case is certain.
+func (p *placer) outside(r target.Registration, certain bool) []placement {
+	hasZone := r.NodeZone != "" || r.NodeZoneID != ""
+	switch {
+	case r.Zone == v1beta1.ZoneNode && !hasZone:
+		return nil
+	case r.Zone == v1beta1.ZoneNode:
+		return []placement{inNodeZone}
+	case r.Zone == v1beta1.ZoneAll || !hasZone:
+		return []placement{allZones}
+	case p.allRefused:
+		return []placement{inNodeZone, allZones}
+	case certain:
+		return []placement{allZones, inNodeZone}
+	}
+	return []placement{allZones}
+}
+
+// likeliestFirst starts with what worked for the nearest address.
+func (p *placer) likeliestFirst(addr netip.Addr, options []placement) []placement {
+	nearest, likeliest := -1, inside
+	for block, placed := range p.learnt {
+		if n := commonBits(addr, block.Addr()); n > nearest || n == nearest && placed < likeliest {
+			nearest, likeliest = n, placed
+		}
+	}
+	if at := slices.Index(options, likeliest); at > 0 {
+		options = append([]placement{likeliest}, slices.Delete(options, at, at+1)...)
+	}
+	return options
+}
+
+func commonBits(a, b netip.Addr) int {
+	x, y := a.As16(), b.As16()
+	for i := range x {
+		if x[i] != y[i] {
+			return 8*i + bits.LeadingZeros8(x[i]^y[i])
+		}
+	}
+	return 128
+}
+
+func (p *placer) accepted(regs []target.Registration, choices []choice) {
+	for i, r := range regs {
+		if c := choices[i]; c.placement != inside && r.Zone != v1beta1.ZoneNode && r.Zone != v1beta1.ZoneAll {
+			p.allRefused = c.placement == inNodeZone
+		}
+		if addr, err := netip.ParseAddr(r.ID); err == nil && choices[i].guessed {
+			if p.learnt == nil || len(p.learnt) > 4096 {
+				p.learnt = map[netip.Prefix]placement{}
+			}
+			size := 28
+			if addr.Is6() {
+				size = 64
+			}
+			p.learnt[netip.PrefixFrom(addr, size).Masked()] = choices[i].placement
+		}
+	}
+	clear(p.tries)
+}
+
+// rethink reports whether a refused call is worth making again with other zones.
+func (p *placer) rethink(ctx context.Context, s *session, info target.Info, regs []target.Registration, choices []choice) bool {
+	if info.Instances {
+		return false
+	}
+	if first := !slices.ContainsFunc(regs, func(r target.Registration) bool { return p.tries[r.ID] > 0 }); first && !choices[0].guessed {
+		// A subnet may be new.
+		s.network(info.Network).reload(ctx)
+		if again, err := p.choose(ctx, s, info, regs); err == nil && !slices.Equal(again, choices) {
+			return true
+		}
+	}
+	if !slices.ContainsFunc(choices, func(c choice) bool { return c.more }) {
+		clear(p.tries)
+		return false
+	}
+	next := map[string]int{}
+	for _, r := range regs {
+		next[r.ID] = p.tries[r.ID] + 1
+	}
+	p.tries = next
+	return true
+}

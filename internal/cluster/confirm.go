@@ -1,0 +1,95 @@
+package cluster
+
+import (
+	"context"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+	"k8s.io/apimachinery/pkg/api/meta"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"hawser.dev/hawser/api/v1beta1"
+	"hawser.dev/hawser/internal/annotation"
+	"hawser.dev/hawser/internal/kube"
+	"hawser.dev/hawser/internal/pool"
+	"hawser.dev/hawser/internal/resolve"
+	"hawser.dev/hawser/internal/source"
+)
+
+// BindingCRD is the name of the TargetBinding CRD.
+const BindingCRD = "targetbindings.hawser.dev"
+
+const confirmTimeout = 15 * time.Second
+
+// Confirm implements pool.Cluster.
+func (v *View) Confirm(ctx context.Context, q pool.Question) (pool.Answer, error) {
+	defer v.Reader.turn()()
+	ctx, cancel := context.WithTimeout(ctx, confirmTimeout)
+	defer cancel()
+
+	var answer pool.Answer
+	var fresh *v1beta1.TargetBinding
+	var reads errgroup.Group
+	reads.Go(func() (err error) {
+		fresh, err = v.readBinding(ctx, pool.Key{Namespace: q.Record.Namespace, Name: q.Record.Name})
+		return err
+	})
+	if !q.Leaving {
+		reads.Go(func() error {
+			in, err := v.Reader.Input(ctx, q.Binding, q.Info)
+			if err == nil {
+				answer.Result = resolve.Resolve(in)
+			}
+			return err
+		})
+	}
+	if err := reads.Wait(); err != nil {
+		return answer, err
+	}
+	if (fresh == nil) != (q.Binding == nil) || fresh != nil && !pool.SameIntent(fresh, q.Binding) {
+		return pool.Answer{Stale: true}, nil
+	}
+	var err error
+	if q.Leaving && (fresh == nil || fresh.DeletionTimestamp != nil) {
+		answer.Fate, err = v.fate(ctx, q.Record, fresh)
+	}
+	return answer, err
+}
+
+func (v *View) readBinding(ctx context.Context, key pool.Key) (*v1beta1.TargetBinding, error) {
+	v.mu.Lock()
+	b := v.bindings[key]
+	v.mu.Unlock()
+	if b != nil && b.UID == pretendUID {
+		return b, nil
+	}
+	b = &v1beta1.TargetBinding{}
+	if err := v.Uncached.Get(ctx, key, b); err != nil {
+		if meta.IsNoMatchError(err) {
+			return nil, nil
+		}
+		return nil, client.IgnoreNotFound(err)
+	}
+	return b, nil
+}
+
+// fate finds out whether someone meant a binding's targets to go with it. b is nil if it is gone already.
+func (v *View) fate(ctx context.Context, record v1beta1.LedgerBinding, b *v1beta1.TargetBinding) (source.Fate, error) {
+	crd, err := kube.Definition(ctx, v.Uncached, BindingCRD)
+	if err != nil || crd == nil {
+		return source.Abandoned, err
+	}
+	v.mu.Lock()
+	v.definition = crd.UID
+	v.mu.Unlock()
+	if b == nil && record.Definition != "" && record.Definition != crd.UID {
+		return source.Abandoned, nil
+	}
+	from := v.Sources[source.Kind(record.SourceKind)]
+	if from == nil || b != nil && metav1.HasAnnotation(b.ObjectMeta, annotation.Retired) {
+		return source.Unwanted, nil
+	}
+	owner := source.Owner{Kind: source.Kind(record.SourceKind), NamespacedName: pool.Key{Namespace: record.Namespace, Name: record.SourceName}}
+	return from.Fate(ctx, owner, record.Name)
+}

@@ -1,0 +1,172 @@
+// Package rollout keeps requests from being lost while pods come and go. Its webhook
+// gives new pods a readiness gate and a preStop sleep, and its Keeper opens the gates.
+package rollout
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"slices"
+	"sync"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/client-go/kubernetes"
+	"k8s.io/client-go/util/workqueue"
+	"sigs.k8s.io/controller-runtime/pkg/builder"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/manager"
+	"sigs.k8s.io/controller-runtime/pkg/reconcile"
+	crsource "sigs.k8s.io/controller-runtime/pkg/source"
+
+	"hawser.dev/hawser/api/v1beta1"
+	"hawser.dev/hawser/internal/kube"
+	"hawser.dev/hawser/internal/metrics"
+	"hawser.dev/hawser/internal/pool"
+	"hawser.dev/hawser/internal/resolve"
+)
+
+// explainAfter spares the write that says why a gate is shut when it is about to open.
+const explainAfter = time.Second
+
+// gateID is one gate of one pod.
+type gateID struct {
+	Namespace, Pod string
+	UID            types.UID
+	Type           corev1.PodConditionType
+}
+
+// Keeper writes the engine's verdicts to pods.
+type Keeper struct {
+	Kube kubernetes.Interface
+
+	mu        sync.Mutex
+	queue     workqueue.TypedRateLimitingInterface[gateID]
+	verdicts  map[gateID]pool.Gate
+	byBinding map[pool.Key][]gateID
+}
+
+// Setup adds the Keeper's controller to mgr.
+func (k *Keeper) Setup(mgr manager.Manager) error {
+	k.verdicts, k.byBinding = map[gateID]pool.Gate{}, map[pool.Key][]gateID{}
+	return builder.TypedControllerManagedBy[gateID](mgr).Named("gate").
+		WatchesRawSource(crsource.TypedFunc[gateID](func(_ context.Context, queue workqueue.TypedRateLimitingInterface[gateID]) error {
+			k.mu.Lock()
+			defer k.mu.Unlock()
+			k.queue = queue
+			for id := range k.verdicts {
+				queue.Add(id)
+			}
+			return nil
+		})).
+		WithOptions(kube.Options[gateID](8)).Complete(k)
+}
+
+// Report takes in the verdicts on one binding's gates.
+func (k *Keeper) Report(r pool.Report) {
+	k.mu.Lock()
+	defer k.mu.Unlock()
+	before := map[gateID]pool.Gate{}
+	for _, id := range k.byBinding[r.Key] {
+		before[id] = k.verdicts[id]
+		delete(k.verdicts, id)
+	}
+	delete(k.byBinding, r.Key)
+	for _, g := range r.Gates {
+		id := gateID{r.Key.Namespace, g.Pod, g.UID, g.Type}
+		if before[id].Open {
+			g = before[id]
+		}
+		k.verdicts[id], k.byBinding[r.Key] = g, append(k.byBinding[r.Key], id)
+		switch {
+		case k.queue == nil || before[id] == g:
+		case g.Open:
+			k.queue.Add(id)
+		default:
+			k.queue.AddAfter(id, explainAfter)
+		}
+	}
+	metrics.GatesWaiting.WithLabelValues().Set(float64(len(k.verdicts)))
+}
+
+// Reconcile writes one verdict.
+func (k *Keeper) Reconcile(ctx context.Context, id gateID) (reconcile.Result, error) {
+	k.mu.Lock()
+	g, ok := k.verdicts[id]
+	k.mu.Unlock()
+	if !ok {
+		return reconcile.Result{}, nil
+	}
+	if !g.Open {
+		return kube.Result(k.explain(ctx, id, g.Reason, g.Message))
+	}
+	err := k.open(ctx, id, g.Reason, g.Message)
+	if err == nil && !g.ReadySince.IsZero() {
+		metrics.GateWait.WithLabelValues().Observe(time.Since(g.ReadySince).Seconds())
+	}
+	return kube.Result(err)
+}
+
+// Release opens a deleted binding's gates, whoever put them on the pods.
+func (k *Keeper) Release(ctx context.Context, b *v1beta1.TargetBinding) error {
+	gates := resolve.GateTypes(b)
+	var errs []error
+	for opts := (metav1.ListOptions{Limit: 100}); ; {
+		page, err := k.Kube.CoreV1().Pods(b.Namespace).List(ctx, opts)
+		if err != nil {
+			return err
+		}
+		for i := range page.Items {
+			pod := resolve.NewPod(&page.Items[i])
+			for _, g := range pod.Gates {
+				if !g.Open && !pod.Terminating && slices.Contains(gates, g.Type) {
+					id := gateID{b.Namespace, page.Items[i].Name, pod.UID, g.Type}
+					errs = append(errs, k.open(ctx, id, reasonBindingDeleted, "TargetBinding "+b.Name+" was deleted."))
+				}
+			}
+		}
+		if opts.Continue = page.Continue; opts.Continue == "" {
+			return errors.Join(errs...)
+		}
+	}
+}
+
+func (k *Keeper) open(ctx context.Context, id gateID, reason, message string) error {
+	return k.patch(ctx, id, "", corev1.PodCondition{Status: corev1.ConditionTrue, Reason: reason, Message: message, LastTransitionTime: metav1.Now()})
+}
+
+// explain says why a gate is shut. It writes by compare-and-swap, since an open gate must stay open.
+func (k *Keeper) explain(ctx context.Context, id gateID, reason, message string) error {
+	pod, err := k.Kube.CoreV1().Pods(id.Namespace).Get(ctx, id.Pod, metav1.GetOptions{})
+	if err != nil || pod.UID != id.UID {
+		return client.IgnoreNotFound(err)
+	}
+	condition := corev1.PodCondition{Status: corev1.ConditionFalse, Reason: reason, Message: message, LastTransitionTime: metav1.Now()}
+	for _, have := range pod.Status.Conditions {
+		if have.Type == id.Type {
+			if have.Status == corev1.ConditionTrue || have.Reason == reason && have.Message == message {
+				return nil
+			}
+			condition.LastTransitionTime = have.LastTransitionTime
+		}
+	}
+	return k.patch(ctx, id, pod.ResourceVersion, condition)
+}
+
+func (k *Keeper) patch(ctx context.Context, id gateID, version string, condition corev1.PodCondition) error {
+	var patch struct {
+		Metadata metav1.ObjectMeta `json:"metadata"`
+		Status   corev1.PodStatus  `json:"status"`
+	}
+	// With the UID, a new pod of the same name does not inherit the verdict.
+	condition.Type, patch.Metadata.UID, patch.Metadata.ResourceVersion = id.Type, id.UID, version
+	patch.Status.Conditions = []corev1.PodCondition{condition}
+	body, err := json.Marshal(patch)
+	if err != nil {
+		return err
+	}
+	_, err = k.Kube.CoreV1().Pods(id.Namespace).Patch(ctx, id.Pod, types.StrategicMergePatchType, body, metav1.PatchOptions{}, "status")
+	return client.IgnoreNotFound(err)
+}

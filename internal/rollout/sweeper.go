@@ -1,0 +1,99 @@
+package rollout
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"strings"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/meta"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"sigs.k8s.io/controller-runtime/pkg/builder"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/manager"
+	"sigs.k8s.io/controller-runtime/pkg/reconcile"
+
+	"hawser.dev/hawser/api/v1beta1"
+	"hawser.dev/hawser/internal/kube"
+	"hawser.dev/hawser/internal/resolve"
+)
+
+const (
+	reasonBindingDeleted = "BindingDeleted"
+	// sweepAfter leaves time for a binding that is on its way to reach the cache.
+	sweepAfter = 5 * time.Second
+)
+
+// Sweeper looks after the webhook's gates that the engine has no verdict on: the binding
+// is gone or cannot start, or its Service has stopped selecting the pod.
+type Sweeper struct {
+	// Cache holds only the pods that the webhook labelled.
+	Cache  client.Reader
+	Keeper *Keeper
+}
+
+// Setup adds the Sweeper's controller to mgr.
+func (s *Sweeper) Setup(mgr manager.Manager) error {
+	return builder.ControllerManagedBy(mgr).Named("sweeper").For(&corev1.Pod{}).WithOptions(kube.Options[reconcile.Request](2)).Complete(s)
+}
+
+// TrimPod is the cache transform for the Sweeper's pods.
+func TrimPod(in any) (any, error) {
+	if pod, ok := in.(*corev1.Pod); ok {
+		pod.ManagedFields, pod.Annotations, pod.OwnerReferences = nil, nil, nil
+		pod.Spec = corev1.PodSpec{ReadinessGates: pod.Spec.ReadinessGates}
+		pod.Status = corev1.PodStatus{Phase: pod.Status.Phase, Conditions: pod.Status.Conditions}
+	}
+	return in, nil
+}
+
+// Reconcile checks one pod's shut gates.
+func (s *Sweeper) Reconcile(ctx context.Context, req reconcile.Request) (reconcile.Result, error) {
+	obj := &corev1.Pod{}
+	if err := s.Cache.Get(ctx, req.NamespacedName, obj); err != nil {
+		return kube.Result(client.IgnoreNotFound(err))
+	}
+	pod := resolve.NewPod(obj)
+	shut := slices.DeleteFunc(pod.Gates, func(g resolve.PodGate) bool { return g.Open || !strings.HasPrefix(string(g.Type), resolve.GatePrefix) })
+	if len(shut) == 0 || pod.Down || !pod.ContainersReady {
+		return reconcile.Result{}, nil
+	}
+	if wait := sweepAfter - time.Since(pod.ReadySince); wait > 0 {
+		return reconcile.Result{RequeueAfter: wait}, nil
+	}
+	bindings, err := bindingsIn(ctx, s.Cache, req.Namespace)
+	if err != nil {
+		return kube.Result(err)
+	}
+	for _, g := range shut {
+		err = errors.Join(err, s.sweep(ctx, obj, gateID{req.Namespace, req.Name, pod.UID, g.Type}, bindings))
+	}
+	if err != nil {
+		return kube.Result(err)
+	}
+	return reconcile.Result{RequeueAfter: sweepAfter}, nil
+}
+
+func (s *Sweeper) sweep(ctx context.Context, pod *corev1.Pod, id gateID, bindings []bound) error {
+	at := slices.IndexFunc(bindings, func(b bound) bool { return resolve.GateType(b.Name) == id.Type })
+	if at < 0 {
+		return s.Keeper.open(ctx, id, reasonBindingDeleted, "The gate's TargetBinding no longer exists.")
+	}
+	b := bindings[at]
+	if !b.selects(pod) {
+		return s.Keeper.open(ctx, id, "NotSelected", "Service "+b.Spec.Service.Name+" is gone, or no longer selects this pod.")
+	}
+	s.Keeper.mu.Lock()
+	_, judged := s.Keeper.verdicts[id]
+	s.Keeper.mu.Unlock()
+	switch ready := meta.FindStatusCondition(b.Status.Conditions, v1beta1.ConditionReady); {
+	case judged:
+	case b.UID == "":
+		return s.Keeper.explain(ctx, id, "NoBinding", "The TargetBinding has not been created; see the events of Service "+b.Spec.Service.Name+".")
+	case ready != nil && ready.Status == metav1.ConditionFalse:
+		return s.Keeper.explain(ctx, id, ready.Reason, ready.Message)
+	}
+	return nil
+}

@@ -1,0 +1,136 @@
+package rollout
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"math"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"gomodules.xyz/jsonpatch/v2"
+	admissionv1 "k8s.io/api/admission/v1"
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/utils/ptr"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/webhook/admission"
+
+	"hawser.dev/hawser/internal/annotation"
+	"hawser.dev/hawser/internal/kube"
+	"hawser.dev/hawser/internal/resolve"
+	"hawser.dev/hawser/internal/source"
+)
+
+// WebhookPath is where the pod webhook is served.
+const WebhookPath = "/mutate-pods"
+
+// Webhook protects new pods. It reads only Kubernetes, and admits every pod whatever goes wrong.
+type Webhook struct {
+	Cache client.Reader
+	// Cached and Uncached are asked in turn: a namespace may have been labelled a moment ago.
+	Cached, Uncached Scope
+	// Served reports whether the engine acts on the bindings of a namespace and source.
+	Served func(namespace string, kind source.Kind) bool
+	// NativeSleep is true on servers that have the preStop action "sleep".
+	NativeSleep bool
+	Events      kube.Events
+	said        kube.Said
+}
+
+// Handle implements admission.Handler.
+func (w *Webhook) Handle(ctx context.Context, req admission.Request) (response admission.Response) {
+	defer func() {
+		// An error in the response would deny the pod, whatever the failure policy.
+		if cause := recover(); cause != nil {
+			w.Events.Log.Error("the webhook failed, and admitted the pod unchanged", "panic", cause)
+			response = admission.Allowed("")
+		}
+	}()
+	pod := &corev1.Pod{}
+	if req.Operation != admissionv1.Create || req.Kind.Kind != "Pod" || req.SubResource != "" || !w.Served(req.Namespace, "") ||
+		json.Unmarshal(req.Object.Raw, pod) != nil || pod.Annotations[corev1.MirrorPodAnnotationKey] != "" {
+		return admission.Allowed("")
+	}
+	bindings, err := bindingsIn(ctx, w.Cache, req.Namespace)
+	if err != nil {
+		return admission.Allowed("").WithWarnings("Hawser could not read the bindings, so this pod has no readiness gate: " + err.Error())
+	}
+	bindings = slices.DeleteFunc(bindings, func(b bound) bool {
+		owner, _ := source.OwnerOf(b)
+		return !b.selects(pod) || !w.Served(req.Namespace, owner.Kind) || !w.Cached.Covers(ctx, b.TargetBinding) && !w.Uncached.Covers(ctx, b.TargetBinding)
+	})
+	patch, warnings := protect(pod, bindings, w.NativeSleep)
+	// Only the pod's controller sees an admission warning, and people look at events.
+	if text := strings.Join(warnings, "; "); text != "" && !ptr.Deref(req.DryRun, false) && w.said.New(client.ObjectKeyFromObject(bindings[0].service), text) {
+		w.Events.Warn(bindings[0].service, "DrainTooShort", text)
+	}
+	return admission.Patched("", patch...).WithWarnings(warnings...)
+}
+
+// protect returns the patch for a pod. It only adds, so fields that this build does not know are kept.
+func protect(pod *corev1.Pod, bindings []bound, nativeSleep bool) (patch []jsonpatch.Operation, warnings []string) {
+	gates := slices.Clone(pod.Spec.ReadinessGates)
+	var delay time.Duration
+	for _, b := range bindings {
+		delay = max(delay, b.drainDelay())
+		if gate := (corev1.PodReadinessGate{ConditionType: resolve.GateType(b.Name)}); b.gates(pod) && !slices.Contains(gates, gate) {
+			gates = append(gates, gate)
+		}
+	}
+	if len(gates) > len(pod.Spec.ReadinessGates) {
+		// A selected pod has labels, so the map exists.
+		patch = append(patch, jsonpatch.NewOperation("add", "/spec/readinessGates", gates),
+			jsonpatch.NewOperation("add", "/metadata/labels/"+strings.ReplaceAll(annotation.Gated, "/", "~1"), "true"))
+	}
+	if delay <= 0 {
+		return patch, nil
+	}
+	drain, warnings := drain(pod, int64(math.Ceil(delay.Seconds())), nativeSleep)
+	return append(patch, drain...), warnings
+}
+
+// drain keeps every container running until the load balancer has stopped sending.
+func drain(pod *corev1.Pod, seconds int64, nativeSleep bool) (patch []jsonpatch.Operation, warnings []string) {
+	sleep := &corev1.LifecycleHandler{Sleep: &corev1.SleepAction{Seconds: seconds}}
+	for i, c := range pod.Spec.Containers {
+		switch path := "/spec/containers/" + strconv.Itoa(i) + "/lifecycle"; {
+		case c.Lifecycle != nil && c.Lifecycle.PreStop != nil:
+			if sleeps(c.Lifecycle.PreStop) < seconds {
+				warnings = append(warnings, fmt.Sprintf("container %s has its own preStop hook, which may be too short: traffic can arrive for %ds", c.Name, seconds))
+			}
+		case !nativeSleep:
+			warnings = append(warnings, fmt.Sprintf("this Kubernetes has no preStop sleep; give container %s a hook that lasts %ds", c.Name, seconds))
+		case c.Lifecycle == nil:
+			patch = append(patch, jsonpatch.NewOperation("add", path, corev1.Lifecycle{PreStop: sleep}))
+		default:
+			patch = append(patch, jsonpatch.NewOperation("add", path+"/preStop", sleep))
+		}
+	}
+	grace := ptr.Deref(pod.Spec.TerminationGracePeriodSeconds, corev1.DefaultTerminationGracePeriodSeconds)
+	if len(patch) > 0 {
+		// The sleep counts against the grace period, so the pod keeps its own time to shut down.
+		patch = append(patch, jsonpatch.NewOperation("add", "/spec/terminationGracePeriodSeconds", min(max(grace, 1), math.MaxInt64-seconds)+seconds))
+	} else if grace <= seconds {
+		warnings = append(warnings, fmt.Sprintf("the grace period of %ds may be too short: traffic can arrive for %ds", grace, seconds))
+	}
+	return patch, warnings
+}
+
+var sleepCommand = regexp.MustCompile(`\bsleep\s+(\d{1,9})`)
+
+// sleeps returns how many seconds a hook is known to last.
+func sleeps(hook *corev1.LifecycleHandler) int64 {
+	if hook.Sleep != nil {
+		return hook.Sleep.Seconds
+	}
+	if hook.Exec != nil {
+		if found := sleepCommand.FindStringSubmatch(strings.Join(hook.Exec.Command, " ")); found != nil {
+			seconds, _ := strconv.ParseInt(found[1], 10, 64)
+			return seconds
+		}
+	}
+	return 0
+}

@@ -1,0 +1,67 @@
+package source
+
+import (
+	"fmt"
+	"strconv"
+	"strings"
+	"time"
+	"unicode"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"hawser.dev/hawser/api/v1beta1"
+	"hawser.dev/hawser/internal/annotation"
+)
+
+// ReasonInvalidAnnotation is the reason of an annotation that cannot be read.
+const ReasonInvalidAnnotation = "InvalidAnnotation"
+
+// MaxDrainDelay is the longest preStop sleep.
+const MaxDrainDelay = time.Hour
+
+// Clean strips what editors and templates leave around a value: space, a byte order mark, quotes.
+func Clean(value string) string {
+	return strings.TrimFunc(value, func(r rune) bool { return unicode.IsSpace(r) || strings.ContainsRune("\ufeff\"'", r) })
+}
+
+// ApplyOptions sets the fields of spec that a source's annotations name. It changes nothing that it cannot read.
+func ApplyOptions(annotations map[string]string, spec *v1beta1.TargetBindingSpec) error {
+	if err := choose(annotations, annotation.Mode, &spec.Mode, v1beta1.ModeAuto, v1beta1.ModePod, v1beta1.ModeHost, v1beta1.ModeNodePort); err != nil {
+		return err
+	}
+	if err := choose(annotations, annotation.Ownership, &spec.Ownership, v1beta1.OwnershipShared, v1beta1.OwnershipExclusive); err != nil {
+		return err
+	}
+	if err := choose(annotations, annotation.DeletionPolicy, &spec.DeletionPolicy, v1beta1.DeletionDeregister, v1beta1.DeletionRetain); err != nil {
+		return err
+	}
+	value, ok := annotations[annotation.DrainDelay]
+	if !ok {
+		return nil
+	}
+	text := strings.ToLower(Clean(value))
+	if _, err := strconv.ParseUint(text, 10, 32); err == nil {
+		text += "s"
+	}
+	delay, err := time.ParseDuration(text)
+	if err != nil || delay < 0 || delay > MaxDrainDelay {
+		return fmt.Errorf("%s is %.40q; write a duration from 0s to 1h, such as 30s", annotation.DrainDelay, value)
+	}
+	spec.Drain = &v1beta1.Drain{Delay: &metav1.Duration{Duration: delay.Round(time.Millisecond)}}
+	return nil
+}
+
+func choose[T ~string](annotations map[string]string, key string, field *T, choices ...T) error {
+	value, ok := annotations[key]
+	if !ok {
+		return nil
+	}
+	names := make([]string, len(choices))
+	for i, choice := range choices {
+		if names[i] = string(choice); strings.EqualFold(Clean(value), names[i]) {
+			*field = choice
+			return nil
+		}
+	}
+	return fmt.Errorf("%s is %.40q; write one of %s", key, value, strings.Join(names, ", "))
+}
