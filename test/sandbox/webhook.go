@@ -25,7 +25,7 @@ type Webhook struct {
 
 // Args returns the flags that make Hawser serve the webhook.
 func (w Webhook) Args() []string {
-	return []string{"--webhook-port=" + strconv.Itoa(w.Port), "--webhook-configuration=" + w.Name}
+	return []string{"--webhook-bind-host=127.0.0.1", "--webhook-port=" + strconv.Itoa(w.Port), "--webhook-configuration=" + w.Name}
 }
 
 // InstallWebhook registers Hawser's pod webhook for namespaces with RolloutsLabel, leaving the CA
