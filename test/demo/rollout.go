@@ -42,12 +42,21 @@ func (e *environment) showRollout(ctx context.Context, s *screen) error {
 	view := func() []string {
 		return sideBySide(append([]string{"Without the label"}, plain.table()...), append([]string{"With the label"}, protected.table()...))
 	}
-	if err := s.watch(ctx, view, func() error { return cmp.Or(serving(), plain.allAnswer(), protected.allAnswer()) }); err != nil {
+	err = s.watch(ctx, view, func() error {
+		if err := cmp.Or(serving(), plain.allAnswer(), protected.allAnswer()); err != nil {
+			return err
+		}
+		// Stopping here makes the last table show the final counts.
+		plain.load.Stop()
+		protected.load.Stop()
+		return nil
+	})
+	if err != nil {
 		return err
 	}
 
-	_, lost := plain.load.Stop().Totals()
-	served, failed := protected.load.Stop().Totals()
+	_, lost := plain.load.Traffic().Totals()
+	served, failed := protected.load.Traffic().Totals()
 	switch {
 	case failed > 0:
 		return fmt.Errorf("%d requests failed in spite of the label", failed)
