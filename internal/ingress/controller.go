@@ -66,24 +66,33 @@ type reconciler struct {
 	reader  client.Reader
 	tracker *tracker
 	slots   chan struct{}
+	// stopping ends when Hawser shuts down. Each pass holds passes for reading.
+	stopping context.Context
+	passes   sync.RWMutex
 	// nodeChanges counts the changes to nodes that matter.
 	nodeChanges atomic.Uint64
 	memories    sync.Map // A load balancer's key to its *memory.
 }
 
-// Add registers the controller with a manager.
-func Add(mgr manager.Manager, options Options) error {
+// Add registers the controller with a manager. drain starts no more runs, and returns when those under way have ended.
+func Add(mgr manager.Manager, options Options) (drain func(), err error) {
 	metadataClient, err := metadata.NewForConfigAndClient(mgr.GetConfig(), mgr.GetHTTPClient())
 	if err != nil {
-		return err
+		return nil, err
 	}
 	r := &reconciler{
 		Options: options, client: mgr.GetClient(), reader: mgr.GetAPIReader(), tracker: newTracker(metadataClient),
 		slots: make(chan struct{}, options.Designer.Config.Runs.Parallel),
 	}
 	r.nodeChanges.Store(1)
+	stopping, stop := context.WithCancel(context.Background())
+	r.stopping = stopping
+	drain = func() {
+		stop()
+		r.passes.Lock() // For good.
+	}
 	enqueue := handler.EnqueueRequestsFromMapFunc
-	return builder.ControllerManagedBy(mgr).Named("ingress").
+	return drain, builder.ControllerManagedBy(mgr).Named("ingress").
 		WithOptions(controller.Options{
 			MaxConcurrentReconciles: workers,
 			RateLimiter:             workqueue.NewTypedItemExponentialFailureRateLimiter[reconcile.Request](100*time.Millisecond, 30*time.Second),
@@ -198,11 +207,11 @@ func forBinding(_ context.Context, obj client.Object) []reconcile.Request {
 	return nil
 }
 
-// graceful outlives a shutdown until just enough of the grace period is left for a run to save its state.
+// graceful ends a pass during a shutdown, when just enough of the grace period is left for a run to save its state.
 func (r *reconciler) graceful(parent context.Context) (context.Context, func()) {
-	ctx, cancel := context.WithCancelCause(context.WithoutCancel(parent))
+	ctx, cancel := context.WithCancelCause(parent)
 	grace := r.Designer.Config.Runs.GracePeriod
-	stop := context.AfterFunc(parent, func() {
+	stop := context.AfterFunc(r.stopping, func() {
 		select {
 		case <-time.After(max(grace/2, grace-tofu.KillDelay-5*time.Second)):
 			cancel(fmt.Errorf("Hawser is shutting down, and runs.grace-period (%s) is nearly over", grace))

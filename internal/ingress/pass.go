@@ -31,8 +31,6 @@ type pass struct {
 	memory  *memory
 	log     *slog.Logger
 	cluster *design.Live
-	// stopping is closed when Hawser shuts down. No new run starts then.
-	stopping <-chan struct{}
 
 	classes model.Classes
 	// members want this load balancer. leavers have its finalizer and no longer do.
@@ -46,16 +44,17 @@ type pass struct {
 
 // Reconcile implements reconcile.Reconciler.
 func (r *reconciler) Reconcile(parent context.Context, key reconcile.Request) (reconcile.Result, error) {
-	if parent.Err() != nil {
+	if r.stopping.Err() != nil || !r.passes.TryRLock() {
 		return reconcile.Result{}, nil
 	}
+	defer r.passes.RUnlock()
 	ctx, done := r.graceful(parent)
 	defer done()
 	if r.Fence != nil {
 		ctx = target.WithFence(ctx, r.Fence)
 	}
 	stored, _ := r.memories.LoadOrStore(key, newMemory())
-	p := &pass{reconciler: r, key: key, memory: stored.(*memory), stopping: parent.Done(),
+	p := &pass{reconciler: r, key: key, memory: stored.(*memory),
 		log: r.Log.With("namespace", key.Namespace, "loadBalancer", key.Name)}
 	p.memory.pass++
 
@@ -68,11 +67,13 @@ func (r *reconciler) Reconcile(parent context.Context, key reconcile.Request) (r
 
 	err := p.reconcile(ctx)
 	if sorted, told := errors.AsType[*target.Error](err); told {
-		p.warnAll(ctx, sorted.Reason, sorted.Message)
+		if sorted.Message != errStopping.Error() {
+			p.warnAll(ctx, sorted.Reason, sorted.Message)
+		}
 		p.again, err = cmp.Or(p.again, time.Minute), nil
 	}
 	switch {
-	case parent.Err() != nil:
+	case parent.Err() != nil || r.stopping.Err() != nil:
 		return reconcile.Result{}, nil
 	case err != nil:
 		return reconcile.Result{}, err

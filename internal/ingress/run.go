@@ -58,12 +58,11 @@ func (p *pass) inSlot(ctx context.Context, work func(context.Context) error) err
 	select {
 	case p.slots <- struct{}{}:
 		defer func() { <-p.slots }()
-	case <-p.stopping:
+	case <-p.stopping.Done():
+	case <-ctx.Done():
 	}
-	select {
-	case <-p.stopping:
+	if p.stopping.Err() != nil || ctx.Err() != nil {
 		return errStopping
-	default:
 	}
 	ctx, cancel := p.limit(ctx)
 	defer cancel()
@@ -78,7 +77,7 @@ func (p *pass) limit(ctx context.Context) (context.Context, context.CancelFunc) 
 func (p *pass) job(b *state.Blueprint, active string, providers map[string]bool) *driver.Job {
 	return &driver.Job{
 		Record: p.record, Class: b.Class, LoadBalancer: b.LoadBalancer, Active: active, OwnProvider: providers,
-		Registry: p.Runner.Registry, Approvals: approvals(p.members), Nodes: p.cluster.Nodes, Save: p.save,
+		Approvals: approvals(p.members), Nodes: p.cluster.Nodes, Save: p.save,
 	}
 }
 

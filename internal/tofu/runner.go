@@ -14,12 +14,18 @@ import (
 	"time"
 )
 
-const rootPrefix = "hawser-runs-"
+const (
+	// Registry is the host for provider addresses in a state that Hawser edits. Either binary can use such a state.
+	Registry          = "registry.opentofu.org"
+	terraformRegistry = "registry.terraform.io"
+
+	rootPrefix = "hawser-runs-"
+)
 
 // Runner starts runs. It is safe for concurrent use.
 type Runner struct {
-	// Registry is the host that this binary puts in front of a provider's short address.
-	Registry string
+	// registry is the host that this binary puts in front of a provider's short address.
+	registry string
 
 	binary, pluginDir, root string
 	lock                    *os.File
@@ -29,7 +35,7 @@ type Runner struct {
 
 // New finds the binary and makes a private working folder. An empty binary means tofu, or else terraform.
 func New(ctx context.Context, binary, pluginDir string) (*Runner, error) {
-	r := &Runner{Registry: "registry.terraform.io"}
+	r := &Runner{registry: terraformRegistry}
 	var err error
 	if binary != "" {
 		r.binary, err = exec.LookPath(binary)
@@ -60,7 +66,7 @@ func New(ctx context.Context, binary, pluginDir string) (*Runner, error) {
 		return nil, fmt.Errorf("run %s version: %w", r.binary, err)
 	}
 	if strings.Contains(string(out), "OpenTofu") {
-		r.Registry = "registry.opentofu.org"
+		r.registry = Registry
 	}
 
 	removeAbandoned()

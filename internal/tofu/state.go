@@ -136,7 +136,7 @@ func (s *State) Providers() map[string]string {
 	providers := map[string]string{}
 	for _, r := range s.Resources {
 		if match := providerAddress.FindStringSubmatch(r.Provider); match != nil && !strings.HasPrefix(match[1], "terraform.io/builtin/") {
-			providers[match[1][strings.LastIndex(match[1], "/")+1:]] = match[1]
+			providers[match[1][strings.LastIndex(match[1], "/")+1:]] = strings.TrimPrefix(strings.TrimPrefix(match[1], Registry+"/"), terraformRegistry+"/")
 		}
 	}
 	return providers

@@ -1,6 +1,7 @@
 package tofu
 
 import (
+	"bytes"
 	"context"
 	"encoding/json"
 	"errors"
@@ -52,12 +53,28 @@ func (r *Runner) Open(ctx context.Context, job Job) (*Workspace, error) {
 	if err != nil {
 		return nil, err
 	}
+	job.State = r.rehome(job)
 	w := &Workspace{runner: r, job: job, dir: dir}
 	if err := w.init(ctx); err != nil {
 		w.Close()
 		return nil, err
 	}
 	return w, nil
+}
+
+// rehome points a state's providers at this binary's registry, so that one binary can take over from the other.
+// A module that names a registry itself means it.
+func (r *Runner) rehome(job Job) []byte {
+	other := Registry
+	if r.registry == Registry {
+		other = terraformRegistry
+	}
+	for _, text := range job.Files {
+		if strings.Contains(text, other+"/") {
+			return job.State
+		}
+	}
+	return bytes.ReplaceAll(job.State, []byte(`provider[\"`+other+"/"), []byte(`provider[\"`+r.registry+"/"))
 }
 
 func (w *Workspace) init(ctx context.Context) error {

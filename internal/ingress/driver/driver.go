@@ -58,10 +58,8 @@ type Job struct {
 	Active string
 	// OwnProvider has the providers that the module configures itself, so that Hawser's credentials say nothing about them.
 	OwnProvider map[string]bool
-	// Registry is the host in the state's provider addresses.
-	Registry  string
-	Approvals []string
-	Nodes     func() []model.Node
+	Approvals   []string
+	Nodes       func() []model.Node
 	// Save stores Record.
 	Save func(ctx context.Context) error
 }

@@ -27,10 +27,9 @@ var absorbed = []string{
 }
 
 type converter struct {
-	old      *tofu.State
-	record   *state.Record
-	registry string
-	lines    []string
+	old    *tofu.State
+	record *state.Record
+	lines  []string
 }
 
 func (c *converter) say(format string, args ...any) {
@@ -57,9 +56,9 @@ func (c *converter) modernise() {
 	for i, r := range c.old.Resources {
 		if name, old := strings.CutPrefix(r.Provider, "provider."); old {
 			name, alias, aliased := strings.Cut(name, ".")
-			source := c.registry + "/hashicorp/" + name
+			source := tofu.Registry + "/hashicorp/" + name
 			if name == "openstack" {
-				source = c.registry + "/" + openstack.Provider
+				source = tofu.Registry + "/" + openstack.Provider
 			}
 			if c.old.Resources[i].Provider = fmt.Sprintf("provider[%q]", source); aliased {
 				c.old.Resources[i].Provider += "." + alias
@@ -115,7 +114,7 @@ func (c *converter) readdress() (*tofu.State, error) {
 				return nil, fmt.Errorf("its state holds %s.%s, which the built-in module does not know; name its template in the annotation", r.Type, r.Name)
 			}
 			moved := tofu.Instance{"schema_version": 0, "attributes": instance.Attributes()}
-			if instance.Text("id") == "" || !fresh.Add(c.registry+"/"+openstack.Provider, r.Type, "this", key, moved) {
+			if instance.Text("id") == "" || !fresh.Add(tofu.Registry+"/"+openstack.Provider, r.Type, "this", key, moved) {
 				return nil, fmt.Errorf("its state holds %s.%s without an ID, or twice", r.Type, r.Name)
 			}
 		}

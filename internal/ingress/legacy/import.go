@@ -32,8 +32,6 @@ type Importer struct {
 	Client   client.Reader
 	Designer *design.Designer
 	Store    state.Store
-	// Registry is the host in provider addresses, which depends on the binary that Hawser will run.
-	Registry string
 }
 
 // Item is the plan for one Secret. Exactly one of Record, Skipped and Refused is set.
@@ -139,7 +137,7 @@ func (im *Importer) plan(ctx context.Context, item *Item, ingress *networkingv1.
 	}
 	record.Blueprint, record.Serving = blueprint, blueprint.LoadBalancer
 
-	c := converter{old: old, record: record, registry: im.Registry}
+	c := converter{old: old, record: record}
 	converted, err := c.convert(rendering.Driver == (&openstack.Driver{}).Name())
 	if err == nil {
 		err = errors.Join(record.SetState(converted), record.CheckSize())

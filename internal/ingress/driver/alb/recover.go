@@ -59,7 +59,7 @@ func (d *Driver) Recover(ctx context.Context, job *driver.Job) error {
 			key = index
 		}
 		// A second object for one address goes where the module has nothing, so that the apply removes it.
-		provider := job.Registry + "/hashicorp/aws"
+		provider := tofu.Registry + "/hashicorp/aws"
 		if !driver.Adopt(state, provider, kind, resourceName, key, id, dependencies[kind]...) {
 			driver.Adopt(state, provider, kind, "hawser_leftover", id, id, dependencies[kind]...)
 		}

@@ -27,7 +27,7 @@ func (d *Driver) Recover(ctx context.Context, job *driver.Job) error {
 }
 
 func (c *cloud) adopt(ctx context.Context, resourceType string, key any, id string, dependencies ...string) (bool, error) {
-	if c.Active != name || !driver.Adopt(c.state, c.Registry+"/"+Provider, resourceType, "this", key, id, dependencies...) {
+	if c.Active != name || !driver.Adopt(c.state, tofu.Registry+"/"+Provider, resourceType, "this", key, id, dependencies...) {
 		return false, nil
 	}
 	c.known[id] = true

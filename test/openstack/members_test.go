@@ -1,0 +1,137 @@
+//go:build openstack
+
+package openstack
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"net/http"
+	"slices"
+	"strings"
+	"testing"
+
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"hawser.dev/hawser/api/v1beta1"
+	"hawser.dev/hawser/internal/cloud/octavia"
+	"hawser.dev/hawser/internal/config"
+	"hawser.dev/hawser/internal/target"
+	"hawser.dev/hawser/test/provision/scene"
+)
+
+func (w *world) groupsOf(node int) []string {
+	_, port, _ := cloud.Node(node)
+	return w.call(http.MethodGet, "/v2.0/ports/"+port, "").Groups
+}
+
+func TestNodesComeAndGoWithoutARun(t *testing.T) {
+	t.Parallel()
+	own, kubelet, err := startCluster(false)
+	if err != nil {
+		t.Fatal(err)
+	}
+	t.Cleanup(own.Stop)
+	w := newWorldIn(t, own, "manage-security-groups: true")
+	w.Services("one", "two")
+	w.Ingress("web", nil, "default one", "- Prefix /a two")
+	w.Start()
+	w.Address("web")
+	pool := w.expect("web", members(baseNodes)).pool("http_one_80")
+
+	group := w.list("/v2.0/security-groups?description=" + w.mark("web"))[0]
+	var rules []string
+	for _, rule := range w.list("/v2.0/security-group-rules?security_group_id=" + group.ID) {
+		rules = append(rules, fmt.Sprint(rule.From, " ", rule.Protocol, " ", rule.Remote))
+	}
+	want := []string{fmt.Sprint(w.NodePort("one"), " tcp 10.0.0.0/16"), fmt.Sprint(w.NodePort("two"), " tcp 10.0.0.0/16")}
+	w.Must(scene.Equal("rules", slices.Sorted(slices.Values(rules)), slices.Sorted(slices.Values(want))))
+
+	foreign := w.call(http.MethodPost, "/v2/lbaas/pools/"+pool.ID+"/members", `{"member": {"address": "10.0.9.9", "protocol_port": 80, "weight": 7}}`)
+	w.expect("web")
+	theirs, plans := w.groupsOf(2), w.Runs("plan")
+	step := func(change error, count int, covered bool, verb string) {
+		t.Helper()
+		w.Must(change)
+		w.expect("web", func(b *balancer) error {
+			return scene.Equal("members", []int{len(b.pool("http_one_80").children), len(b.pool("http_two_80").children)}, []int{count + 1, count})
+		})
+		w.Eventually(func() error { return scene.Equal("covered", slices.Contains(w.groupsOf(2), group.ID), covered) })
+		// A write that met the lock is sent again, and the queue should leave none of those.
+		writes := slices.DeleteFunc(w.takeWrites(), func(write string) bool { return !strings.Contains(write, "/lbaas/") })
+		if len(writes) != 2 || !strings.HasPrefix(writes[0], verb) || verb == "PUT" && !strings.Contains(writes[0], "additive_only=true") {
+			t.Errorf("want one %s for each pool, got %q", verb, writes)
+		}
+	}
+	w.takeWrites()
+	step(addNode(kubelet, 2), baseNodes+1, true, "PUT")
+	step(kubelet.RemoveNode(t.Context(), "node-2"), baseNodes, false, "DELETE")
+	w.Must(cmp.Or(scene.Equal("plans", w.Runs("plan"), plans), scene.Equal("the port's groups", w.groupsOf(2), theirs),
+		scene.Equal("the foreign weight", w.call(http.MethodGet, "/v2/lbaas/pools/"+pool.ID+"/members/"+foreign.ID, "").Weight, 7)))
+	w.destroy("web")
+}
+
+// ownPool makes a pool as a user would.
+func (w *world) ownPool() (lb, pool object) {
+	lb = w.call(http.MethodPost, "/v2/lbaas/loadbalancers", `{"loadbalancer": {"name": "kube_ingress_test_%s_own", "vip_subnet_id": %q}}`,
+		w.Namespace, cloud.Env["OSLAB_SUBNET_ID"])
+	pool = w.call(http.MethodPost, "/v2/lbaas/pools", `{"pool": {"loadbalancer_id": %q, "protocol": "TCP", "lb_algorithm": "ROUND_ROBIN"}}`, lb.ID)
+	w.call(http.MethodPost, "/v2/lbaas/pools/"+pool.ID+"/members", `{"member": {"address": "10.0.9.9", "protocol_port": 80, "weight": 7}}`)
+	return lb, pool
+}
+
+func TestBindAPoolOfOnesOwn(t *testing.T) {
+	w := newWorld(t)
+	_, pool := w.ownPool()
+	w.Config = w.Config[strings.Index(w.Config, "openstack:"):strings.Index(w.Config, "terraform:")]
+	w.Services("one")
+	w.Apply(fmt.Sprintf(`{apiVersion: hawser.dev/v1beta1, kind: TargetBinding, metadata: {name: own},
+		spec: {service: {name: one, port: http}, octavia: {poolID: %s}}}`, pool.ID))
+	w.Start()
+	w.expect("own", members(baseNodes+1))
+	w.Must(w.Cluster.Client.DeleteAllOf(t.Context(), &v1beta1.TargetBinding{}, client.InNamespace(w.Namespace)))
+	w.Clean()
+	w.Must(scene.Equal("the weight that is left", w.expect("own", members(1)).pools[pool.ID].children[0].Weight, 7))
+}
+
+func TestPoolWrites(t *testing.T) {
+	w := newWorld(t)
+	lb, own := w.ownPool()
+	cfg, _, err := config.Parse([]byte(w.Config))
+	w.Must(err)
+	connector := &octavia.Connector{Config: cfg, Environ: func() []string { return nil }}
+	ref := target.Ref{PoolID: target.PoolID{Cloud: target.Octavia, ID: own.ID}}
+	pool, ctx := connector.Pool(ref), t.Context()
+	info, err := pool.Describe(ctx)
+	w.Must(cmp.Or(err, scene.Equal("family", info.Family, target.IPv4)))
+
+	// The first is the foreign member, whose weight a second registration must not reset.
+	var targets []target.Registration
+	var removal target.Removal
+	for _, address := range []string{"10.0.9.9", "10.0.9.1", "10.0.9.2"} {
+		targets = append(targets, target.Registration{Target: target.New(address, 80)})
+		removal.Members = append(removal.Members, target.Member{Target: target.New(address, 80)})
+	}
+	w.expect("own")
+	for range 2 {
+		_, err = pool.Register(ctx, info, targets)
+		w.Must(err)
+	}
+	listed, err := pool.List(ctx)
+	w.Must(cmp.Or(err, scene.Equal("members and writes", []int{len(listed), len(w.takeWrites())}, "[3 1]"), scene.Equal("state", listed[0].State, target.Unchecked)))
+
+	fenced := target.WithFence(ctx, func() error { return errors.New("deposed") })
+	if err := pool.Deregister(fenced, removal); err == nil || len(w.takeWrites()) > 0 {
+		t.Errorf("a deposed leader wrote, with error %v", err)
+	}
+	w.Must(pool.Deregister(ctx, target.Removal{Members: removal.Members[1:], Exclusive: true}))
+	w.Must(scene.Equal("writes and the weight that is left", []int{len(w.takeWrites()), w.expect("own", members(1)).pools[own.ID].children[0].Weight}, "[1 7]"))
+
+	_, err = pool.Register(ctx, info, []target.Registration{{Target: target.New("10.0.9.3", 80), SubnetID: own.ID}})
+	w.Must(scene.Equal("an unknown subnet", target.Sort(err).Kind.NeedsPerson() && target.Sort(err).Kind != target.Gone, true))
+	w.call(http.MethodDelete, "/v2/lbaas/loadbalancers/"+lb.ID+"?cascade=true", "")
+	w.Eventually(func() error {
+		_, err := pool.List(ctx)
+		return scene.Equal("a deleted pool is gone", octavia.IsGone(err), true)
+	})
+}
