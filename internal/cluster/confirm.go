@@ -2,6 +2,7 @@ package cluster
 
 import (
 	"context"
+	"slices"
 	"time"
 
 	"golang.org/x/sync/errgroup"
@@ -35,7 +36,15 @@ func (v *View) Confirm(ctx context.Context, q pool.Question) (pool.Answer, error
 		fresh, err = v.readBinding(ctx, pool.Key{Namespace: q.Record.Namespace, Name: q.Record.Name})
 		return err
 	})
+	var unseen []metav1.PartialObjectMetadata
 	if !q.Leaving {
+		// A pod may have moved to the Service of a binding that the cache does not have yet.
+		reads.Go(func() (err error) {
+			if !v.justAttached() {
+				unseen, err = v.listBindings(ctx, q.Record.Namespace)
+			}
+			return err
+		})
 		reads.Go(func() error {
 			in, err := v.Reader.Input(ctx, q.Binding, q.Info)
 			if err == nil {
@@ -47,7 +56,7 @@ func (v *View) Confirm(ctx context.Context, q pool.Question) (pool.Answer, error
 	if err := reads.Wait(); err != nil {
 		return answer, err
 	}
-	if (fresh == nil) != (q.Binding == nil) || fresh != nil && !pool.SameIntent(fresh, q.Binding) {
+	if len(v.notCached(unseen)) > 0 || (fresh == nil) != (q.Binding == nil) || fresh != nil && !pool.SameIntent(fresh, q.Binding) {
 		return pool.Answer{Stale: true}, nil
 	}
 	var err error
@@ -55,6 +64,30 @@ func (v *View) Confirm(ctx context.Context, q pool.Question) (pool.Answer, error
 		answer.Fate, err = v.fate(ctx, q.Record, fresh)
 	}
 	return answer, err
+}
+
+// justAttached spares a new leader's first removals the list that Attach has just made.
+func (v *View) justAttached() bool {
+	v.mu.Lock()
+	defer v.mu.Unlock()
+	return time.Since(v.attached) < time.Second
+}
+
+func (v *View) listBindings(ctx context.Context, namespace string) ([]metav1.PartialObjectMetadata, error) {
+	list := &metav1.PartialObjectMetadataList{}
+	list.SetGroupVersionKind(v1beta1.GroupVersion.WithKind("TargetBindingList"))
+	err := v.Uncached.List(ctx, list, client.InNamespace(namespace))
+	return list.Items, err
+}
+
+// notCached drops the bindings whose spec the cache has.
+func (v *View) notCached(bindings []metav1.PartialObjectMetadata) []metav1.PartialObjectMetadata {
+	v.mu.Lock()
+	defer v.mu.Unlock()
+	return slices.DeleteFunc(bindings, func(item metav1.PartialObjectMetadata) bool {
+		have := v.bindings[client.ObjectKeyFromObject(&item)]
+		return have != nil && (have.UID == pretendUID || have.UID == item.UID && have.Generation >= item.Generation)
+	})
 }
 
 func (v *View) readBinding(ctx context.Context, key pool.Key) (*v1beta1.TargetBinding, error) {

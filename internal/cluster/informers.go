@@ -113,23 +113,17 @@ func Handle[T client.Object](ctx context.Context, c cache.Cache, kind T, changed
 func (v *View) Attach(ctx context.Context, engine Engine) bool {
 	var missing []metav1.PartialObjectMetadata
 	caughtUp := func(context.Context) (bool, error) {
-		v.mu.Lock()
-		defer v.mu.Unlock()
-		missing = slices.DeleteFunc(missing, func(item metav1.PartialObjectMetadata) bool {
-			have := v.bindings[client.ObjectKeyFromObject(&item)]
-			return have != nil && (have.UID == pretendUID || order(have.ResourceVersion) >= order(item.ResourceVersion))
-		})
+		missing = v.notCached(missing)
 		return len(missing) == 0, nil
 	}
 	persist(ctx, v.Log, "catching up with the TargetBindings", func() error {
 		missing = nil
 		for _, namespace := range v.scopes() {
-			list := &metav1.PartialObjectMetadataList{}
-			list.SetGroupVersionKind(v1beta1.GroupVersion.WithKind("TargetBindingList"))
-			if err := v.Uncached.List(ctx, list, client.InNamespace(namespace)); err != nil {
+			found, err := v.listBindings(ctx, namespace)
+			if err != nil {
 				return err
 			}
-			missing = append(missing, list.Items...)
+			missing = append(missing, found...)
 		}
 		select {
 		case <-v.synced:
@@ -140,7 +134,7 @@ func (v *View) Attach(ctx context.Context, engine Engine) bool {
 	})
 	v.mu.Lock()
 	defer v.mu.Unlock()
-	v.engine = engine
+	v.engine, v.attached = engine, time.Now()
 	for _, b := range v.bindings {
 		engine.Set(b)
 	}

@@ -6,6 +6,7 @@ import (
 	"log/slog"
 	"slices"
 	"sync"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/types"
@@ -52,6 +53,7 @@ type View struct {
 
 	mu         sync.Mutex
 	engine     Engine
+	attached   time.Time
 	following  bool
 	definition types.UID
 	bindings   map[pool.Key]*v1beta1.TargetBinding

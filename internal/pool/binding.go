@@ -1,7 +1,6 @@
 package pool
 
 import (
-	"context"
 	"slices"
 	"strings"
 	"time"
@@ -27,7 +26,10 @@ type binding struct {
 
 	lookup     attempt
 	lookupWish wish
-	alarm      alarm
+	// lookedUp is when the last lookup with a definite answer began. awaiting are the pools that need a later one.
+	lookedUp time.Time
+	awaiting []*pool
+	alarm    alarm
 
 	dirty, unreported bool
 	reported          *Report
@@ -45,7 +47,7 @@ func (e *Engine) Set(obj *v1beta1.TargetBinding) {
 	if ref.Name != "" && ref.Name == b.ref.Name && ref.Region == b.ref.Region && ref.Access == b.ref.Access {
 		ref.ID = b.ref.ID
 	} else {
-		b.lookup = attempt{busy: b.lookup.busy}
+		b.lookup, b.lookedUp = attempt{busy: b.lookup.busy}, time.Time{}
 	}
 	b.ref, b.invalid = ref, invalid
 	e.changed(b)
@@ -81,13 +83,14 @@ func (e *Engine) binding(key Key) *binding {
 	if b == nil {
 		b = &binding{key: key}
 		b.alarm.ring = func() { e.wake(b) }
-		b.lookupWish.grant = func(pace.Ticket, time.Time) { e.find(b) }
+		b.lookupWish.grant = func(_ pace.Ticket, now time.Time) { e.find(b, now) }
 		e.bindings[key] = b
 	}
 	return b
 }
 
 func (e *Engine) changed(b *binding) {
+	b.wakeAwaiting()
 	for _, m := range b.members {
 		m.stale, m.fate, m.asked = true, nil, time.Time{}
 		m.epoch++
@@ -163,7 +166,7 @@ func (e *Engine) place(b *binding, now time.Time) {
 			if b.ref.ID != "" && b.home() == nil {
 				e.pool(b.ref.PoolID).seat(b)
 			}
-			wantsLookup = b.ref.Name != "" && (b.ref.ID == "" || b.home().pool.gone())
+			wantsLookup = b.ref.Name != "" && (b.ref.ID == "" || b.home().pool.gone() || len(b.awaiting) > 0)
 		}
 	}
 	if wantsLookup && !b.lookup.busy && e.reached(&b.alarm, b.lookup.retryAt, now) {
@@ -173,6 +176,9 @@ func (e *Engine) place(b *binding, now time.Time) {
 	} else {
 		b.lookupWish.withdraw()
 	}
+	if !wantsLookup {
+		b.wakeAwaiting()
+	}
 	for _, m := range b.members {
 		m.pool.wake()
 	}
@@ -180,31 +186,4 @@ func (e *Engine) place(b *binding, now time.Time) {
 		delete(e.bindings, b.key)
 	}
 	e.toReport(b)
-}
-
-// find looks up a group's name.
-func (e *Engine) find(b *binding) {
-	ref, cloud := b.ref, e.Clouds[b.ref.Cloud]
-	q := e.queue(cloud.Budget(ref))
-	b.lookup.busy = true
-	e.start("find", func(ctx context.Context) func(time.Time) {
-		id, err := cloud.Find(ctx, ref)
-		return func(now time.Time) {
-			sorted := target.Sort(err)
-			q.heard(pace.Sync, sorted, now)
-			switch {
-			case b.ref != ref:
-				b.lookup.busy = false
-			case err == nil && id == ref.ID:
-				b.lookup.end(target.Errorf(target.Gone, target.ReasonPoolNotFound, "target group %s cannot be read", id), now)
-			case err == nil:
-				b.lookup.end(nil, now)
-				b.ref.ID = id
-				e.changed(b)
-			default:
-				b.lookup.end(sorted, now)
-			}
-			e.wake(b)
-		}
-	})
 }

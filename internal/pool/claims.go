@@ -2,6 +2,7 @@ package pool
 
 import (
 	"slices"
+	"sync"
 	"time"
 
 	"hawser.dev/hawser/api/v1beta1"
@@ -82,9 +83,10 @@ func (p *pool) observe(now time.Time) plan.Input {
 	}
 	p.synced = p.synced || !loading
 	p.doubted = false
+	p.unsure = sync.OnceValue(func() bool { return loading || p.awaitsLookup() })
 	judges := make(map[*member]*judge, len(p.members))
 	for _, m := range p.members {
-		judges[m] = newJudge(m, loading, now)
+		judges[m] = newJudge(m, now)
 	}
 	for t, e := range p.entries {
 		if e.removed && !in.Wanted[t] {
@@ -145,7 +147,7 @@ func (p *pool) judge(t target.Target, e *entry, judges map[*member]*judge, now t
 				c.since = now
 			}
 			v = judges[c.member].verdict(t, e, c)
-			if c.doubted = v == dropIfConfirmed && !c.confirmed; c.doubted {
+			if c.doubted = v == dropIfConfirmed && (!c.confirmed || p.unsure()); c.doubted {
 				v, p.doubted = keep, true
 			}
 		}
@@ -195,14 +197,12 @@ func (p *pool) cameBack(t target.Target, e *entry, now time.Time) bool {
 type judge struct {
 	*member
 	now time.Time
-	// unsure means that some other binding of the pool has not been resolved yet.
-	unsure bool
 	// switching means that old targets wait for new ones.
 	switching bool
 }
 
-func newJudge(m *member, unsure bool, now time.Time) *judge {
-	j := &judge{member: m, now: now, unsure: unsure}
+func newJudge(m *member, now time.Time) *judge {
+	j := &judge{member: m, now: now}
 	m.lingering = 0
 	if m.role == leaving || m.result.Loading {
 		m.watchPods(false)
@@ -276,7 +276,7 @@ func (j *judge) verdict(t target.Target, e *entry, c *claim) verdict {
 		j.lingering++
 		return keep
 	}
-	if sign == resolve.Down && c.seen && !j.unsure {
+	if sign == resolve.Down && c.seen {
 		return drop
 	}
 	return dropIfConfirmed

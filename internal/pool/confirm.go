@@ -39,6 +39,8 @@ type Answer struct {
 type confirmation struct {
 	confirming attempt
 	doubted    bool
+	// unsure reports, during a pass, whether some binding may want targets that are not known yet.
+	unsure func() bool
 }
 
 var errCacheBehind = target.Errorf(target.Wait, "CacheBehind", "Hawser's cache is behind the API server, so removals wait")
@@ -59,7 +61,7 @@ func (p *pool) confirm(now time.Time) {
 		p.confirming = attempt{busy: p.confirming.busy}
 		return
 	}
-	if p.confirming.busy || !p.reached(p.confirming.retryAt, now) {
+	if p.confirming.busy || p.unsure() || !p.reached(p.confirming.retryAt, now) {
 		return
 	}
 	in := &inquiry{doubts: map[target.Target][]claim{}, suspects: p.suspects}

@@ -38,10 +38,11 @@ func (p *pool) exclusiveNow() bool {
 }
 
 func (p *pool) mayEvict(t target.Target) bool {
-	if !p.condemned[t] {
+	if !p.condemned[t] || p.unsure() {
 		p.suspects = append(p.suspects, t)
+		return false
 	}
-	return p.condemned[t]
+	return true
 }
 
 func (p *pool) noteEviction(t target.Target, now time.Time) {

@@ -59,14 +59,16 @@ type member struct {
 
 func (p *pool) seat(b *binding) *member {
 	m := &member{binding: b, pool: p, stale: true, result: resolve.Result{Loading: true}}
-	at, _ := slices.BinarySearchFunc(p.members, b.key, func(m *member, key Key) int {
-		return cmp.Or(cmp.Compare(m.binding.key.Namespace, key.Namespace), cmp.Compare(m.binding.key.Name, key.Name))
-	})
+	at, _ := slices.BinarySearchFunc(p.members, b.key, func(m *member, key Key) int { return compareKeys(m.binding.key, key) })
 	p.members = slices.Insert(p.members, at, m)
 	b.members = append(b.members, m)
 	p.specChanged()
 	p.wake()
 	return m
+}
+
+func compareKeys(a, b Key) int {
+	return cmp.Or(cmp.Compare(a.Namespace, b.Namespace), cmp.Compare(a.Name, b.Name))
 }
 
 func (m *member) seat() Seat { return Seat{Key: m.binding.key, Pool: m.pool.id} }

@@ -76,6 +76,12 @@ func (p *pool) specChanged() {
 	for _, c := range p.changes {
 		c.retryAt = time.Time{}
 	}
+	// What was confirmed before says nothing of what the edited binding wants.
+	for _, e := range p.entries {
+		for i := range e.claims {
+			e.claims[i].confirmed = false
+		}
+	}
 	p.exclusive = exclusive{}
 }
 

@@ -31,7 +31,8 @@ type view struct {
 	written map[target.Target]write
 	// readAt is when the last successful read began, and readDue when the next is due.
 	readAt, readDue time.Time
-	inspectedAt     time.Time
+	// knownSince is when it was first seen to exist.
+	inspectedAt, knownSince time.Time
 	// registeredAt is the last registration, and handover the last adoption.
 	registeredAt, unreadSince, handover time.Time
 
@@ -123,7 +124,7 @@ func (p *pool) askToRead(now time.Time) {
 	ticket := pace.Ticket{Class: pace.Drift, Since: p.readDue}
 	polling, settling := false, false
 	for _, m := range p.members {
-		polling = polling || m.summary.polling || m.lingering > 0
+		polling = polling || m.summary.polling || m.lingering > 0 && len(m.result.Wanted) > 0
 		settling = settling || m.summary.settling
 	}
 	watching := p.counts.Foreign > 0 || settling
@@ -210,6 +211,7 @@ func (p *pool) read(ticket pace.Ticket, began time.Time) {
 
 func (p *pool) listed(members []target.Member, began, now time.Time) {
 	if !p.known() {
+		p.knownSince = now
 		// Bindings that are moving here wait for this.
 		for _, m := range p.members {
 			p.e.wake(m.binding)

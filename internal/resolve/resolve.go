@@ -338,6 +338,10 @@ func (r *resolver) signsWithoutPort() {
 	clear(r.out.Signs)
 	clear(r.podTargets)
 	r.each(func(Slice) bool { return true }, func(_ Slice, e Endpoint, sign Sign) {
+		// Kubernetes leaves the slices of a Service that turns ExternalName as they were, for good.
+		if e.Pod != "" && r.Service != nil && r.Service.Spec.Type == corev1.ServiceTypeExternalName {
+			return
+		}
 		r.sign(e.Address, sign)
 		r.sign(r.Nodes[e.Node].id(r.Info), sign)
 	})

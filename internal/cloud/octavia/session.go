@@ -166,7 +166,9 @@ func (s *Session) service(name string, open opener) (*gophercloud.ServiceClient,
 
 // Project is the ID of the project that the session works in.
 func (s *Session) Project() string {
-	if result, ok := s.provider.GetAuthResult().(interface{ ExtractProject() (*tokens.Project, error) }); ok {
+	if result, ok := s.provider.GetAuthResult().(interface {
+		ExtractProject() (*tokens.Project, error)
+	}); ok {
 		if project, err := result.ExtractProject(); err == nil && project != nil {
 			return project.ID
 		}
