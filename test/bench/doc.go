@@ -25,6 +25,7 @@
 //     the median EndpointSlice write plus half the round trip.
 //   - upgrade: 100 Services of 6 pods. Six times, 10 s apart, a pod of each of 30 Services
 //     terminates, and its successor is ready 5 s later. Convergence counts from the first wave.
+//     If the benchmark falls over a second behind its schedule, the machine was too busy to compare.
 //   - gates: 10 Services each get a pod with a readiness gate. The targets turn healthy at moments
 //     spread evenly over 15 s, so that no polling interval is favoured.
 //   - restart: 300 Services of 3 pods. Five lose a pod while the controller is down. The figure is
@@ -38,8 +39,9 @@
 //   - stress: the upgrade with reads at 40 + 10/s, and the upgrade in two clusters that share
 //     the buckets. These two run at the same time, since only convergence is judged.
 //   - pools: 100 and 1,000 pools of 3 targets. CPU time and memory until settled; then 10 idle
-//     seconds; then a target is removed by hand from 15 pools. The time to settle follows the read
-//     budget, so growth is judged by CPU time.
+//     seconds; then a target is removed by hand from 15 pools, and each repair is timed from
+//     its pool's previous read, the worst case. The time to settle follows the read budget, so growth
+//     is judged by CPU time.
 //   - targets: one empty pool that is to hold 100 or 1,000 targets, and then ten single changes.
 //   - heartbeat: 10 pools of instances and 10 of pods, while 10 nodes each post their status 10 times.
 //     A drift read that falls in those two seconds may account for up to three passes.

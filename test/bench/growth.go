@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
+	"slices"
 	"time"
 
 	"k8s.io/client-go/rest"
@@ -120,12 +121,17 @@ func (w *world) measureDrift(ctx context.Context, v values) error {
 	for i := range edits {
 		s := w.bound[i*len(w.bound)/edits]
 		target := s.wanted()[0]
+		// Counting from the pool's last read gives the wait of the unluckiest edit.
+		reads := s.group.Calls().Of(elbsim.DescribeTargetHealth).Applied()
 		s.group.Deregister(target)
-		changes = append(changes, change{write: write{at: origin}, action: elbsim.RegisterTargets, group: s.group.ARN, target: target})
+		changes = append(changes, change{write: write{at: reads[len(reads)-1].Time}, action: elbsim.RegisterTargets, group: s.group.ARN, target: target})
 	}
 	waited, err := w.awaitCalls(ctx, origin, changes)
-	v["drift"] = waited.end()
-	return err
+	if err != nil {
+		return err
+	}
+	v["drift"] = slices.Max(waited.lengths(elbsim.RegisterTargets))
+	return nil
 }
 
 func runHeartbeat(ctx context.Context, _ settings, c controller) (measurement, error) {

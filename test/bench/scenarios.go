@@ -70,6 +70,7 @@ var scenarios = []scenario{
 		{"converged", "until converged", "s", ofPeer(1)},
 		{key: "writes", label: "write calls"},
 		{key: "throttled", label: "throttled calls"},
+		{key: "late", label: "the benchmark behind its schedule, at most", unit: "s"},
 	}},
 	{name: "gates", run: runGates, rows: []row{
 		{"mean", "healthy to gate open, mean", "s", atMost(0.5)},

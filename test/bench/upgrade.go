@@ -31,21 +31,25 @@ func (w *world) prepareUpgrade(ctx context.Context, set settings) error {
 }
 
 func (w *world) upgrade(ctx context.Context, set settings) (measurement, error) {
-	const podsPerWave = 30
+	const podsPerWave, readyAfter = 30, 5 * time.Second
 	origin := time.Now()
 	var changes []change
+	var late time.Duration
 	for wave := range set.size(6, 1) {
 		at := origin.Add(time.Duration(wave) * 10 * time.Second)
 		replaced := make([][]change, podsPerWave)
 		err := forEach(ctx, podsPerWave, func(ctx context.Context, i int) (err error) {
 			s := w.bound[(wave*podsPerWave+i)%len(w.bound)]
-			replaced[i], err = s.replaceOldest(ctx, at, at.Add(time.Second), at.Add(5*time.Second), at.Add(7*time.Second))
+			replaced[i], err = s.replaceOldest(ctx, at, at.Add(time.Second), at.Add(readyAfter), at.Add(7*time.Second))
 			return err
 		})
 		if err != nil {
 			return measurement{}, err
 		}
-		changes = append(changes, slices.Concat(replaced...)...)
+		for _, pair := range replaced {
+			late = max(late, pair[0].at.Sub(at), pair[1].at.Sub(at.Add(readyAfter)))
+			changes = append(changes, pair...)
+		}
 	}
 	waited, err := w.awaitCalls(ctx, origin, changes)
 	if err != nil {
@@ -59,6 +63,7 @@ func (w *world) upgrade(ctx context.Context, set settings) (measurement, error) 
 		"registerMean":   mean(joining),
 		"registerMax":    slices.Max(joining),
 		"converged":      waited.end(),
+		"late":           late.Seconds(),
 		"writes":         float64(len(calls.Writes())),
 		"throttled":      float64(len(calls.Where(elbsim.Call.Throttled))),
 	}}, nil
