@@ -52,7 +52,9 @@ type Cluster struct {
 
 	mu        sync.Mutex
 	apiServer *proc.Process
-	cleanups  []func()
+	// controlPlane is stopped last, after the cleanups have ended its clients.
+	controlPlane []*proc.Process
+	cleanups     []func()
 }
 
 // Start brings a cluster up. ctx bounds the start only; the cluster runs until Stop.
@@ -115,11 +117,14 @@ func (c *Cluster) connect(addToScheme []func(*runtime.Scheme) error) (err error)
 // Stop ends everything that was started through the cluster, and removes its files.
 func (c *Cluster) Stop() {
 	c.mu.Lock()
-	cleanups := c.cleanups
+	cleanups, controlPlane := c.cleanups, c.controlPlane
 	c.cleanups = nil
 	c.mu.Unlock()
 	for _, cleanup := range slices.Backward(cleanups) {
 		cleanup()
+	}
+	for _, p := range slices.Backward(controlPlane) {
+		p.Kill()
 	}
 	_ = os.RemoveAll(c.Dir) // A leftover temporary folder should fail no test.
 }
@@ -142,7 +147,9 @@ func (c *Cluster) run(ctx context.Context, name string, args []string, ready fun
 	if err != nil {
 		return nil, err
 	}
-	c.onStop(p.Kill)
+	c.mu.Lock()
+	c.controlPlane = append(c.controlPlane, p)
+	c.mu.Unlock()
 	ctx, cancel := context.WithTimeout(ctx, startTimeout)
 	defer cancel()
 	return p, p.Await(ctx, ready)
