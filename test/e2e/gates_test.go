@@ -82,7 +82,7 @@ func TestAGateWaitsForItsOwnTargetsHealth(t *testing.T) {
 	w.expectTargets(group)
 	pod = w.gatedPod("second", address.ID, gate)
 	w.expectTargets(group, address.String())
-	w.expectGate(pod, gate, corev1.ConditionFalse, "Elb.RegistrationInProgress")
+	w.expectGate(pod, gate, corev1.ConditionFalse, "Elb.InitialHealthChecking")
 	group.SetHealth(address, elbsim.Health{State: elbsim.Healthy})
 	w.expectGate(pod, gate, corev1.ConditionTrue, "Healthy")
 
@@ -156,7 +156,7 @@ func TestTheWebhookProtectsNewPods(t *testing.T) {
 	}
 
 	t.Log("a gate opens when its Service stops selecting the pod")
-	w.expectGate(pod, "hawser.dev/web", corev1.ConditionFalse, "Elb.RegistrationInProgress")
+	w.expectGate(pod, "hawser.dev/web", corev1.ConditionFalse, "Elb.InitialHealthChecking")
 	w.edit(svc, func() { svc.Spec.Selector["app"] = "other" })
 	w.expectGate(pod, "hawser.dev/web", corev1.ConditionTrue, "NotSelected")
 

@@ -1,0 +1,48 @@
+package simulation
+
+import (
+	"encoding/json"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"runtime/debug"
+	"slices"
+	"strings"
+	"testing"
+)
+
+// TestBrokenRulesAreCaught builds the engine with one rule broken, and expects the simulation to notice.
+func TestBrokenRulesAreCaught(t *testing.T) {
+	for _, m := range []struct{ rule, file, right, wrong, caught string }{
+		{"remove only what is ours", "plan/plan.go", "if in.Exclusive && serving &&", "if serving &&", "guarantee 1"},
+		{"write the ledger before registering", "pool/writes.go", "p.entries[t].version <= p.saved", "p.entries[t] != nil", "guarantee 3"},
+		{"not knowing is not the same as empty", "pool/claims.go", "v == dropIfConfirmed && (!c.confirmed || p.unsure())", "false", "guarantee 2"},
+	} {
+		t.Run(m.rule, func(t *testing.T) {
+			original, err := filepath.Abs(filepath.Join("..", "..", "internal", m.file))
+			if err != nil {
+				t.Fatal(err)
+			}
+			text, err := os.ReadFile(original)
+			if err != nil || strings.Count(string(text), m.right) != 1 {
+				t.Fatalf("%s should have %q once: %v", m.file, m.right, err)
+			}
+			broken, overlay := filepath.Join(t.TempDir(), "broken.go"), filepath.Join(t.TempDir(), "overlay.json")
+			replace, _ := json.Marshal(map[string]map[string]string{"Replace": {original: broken}})
+			for path, content := range map[string]string{broken: strings.Replace(string(text), m.right, m.wrong, 1), overlay: string(replace)} {
+				if err := os.WriteFile(path, []byte(content), 0o600); err != nil {
+					t.Fatal(err)
+				}
+			}
+			args := []string{"test", "-overlay", overlay, "-vet=off", "-run", "^TestGuarantees$", ".", "-rapid.checks=3000", "-rapid.shrinktime=1ms"}
+			// Built as this binary was, so that the dependencies are in the build cache.
+			if info, _ := debug.ReadBuildInfo(); slices.Contains(info.Settings, debug.BuildSetting{Key: "-race", Value: "true"}) {
+				args = slices.Insert(args, 1, "-race")
+			}
+			out, err := exec.CommandContext(t.Context(), "go", args...).CombinedOutput()
+			if err == nil || !strings.Contains(string(out), "VIOLATION: "+m.caught) {
+				t.Fatalf("want a violation of %s; go test said %v:\n%s", m.caught, err, out[max(0, len(out)-2000):])
+			}
+		})
+	}
+}
