@@ -197,7 +197,7 @@ func (p *pass) finish(ctx context.Context, b *state.Blueprint, r *design.Renderi
 
 // plan opens a workspace, which the caller closes.
 func (p *pass) plan(ctx context.Context, b *state.Blueprint, module *template.Module, values map[string]any, secrets []string, destroy bool) (*tofu.Workspace, *tofu.Plan, error) {
-	job := tofu.Job{Files: module.Files, Variables: values, Secrets: secrets, Environment: os.Environ(), State: p.record.Tofu,
+	job := tofu.Job{Files: maps.Clone(module.Files), Variables: values, Secrets: secrets, Environment: os.Environ(), State: p.record.Tofu,
 		Save: func(ctx context.Context, saved []byte) error {
 			p.record.Tofu = saved
 			return p.save(ctx)
@@ -211,6 +211,9 @@ func (p *pass) plan(ctx context.Context, b *state.Blueprint, module *template.Mo
 		}
 		if used {
 			job.Parallelism = max(job.Parallelism, parallelism)
+		}
+		if settings := d.Settings(job.Environment); used && !configured && settings != "" {
+			job.Files["hawser_"+provider+".tf"] = settings
 		}
 	}
 

@@ -33,7 +33,7 @@ func TestEveryWayToLogIn(t *testing.T) {
 	var created struct{ User, Trust struct{ ID string } }
 	w.Must(cloud.CallAs(admin, http.MethodPost, "/v3/users", fmt.Sprintf(`{"user": {"name": %q, "password": "trustee-password"}}`, w.Namespace), &created))
 	w.Must(cloud.Call(http.MethodPost, "/v3/OS-TRUST/trusts", fmt.Sprintf(`{"trust": {"trustor_user_id": %q, "trustee_user_id": %q, "project_id": %q,
-		"impersonation": true, "roles": [{"name": "member"}, {"name": "load-balancer_member"}]}}`,
+		"impersonation": false, "roles": [{"name": "member"}, {"name": "load-balancer_member"}]}}`,
 		cloud.Env["OSLAB_USER_ID"], created.User.ID, cloud.Env["OSLAB_PROJECT_ID"]), &created))
 
 	values := map[string]string{"URL": w.authURL, "CA": w.File("ca.pem", w.ca), "PEM": fmt.Sprintf("%q", w.ca), "TRUST": created.Trust.ID, "TRUSTEE": created.User.ID}
@@ -76,7 +76,7 @@ func TestEveryWayToLogIn(t *testing.T) {
 		}
 		environment, err := connector.Environment(t.Context(), "")
 		w.Must(err)
-		workspace, err := runner.Open(t.Context(), tofu.Job{Files: map[string]string{"main.tf": probe}, Environment: environment})
+		workspace, err := runner.Open(t.Context(), tofu.Job{Files: map[string]string{"main.tf": probe + octavia.ProviderSettings(environment)}, Environment: environment})
 		w.Must(err)
 		if _, err := workspace.Plan(t.Context(), false); err != nil {
 			t.Errorf("%s: the provider: %v", name, err)

@@ -171,8 +171,7 @@ func (b *balancer) route(listener string, r routing.Request) string {
 	if pool != "" && len(b.pools[pool].children) == 0 {
 		return "an empty pool"
 	}
-	// ingress-terraform's names are pool_NAMESPACE_SERVICE_PORT.
-	return routing.PoolService(strings.TrimPrefix(b.pools[pool].Name, "pool_"))
+	return routing.PoolService(b.pools[pool].Name)
 }
 
 func routes(listener string, spec networkingv1.IngressSpec) func(*balancer) error {

@@ -205,6 +205,18 @@ func (c *Connector) Environment(ctx context.Context, name string) ([]string, err
 		l = login{OpenStack: config.OpenStack{AuthURL: l.AuthURL, Region: l.Region, EndpointType: l.EndpointType, TLSInsecure: l.TLSInsecure},
 			ca: l.ca, certFile: l.certFile, keyFile: l.keyFile, token: config.Secret(s.provider.Token())}
 	}
+	if l.UserID != "" && l.ApplicationCredentialID == "" {
+		// The provider adds a domain to every user, which is not allowed beside an ID. So it gets the name.
+		s, err := c.Connect(ctx, name)
+		if err != nil {
+			return nil, err
+		}
+		if result, ok := s.provider.GetAuthResult().(interface{ ExtractUser() (*tokens.User, error) }); ok {
+			if user, err := result.ExtractUser(); err == nil && user != nil {
+				l.UserID, l.Username, l.UserDomainID = "", user.Name, user.Domain.ID
+			}
+		}
+	}
 	var variables []string
 	for key, value := range map[string]string{
 		"AUTH_URL": l.AuthURL, "REGION_NAME": l.Region, "ENDPOINT_TYPE": l.EndpointType,
@@ -214,6 +226,7 @@ func (c *Connector) Environment(ctx context.Context, name string) ([]string, err
 		"APPLICATION_CREDENTIAL_ID": l.ApplicationCredentialID, "APPLICATION_CREDENTIAL_NAME": l.ApplicationCredentialName,
 		"APPLICATION_CREDENTIAL_SECRET": string(l.ApplicationCredentialSecret),
 		"CACERT":                        l.ca, "CERT": l.certFile, "KEY": l.keyFile, "INSECURE": fmt.Sprint(l.TLSInsecure),
+		"ALLOW_REAUTH": fmt.Sprint(l.token == ""),
 		// Providers before 2.0 would otherwise look for Neutron LBaaS.
 		"USE_OCTAVIA": "true",
 	} {
@@ -223,4 +236,12 @@ func (c *Connector) Environment(ctx context.Context, name string) ([]string, err
 	}
 	slices.Sort(variables)
 	return variables, nil
+}
+
+// ProviderSettings returns the provider block that these variables need, if any. The provider ignores OS_INSECURE.
+func ProviderSettings(environment []string) string {
+	if slices.Contains(environment, "OS_INSECURE=true") {
+		return "provider \"openstack\" {\n  insecure = true\n}\n"
+	}
+	return ""
 }

@@ -14,6 +14,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/util/yaml"
 	"k8s.io/client-go/kubernetes/scheme"
+	sigsyaml "sigs.k8s.io/yaml"
 
 	"hawser.dev/hawser/internal/ingress/model"
 )
@@ -53,6 +54,11 @@ func (f *Files) Read(stream io.Reader) error {
 }
 
 func (f *Files) add(document []byte) error {
+	// The decoder would take YAML that starts with a brace for JSON.
+	document, err := sigsyaml.YAMLToJSON(document)
+	if err != nil {
+		return err
+	}
 	var kind *metav1.TypeMeta
 	if err := yaml.Unmarshal(document, &kind); err != nil || kind == nil {
 		return err

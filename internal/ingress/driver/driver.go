@@ -28,6 +28,8 @@ type Driver interface {
 	Describer
 	// Environment gives a run this cloud's credentials, in place of those in base.
 	Environment(ctx context.Context, credentials string, base []string) ([]string, error)
+	// Settings is a provider block for what the environment cannot say, or empty.
+	Settings(environment []string) string
 	// Provider is the name of the provider that needs them, and Parallelism how many changes it should make at once.
 	Provider() (name string, parallelism int)
 

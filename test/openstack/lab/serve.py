@@ -1,5 +1,5 @@
 """serve.py SERVICE DIR PORT: run one OpenStack API on 127.0.0.1."""
-import contextlib, os, signal, sqlite3, sys, threading, time, types
+import contextlib, gc, os, signal, sqlite3, sys, threading, time, types
 import waitress
 
 name, lab, port = sys.argv[1], sys.argv[2], int(sys.argv[3])
@@ -162,6 +162,8 @@ def serve(application):
         with contextlib.nullcontext() if (name, method) == ("octavia", "GET") else writer:
             return application(env, start)
 
+    gc.freeze()  # the services' own modules are most of what a collection would walk
+    gc.set_threshold(50_000)
     signal.signal(signal.SIGTERM, signal.SIG_DFL)  # Neutron would swallow it
     server = waitress.create_server(handle, host="127.0.0.1", port=port, threads=32)
     open(f"{lab}/run/{name}.ready", "w").close()

@@ -74,6 +74,9 @@ func (d *Driver) Environment(ctx context.Context, credentials string, base []str
 		"AWS_SESSION_TOKEN="+keys.SessionToken, "AWS_REGION="+cfg.Region), nil
 }
 
+// Settings implements driver.Driver.
+func (*Driver) Settings([]string) string { return "" }
+
 // Prepare implements driver.Driver. There is nothing to upload.
 func (*Driver) Prepare(_ context.Context, job *driver.Job) (any, error) {
 	return valueOf(job.LoadBalancer)

@@ -8,8 +8,8 @@ type slot struct {
 	on bool
 }
 
-// routing is what decides where a listener sends a request.
-type routing struct {
+// table is what decides where a listener sends a request.
+type table struct {
 	policies []slot
 	// pool is the default pool's ID, or empty.
 	pool string
@@ -32,7 +32,7 @@ type step struct {
 //   - Old policies go off from the least specific up, so none inherits what an earlier one had.
 //
 // Policies that wanted does not list are left on, and end up behind.
-func cutover(current, wanted routing) []step {
+func cutover(current, wanted table) []step {
 	list := slices.Clone(current.policies)
 	find := func(id string) int { return slices.IndexFunc(list, func(s slot) bool { return s.id == id }) }
 	var steps, last []step

@@ -50,6 +50,9 @@ func (d *Driver) Environment(ctx context.Context, credentials string, base []str
 	return append(tofu.Without(base, "OS_"), own...), err
 }
 
+// Settings implements driver.Driver.
+func (*Driver) Settings(environment []string) string { return octavia.ProviderSettings(environment) }
+
 // built is the module's octavia output.
 type built struct {
 	LoadBalancer  string            `json:"load_balancer"`

@@ -51,7 +51,7 @@ func (c *cloud) route(ctx context.Context, key string, listener object, defaultP
 	if err != nil {
 		return err
 	}
-	current, wanted := routing{pool: listener.DefaultPool}, routing{pool: defaultPool}
+	current, wanted := table{pool: listener.DefaultPool}, table{pool: defaultPool}
 	for _, p := range present {
 		current.policies = append(current.policies, slot{p.ID, p.On})
 	}

@@ -1,0 +1,161 @@
+package octavia
+
+import (
+	"context"
+	"fmt"
+	"io"
+	"net/http"
+	"net/http/httptest"
+	"strings"
+	"sync"
+	"testing"
+
+	"hawser.dev/hawser/internal/config"
+	"hawser.dev/hawser/internal/target"
+)
+
+// These tests cover the replies that the lab cannot be made to give. test/openstack has the rest.
+
+type reply struct {
+	code int
+	body string
+}
+
+// script answers each request with the next of its replies, and then keeps giving the last.
+type script struct {
+	mu      sync.Mutex
+	replies map[string][]reply
+	writes  []string
+}
+
+const (
+	membersPath = "/v2.0/lbaas/pools/p/members"
+	member1     = `{"id": "m1", "address": "10.0.0.1", "protocol_port": 80, "weight": 5, "admin_state_up": true, "provisioning_status": "%s"}`
+)
+
+func listOf(status string) reply {
+	return reply{200, `{"members": [` + fmt.Sprintf(member1, status) + `]}`}
+}
+
+func open(t *testing.T, replies map[string][]reply) (target.Pool, *script) {
+	s := &script{replies: map[string][]reply{
+		"GET /":                           {{200, `{"versions": [{"id": "v2.0", "status": "SUPPORTED"}, {"id": "v2.11", "status": "CURRENT"}]}`}},
+		"GET /v2.0/lbaas/pools/p":         {{200, `{"pool": {"loadbalancers": [{"id": "l"}]}}`}},
+		"GET /v2.0/lbaas/loadbalancers/l": {{200, `{"loadbalancer": {"id": "l", "provisioning_status": "ACTIVE"}}`}},
+	}}
+	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		s.mu.Lock()
+		defer s.mu.Unlock()
+		key := r.Method + " " + r.URL.RequestURI()
+		if body, _ := io.ReadAll(r.Body); r.Method != http.MethodGet && !strings.Contains(key, "tokens") {
+			s.writes = append(s.writes, key+" "+string(body))
+		}
+		queue := s.replies[key]
+		if len(queue) == 0 {
+			t.Errorf("unexpected %s", key)
+			return
+		}
+		s.replies[key] = queue[min(1, len(queue)-1):]
+		w.Header().Set("Content-Type", "application/json")
+		w.WriteHeader(queue[0].code)
+		_, _ = io.WriteString(w, queue[0].body)
+	}))
+	t.Cleanup(server.Close)
+	s.replies["POST /v3/auth/tokens"] = []reply{{201,
+		`{"token": {"catalog": [{"type": "load-balancer", "endpoints": [{"interface": "public", "url": "` + server.URL + `"}]}]}}`}}
+	for key, queue := range replies {
+		s.replies[key] = queue
+	}
+	connector := &Connector{Environ: func() []string { return nil },
+		Config: &config.Config{OpenStack: config.OpenStack{AuthURL: server.URL + "/v3", Username: "u", Password: "p", TenantID: "t"}}}
+	return connector.Pool(target.Ref{PoolID: target.PoolID{ID: "p"}}), s
+}
+
+var first = []target.Registration{{Target: target.New("10.0.0.1", 80)}}
+
+func TestOnlyOctaviaItselfCanSayThatAPoolIsEmptyOrGone(t *testing.T) {
+	for r, want := range map[reply]target.Kind{
+		{200, `{}`}: target.Retry, {200, `{"members": null}`}: target.Retry, {200, ``}: target.Retry, {204, ``}: target.Retry,
+		{404, `<html>no backend</html>`}: target.Retry, {503, ``}: target.Retry, {429, ``}: target.Throttled,
+		{404, `{"faultstring": "Pool p not found."}`}:             target.Gone,
+		{403, `{"faultstring": "Policy does not allow this"}`}:    target.Denied,
+		{403, `{"faultstring": "Quota has been met for Member"}`}: target.Full,
+		{401, `{"error": {"message": "expired"}}`}:                target.Denied,
+	} {
+		pool, _ := open(t, map[string][]reply{"GET " + membersPath: {r}})
+		if _, err := pool.List(t.Context()); err == nil || target.Sort(err).Kind != want {
+			t.Errorf("%v: got %#v, want kind %d", r, err, want)
+		}
+	}
+	pool, _ := open(t, map[string][]reply{"POST /v3/auth/tokens": {{404, `{"error": {"message": "no such credential"}}`}}})
+	if _, err := pool.List(t.Context()); err == nil || target.Sort(err).Kind != target.Denied {
+		t.Errorf("Keystone's 404: got %#v", err)
+	}
+}
+
+func TestEveryPageIsReadFromTheConfiguredEndpoint(t *testing.T) {
+	pool, _ := open(t, map[string][]reply{
+		"GET " + membersPath: {{200, `{"members": [{"address": "10.0.0.2", "protocol_port": 80}],
+			"members_links": [{"rel": "next", "href": "/behind/the/proxy?limit=1&marker=m2"}]}`}},
+		"GET " + membersPath + "?marker=m2": {listOf("ACTIVE")},
+	})
+	if members, err := pool.List(t.Context()); err != nil || len(members) != 2 {
+		t.Errorf("got %v, %v", members, err)
+	}
+}
+
+func TestAMemberInErrorIsAbsentAndIsHealedWithItsWeight(t *testing.T) {
+	failed := listOf("ERROR")
+	pool, s := open(t, map[string][]reply{
+		"GET " + membersPath:                         {failed, failed, failed, failed, failed, listOf("ACTIVE")},
+		"PUT " + membersPath + "?additive_only=true": {{202, ""}, {409, `{"faultstring": "Load Balancer l is immutable and cannot be updated."}`}, {202, ""}},
+	})
+	if members, err := pool.List(t.Context()); err != nil || len(members) > 0 {
+		t.Fatalf("got %v, %v", members, err)
+	}
+	if _, err := pool.Register(t.Context(), target.Info{}, first); err == nil {
+		t.Fatal("a member that stays in ERROR counts as registered")
+	}
+	if _, err := pool.Register(t.Context(), target.Info{}, first); err != nil || len(s.writes) != 3 || !strings.Contains(s.writes[2], `"weight":5`) {
+		t.Errorf("got %v after %q", err, s.writes)
+	}
+}
+
+func TestAnOldAPIGetsNoBatch(t *testing.T) {
+	pool, s := open(t, map[string][]reply{
+		"GET /":               {{200, `{"versions": [{"id": "v2.9", "status": "CURRENT"}]}`}},
+		"GET " + membersPath:  {{200, `{"members": []}`}, listOf("ACTIVE")},
+		"POST " + membersPath: {{201, "{}"}},
+	})
+	if _, err := pool.Register(t.Context(), target.Info{}, first); err != nil || len(s.writes) != 1 {
+		t.Errorf("got %v after %q", err, s.writes)
+	}
+}
+
+func TestIdentitiesAreNeverMixed(t *testing.T) {
+	connector := &Connector{
+		Environ: func() []string {
+			return []string{"OS_AUTH_URL=https://own", "OS_USERNAME=own", "OS_PASSWORD=own", "OS_PROJECT_ID=own"}
+		},
+		Config: &config.Config{
+			OpenStack:   config.OpenStack{Username: "file", Password: "file", TenantName: "file"},
+			Credentials: map[string]config.Credentials{"half": {OpenStack: &config.OpenStack{Username: "half"}}},
+		},
+	}
+	if l, err := connector.resolve(context.Background(), ""); err != nil || l.AuthURL != "https://own" || l.TenantID != "" || l.TenantName != "file" {
+		t.Errorf("got %+v, %v", l, err)
+	}
+	if l, err := connector.resolve(context.Background(), "half"); err == nil {
+		t.Errorf("named credentials borrowed from the environment: %+v", l)
+	}
+}
+
+func FuzzClouds(f *testing.F) {
+	f.Add("clouds: {a: {verify: false, auth: {password: hunter22}}}")
+	f.Add("clouds: {a: hunter22}")
+	f.Fuzz(func(t *testing.T, text string) {
+		if _, err := readClouds(" "+text, "", "a"); err != nil && strings.Contains(err.Error(), "hunter22") && !strings.Contains(err.Error(), "entries") {
+			t.Fatalf("the error quotes the file: %v", err)
+		}
+	})
+}

@@ -1,0 +1,192 @@
+//go:build awsmodule
+
+// Package awsmodule tests the AWS module with the real provider against moto. Run it with `make test-aws-module`.
+package awsmodule
+
+import (
+	"cmp"
+	"encoding/json"
+	"fmt"
+	"net/http"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/aws/aws-sdk-go-v2/aws"
+	"github.com/aws/aws-sdk-go-v2/credentials"
+	"github.com/aws/aws-sdk-go-v2/service/ec2"
+	ec2types "github.com/aws/aws-sdk-go-v2/service/ec2/types"
+	elb "github.com/aws/aws-sdk-go-v2/service/elasticloadbalancingv2"
+	elbtypes "github.com/aws/aws-sdk-go-v2/service/elasticloadbalancingv2/types"
+
+	"hawser.dev/hawser/test/proc"
+	"hawser.dev/hawser/test/provision/scene"
+	"hawser.dev/hawser/test/sandbox"
+	"hawser.dev/hawser/test/tool"
+)
+
+type world struct {
+	*scene.Scene
+	endpoint string
+	elb      *elb.Client
+	ec2      *ec2.Client
+}
+
+func newWorld(t *testing.T) *world {
+	cluster, err := scene.StartCluster(true)
+	if err != nil {
+		t.Fatal(err)
+	}
+	t.Cleanup(cluster.Stop)
+	w := &world{Scene: scene.New(t, cluster)}
+	kubelet, err := cluster.StartKubelet(t.Context(), sandbox.KubeletOptions{})
+	w.Must(err)
+	_, err = kubelet.AddNode(t.Context(), sandbox.Node{})
+	w.Must(err)
+
+	binary, err := tool.Find("moto_server")
+	w.Must(err)
+	port, err := proc.FreePort()
+	w.Must(err)
+	moto, err := proc.Start(binary, []string{"-H", "127.0.0.1", "-p", fmt.Sprint(port)}, sandbox.Environ("MOTO_EC2_LOAD_DEFAULT_AMIS=false"))
+	w.Must(err)
+	t.Cleanup(moto.Kill)
+	w.endpoint = "http://" + proc.Loopback(port)
+	w.Must(moto.Await(t.Context(), proc.Answers(http.DefaultClient, w.endpoint+"/moto-api/")))
+	cfg := aws.Config{Region: "eu-west-1", BaseEndpoint: &w.endpoint, Credentials: credentials.NewStaticCredentialsProvider("test", "test", "")}
+	w.elb, w.ec2 = elb.NewFromConfig(cfg), ec2.NewFromConfig(cfg)
+
+	vpc, err := w.ec2.CreateVpc(t.Context(), &ec2.CreateVpcInput{CidrBlock: new("10.0.0.0/16")})
+	w.Must(err)
+	var subnets []string
+	for zone, cidr := range map[string]string{"eu-west-1a": "10.0.0.0/17", "eu-west-1b": "10.0.128.0/17"} {
+		subnet, err := w.ec2.CreateSubnet(t.Context(), &ec2.CreateSubnetInput{VpcId: vpc.Vpc.VpcId, CidrBlock: &cidr, AvailabilityZone: &zone})
+		w.Must(err)
+		subnets = append(subnets, *subnet.Subnet.SubnetId)
+	}
+	// Hawser has no keys of its own here, so both the run and the bindings must use the class's.
+	w.Env = []string{"AWS_ENDPOINT_URL=" + w.endpoint, "AWS_REGION=eu-west-1", "AWS_ACCESS_KEY_ID=", "AWS_SECRET_ACCESS_KEY="}
+	w.Config += fmt.Sprintf(`credentials: {edge: {aws: {credentials-file: %q}}}
+classes:
+  alb: {module: aws, credentials: edge, variables: {subnet_ids: [%s], health_check: {path: /healthz}}}
+`, w.File("credentials", "[default]\naws_access_key_id=test\naws_secret_access_key=edge-secret-key\n"), strings.Join(subnets, ", "))
+	w.Apply(`{apiVersion: networking.k8s.io/v1, kind: IngressClass, metadata: {name: alb}, spec: {controller: hawser.dev/ingress}}`)
+	return w
+}
+
+// certificate asks moto's ACM for one.
+func (w *world) certificate(domain string) string {
+	request, err := http.NewRequest(http.MethodPost, w.endpoint, strings.NewReader(fmt.Sprintf(`{"DomainName": %q}`, domain)))
+	w.Must(err)
+	request.Header.Set("X-Amz-Target", "CertificateManager.RequestCertificate")
+	request.Header.Set("Content-Type", "application/x-amz-json-1.1")
+	request.Header.Set("Authorization", "AWS4-HMAC-SHA256 Credential=test/20260101/eu-west-1/acm/aws4_request")
+	reply, err := http.DefaultClient.Do(request)
+	w.Must(err)
+	defer reply.Body.Close()
+	var out struct{ CertificateArn string }
+	w.Must(json.NewDecoder(reply.Body).Decode(&out))
+	return out.CertificateArn
+}
+
+func (w *world) balancers() []elbtypes.LoadBalancer {
+	out, err := w.elb.DescribeLoadBalancers(w.Context(), &elb.DescribeLoadBalancersInput{})
+	w.Must(err)
+	return out.LoadBalancers
+}
+
+func (w *world) targetGroups() []elbtypes.TargetGroup {
+	out, err := w.elb.DescribeTargetGroups(w.Context(), &elb.DescribeTargetGroupsInput{})
+	w.Must(err)
+	return out.TargetGroups
+}
+
+func (w *world) securityGroups() []ec2types.SecurityGroup {
+	out, err := w.ec2.DescribeSecurityGroups(w.Context(), &ec2.DescribeSecurityGroupsInput{})
+	w.Must(err)
+	return slices.DeleteFunc(out.SecurityGroups, func(g ec2types.SecurityGroup) bool { return *g.GroupName == "default" })
+}
+
+// rules describes each listener's rules in order. A target group is shown as its number of targets.
+func (w *world) rules() (all []string, err error) {
+	listeners, err := w.elb.DescribeListeners(w.Context(), &elb.DescribeListenersInput{LoadBalancerArn: w.balancers()[0].LoadBalancerArn})
+	if err != nil {
+		return nil, err
+	}
+	slices.SortFunc(listeners.Listeners, func(a, b elbtypes.Listener) int { return int(*a.Port - *b.Port) })
+	for _, l := range listeners.Listeners {
+		rules, err := w.elb.DescribeRules(w.Context(), &elb.DescribeRulesInput{ListenerArn: l.ListenerArn})
+		if err != nil {
+			return nil, err
+		}
+		slices.SortFunc(rules.Rules, func(a, b elbtypes.Rule) int {
+			return cmp.Compare(fmt.Sprintf("%7s", *a.Priority), fmt.Sprintf("%7s", *b.Priority))
+		})
+		for _, rule := range rules.Rules {
+			var match []string
+			for _, c := range rule.Conditions {
+				if c.HostHeaderConfig != nil {
+					match = slices.Concat(match, c.HostHeaderConfig.Values, c.HostHeaderConfig.RegexValues)
+				} else if c.PathPatternConfig != nil {
+					match = append(match, c.PathPatternConfig.Values...)
+				}
+			}
+			action := string(rule.Actions[0].Type)
+			if arn := rule.Actions[0].TargetGroupArn; arn != nil {
+				health, err := w.elb.DescribeTargetHealth(w.Context(), &elb.DescribeTargetHealthInput{TargetGroupArn: arn})
+				if err != nil {
+					return nil, err
+				}
+				action = fmt.Sprint(len(health.TargetHealthDescriptions), " targets")
+			}
+			all = append(all, fmt.Sprint(*l.Port, " ", slices.Sorted(slices.Values(match)), " ", action))
+		}
+	}
+	return all, nil
+}
+
+func (w *world) expectRules(want ...string) {
+	w.Helper()
+	w.Eventually(func() error {
+		got, err := w.rules()
+		return cmp.Or(err, scene.Equal("rules", strings.Join(got, "; "), strings.Join(want, "; ")))
+	})
+}
+
+func TestAnApplicationLoadBalancerFromCreateToDelete(t *testing.T) {
+	w := newWorld(t)
+	for name, replicas := range map[string]int32{"one": 1, "two": 2} {
+		w.Put(sandbox.Deployment(w.Namespace, name, replicas))
+		w.Put(sandbox.Service(w.Namespace, name))
+	}
+	w.Ingress("web", map[string]string{"hawser.dev/allowed-source-ranges": "192.0.2.0/24", scene.Legacy + "internal": "true"},
+		"class alb", "foo.com Prefix /a one", "tls unused")
+	w.Start()
+	w.Event("web", "InvalidConfiguration", "hawser.dev/certificate-arns")
+	w.Must(scene.Equal("load balancers without a certificate", len(w.balancers()), 0))
+
+	// Killed while the provider waits for the load balancer, which is then in no state.
+	w.Annotate("web", map[string]any{"hawser.dev/certificate-arns": w.certificate("foo.com") + "," + w.certificate("bar.org")})
+	w.Eventually(func() error { return scene.Equal("load balancers", len(w.balancers()), 1) })
+	w.Hawser.Kill()
+	w.Start()
+	address, lb := w.Address("web"), w.balancers()
+	w.expectRules("80 [/a /a/* foo.com] 1 targets", "80 [] fixed-response", "443 [/a /a/* foo.com] 1 targets", "443 [] fixed-response")
+	groups := w.securityGroups()
+	w.Must(cmp.Or(
+		scene.Equal("load balancers", []any{len(lb), *lb[0].DNSName, lb[0].Scheme}, []any{1, address, "internal"}),
+		scene.Equal("security groups", []any{len(groups), len(groups[0].IpPermissions), *groups[0].IpPermissions[0].IpRanges[0].CidrIp}, "[1 2 192.0.2.0/24]"),
+		scene.Equal("target groups", []any{len(w.targetGroups()), *w.targetGroups()[0].HealthCheckPath}, "[1 /healthz]"),
+	))
+
+	w.Patch("web", map[string]any{"metadata": map[string]any{"annotations": map[string]string{"hawser.dev/redirect-to-https": "true"}},
+		"spec": scene.Spec("default two", "foo.com Prefix /a two", "*.foo.com Exact /b two")})
+	w.expectRules("80 [/.well-known/acme-challenge/*] 2 targets", "80 [] redirect",
+		"443 [/a /a/* foo.com] 2 targets", `443 [/b ^[^.]+\.foo\.com$] 2 targets`, "443 [] 2 targets")
+
+	w.Delete("web")
+	w.Gone("web")
+	w.Clean()
+	w.Must(scene.Equal("what is left", len(w.balancers())+len(w.targetGroups())+len(w.securityGroups()), 0))
+	w.Hides("edge-secret-key")
+}

@@ -1,0 +1,145 @@
+package provision
+
+import (
+	"crypto/sha256"
+	"fmt"
+	"syscall"
+	"testing"
+	"time"
+
+	"hawser.dev/hawser/test/certs"
+	"hawser.dev/hawser/test/provision/scene"
+	"hawser.dev/hawser/test/sandbox"
+)
+
+func TestANewAddressWaitsForApprovalWhileRenewalsGoOn(t *testing.T) {
+	w := newWorld(t)
+	w.Binary = "terraform"
+	w.Certificate("tls", "foo.com", certs.ECDSASEC1)
+	w.Ingress("web", nil, "default one", "tls tls")
+	w.Start()
+	old := w.Address("web")
+	w.Annotate("web", map[string]any{"vars.hawser.dev/address": "192.0.2.2", "hawser.dev/approve-plan": "yes"})
+	w.Event("web", "PlanHeld", "terraform_data.lb")
+	w.sees(fmt.Sprintf("%x", sha256.Sum256(w.Certificate("tls", "foo.com", certs.ECDSASEC1).Leaf)))
+	w.Must(scene.Equal("the address and builds", []any{w.Published("web"), w.builds()}, []any{old, 1}))
+
+	w.Approve("web", old)
+	w.Must(scene.Equal("the address", w.Address("web", old), "192.0.2.2"))
+	// The approval that is still there was for that plan only.
+	w.Annotate("web", map[string]any{"vars.hawser.dev/address": "192.0.2.3"})
+	w.Event("web", "PlanHeld", "192.0.2.2")
+}
+
+func TestSIGTERMLetsARunFinish(t *testing.T) {
+	w := newWorld(t)
+	open := w.shut()
+	w.Ingress("web", nil, "default one")
+	w.Start()
+	w.awaitGate(1)
+	w.Must(w.Hawser.Signal(syscall.SIGTERM))
+	sandbox.Consistently(t, 2*time.Second, func() error { return scene.Equal("exited", w.Hawser.Exited(), false) })
+	open()
+	w.Must(w.Hawser.Wait())
+	w.Must(scene.Equal("the address", w.Published("web"), "192.0.2.1"))
+}
+
+func TestARunIsInterruptedWithItsStateSaved(t *testing.T) {
+	for name, limit := range map[string]string{"at shutdown": "grace-period: 2s", "at its time limit": "timeout: 45s"} {
+		t.Run(name, func(t *testing.T) {
+			w := newWorld(t)
+			clean := w.Config
+			w.Config += "runs: {" + limit + "}\n"
+			open := w.shut()
+			w.Ingress("web", nil, "default one")
+			w.Start()
+			w.awaitGate(1)
+			if name == "at its time limit" {
+				w.Event("web", "RunFailed", "runs.timeout")
+				w.Hawser.Kill()
+			} else {
+				w.Must(w.Hawser.Stop())
+			}
+			open()
+			w.Config = clean
+			w.Start()
+			w.Address("web")
+			w.Must(scene.Equal("builds", w.builds(), 1))
+		})
+	}
+}
+
+func TestSIGKILLLeavesNoLockAndNoKeyAndNamesWhatMayHaveLeaked(t *testing.T) {
+	w := newWorld(t)
+	open := w.shut()
+	chain := w.Certificate("tls", "foo.com", certs.ECDSASEC1)
+	w.Ingress("web", nil, "default one", "tls tls")
+	w.Start()
+	w.awaitGate(1)
+	w.Hawser.Kill()
+	open()
+	w.Start()
+	w.Event("web", "RunUnfinished", "terraform_data.lb")
+	w.Address("web")
+	w.Hides(string(chain.Key))
+}
+
+func TestRunsAreParallelUpToTheLimit(t *testing.T) {
+	w := newWorld(t)
+	w.Config += "runs: {parallel: 2}\n"
+	open := w.shut()
+	for _, name := range []string{"a", "b", "c"} {
+		w.Ingress(name, nil, "default one")
+	}
+	w.Start()
+	w.awaitGate(2)
+	// Neither a change to one that is running nor the third starts, and a refusal does not wait.
+	w.Annotate("a", map[string]any{"vars.hawser.dev/x": "y"})
+	var many []string
+	for i := range 1001 {
+		many = append(many, fmt.Sprintf("- Exact /%d one", i))
+	}
+	w.Ingress("large", nil, many...)
+	w.Event("large", "LimitExceeded", "at most 1000")
+	sandbox.Consistently(t, 3*time.Second, func() error { return scene.Equal("plans and runs", []int{w.Runs("plan"), w.atGate()}, "[2 2]") })
+	open()
+	for _, name := range []string{"a", "b", "c"} {
+		w.Address(name)
+	}
+	w.Must(scene.Equal("builds", w.builds(), 3))
+}
+
+func TestStateThatCannotBeTrustedIsNeverTakenForNone(t *testing.T) {
+	w := newWorld(t)
+	w.Ingress("web", nil, "default one")
+	w.Start()
+	w.Address("web")
+	good := w.States()[0]
+	for i, damage := range []struct{ key, value, message string }{
+		{"version", "2", "upgrade Hawser"},
+		{"record.json.gz", string(good.Data["record.json.gz"][:100]), "damaged"},
+	} {
+		bad := good.DeepCopy()
+		bad.ResourceVersion, bad.Data[damage.key] = "", []byte(damage.value)
+		w.Must(cluster.Client.Update(t.Context(), bad))
+		w.Annotate("web", map[string]any{"vars.hawser.dev/x": fmt.Sprint(i)})
+		w.Event("web", "StateUnusable", damage.message)
+		w.Must(scene.Equal("the Secret's version", w.States()[0].ResourceVersion, bad.ResourceVersion))
+	}
+
+	w.Must(cluster.Client.Delete(t.Context(), &good))
+	w.Annotate("web", map[string]any{"vars.hawser.dev/x": "restored"})
+	w.Event("web", "PlanHeld", "does not exist")
+	good.ResourceVersion, good.UID = "", ""
+	w.Put(&good)
+	w.sees("restored")
+	w.Must(scene.Equal("builds", w.builds(), 1))
+
+	// With the finalizer forced off while Hawser is down, only the state says that there is something to destroy.
+	w.Must(w.Hawser.Stop())
+	w.Patch("web", map[string]any{"metadata": map[string]any{"finalizers": nil}})
+	w.Delete("web")
+	w.Start()
+	w.Clean()
+	w.Must(scene.Equal("destroys", w.Runs("destroy"), 1))
+}
