@@ -100,11 +100,13 @@ func (c cloud) Find(_ context.Context, ref target.Ref) (string, error) {
 }
 
 func (c cloud) Describe(context.Context) (target.Info, error) {
+	c.reads++
 	_, err := c.reach(c.arn)
 	return target.Info{Family: target.IPv4}, err
 }
 
 func (c cloud) List(context.Context) ([]target.Member, error) {
+	c.reads++
 	g, err := c.reach(c.arn)
 	if err != nil {
 		return nil, err

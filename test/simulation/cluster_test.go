@@ -61,6 +61,7 @@ type cluster struct {
 	due    time.Time
 	// inFlight counts calls that may still take effect, a dead leader's too.
 	inFlight int
+	reads    int
 	// apiDown decides the outcome of a confirmation, whose questions run in parallel and so must not draw lots.
 	apiDown bool
 
