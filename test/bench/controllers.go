@@ -55,10 +55,12 @@ func chooseControllers(f flags) (controllers []controller, err error) {
 	return controllers, nil
 }
 
-func startHawser(w *world) (*instance, error) {
+func startHawser(w *world) (*instance, error) { return launchHawser(w, "--leader-elect=false") }
+
+func launchHawser(w *world, election string) (*instance, error) {
 	h, err := w.cluster.LaunchHawser(sandbox.HawserOptions{
 		Namespace: "kube-system",
-		Args:      []string{"--target-group-bindings", "--leader-elect=false"},
+		Args:      []string{"--target-group-bindings", election},
 		Env:       w.sim.Env(),
 	})
 	if err != nil {

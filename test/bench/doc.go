@@ -43,6 +43,8 @@
 //     its pool's previous read, the worst case. The time to settle follows the read budget, so growth
 //     is judged by CPU time.
 //   - targets: one empty pool that is to hold 100 or 1,000 targets, and then ten single changes.
+//   - failover: two replicas with leader election, and 10 Services. The leader gets SIGTERM or SIGKILL,
+//     five times each. A pod leaves once it has exited, and the wait runs from the signal.
 //   - heartbeat: 10 pools of instances and 10 of pods, while 10 nodes each post their status 10 times.
 //     A drift read that falls in those two seconds may account for up to three passes.
 //

@@ -103,6 +103,12 @@ var scenarios = []scenario{
 		{key: "small.deregister", label: "small: write to deregistration, median", unit: "ms"},
 		{"large.deregister", "large: write to deregistration, median", "ms", times(10, "small.deregister", "small")},
 	}...)},
+	{name: "failover", hawserOnly: true, run: runFailover, rows: []row{
+		{key: "stopMedian", label: "SIGTERM to the standby's first call, median", unit: "s"},
+		{"stopMax", "SIGTERM to the standby's first call, longest", "s", atMost(3)},
+		{key: "killMedian", label: "SIGKILL to the standby's first call, median", unit: "s"},
+		{"killMax", "SIGKILL to the standby's first call, longest", "s", atMost(15)},
+	}},
 	{name: "heartbeat", hawserOnly: true, run: runHeartbeat, rows: []row{
 		{key: "heartbeats", label: "node heartbeats"},
 		{key: "reads", label: "drift reads meanwhile"},
