@@ -11,6 +11,7 @@ import (
 	"hawser.dev/hawser/internal/metrics"
 	"hawser.dev/hawser/internal/plan"
 	"hawser.dev/hawser/internal/policy"
+	"hawser.dev/hawser/internal/resolve"
 	"hawser.dev/hawser/internal/target"
 )
 
@@ -19,8 +20,12 @@ var noContext = context.Background()
 // apply records a plan in the ledger and queues its changes.
 func (p *pool) apply(pl plan.Plan, in plan.Input, now time.Time) {
 	adopted := map[*member]int{}
+	p.overflowing = false
 	for _, t := range pl.Adopt {
 		e := p.own(t)
+		if e == nil {
+			continue
+		}
 		e.sent, e.zone = true, p.present[t].Zone
 		for _, c := range e.claims {
 			adopted[c.member]++
@@ -37,7 +42,7 @@ func (p *pool) apply(pl plan.Plan, in plan.Input, now time.Time) {
 	planned := make(plan.Set, len(pl.Register)+len(pl.Deregister))
 	for _, c := range pl.Register {
 		e := p.own(c.Target)
-		if waiting := p.changes[c.Target]; waiting != nil && waiting.busy {
+		if waiting := p.changes[c.Target]; e == nil || waiting != nil && waiting.busy {
 			continue
 		}
 		if e.renew = true; !e.pending {
@@ -70,16 +75,18 @@ func (p *pool) apply(pl plan.Plan, in plan.Input, now time.Time) {
 	}
 	p.noteForeign(pl.Foreign)
 	p.count(in.Wanted, pl.Foreign)
-	if len(pl.Adopt) > 0 {
+	if len(adopted) > 0 {
 		// The adopted may be the healthy ones that Exclusive waits for.
 		p.wake()
 	}
 }
 
-// own returns the entry for t, and makes it if need be.
+// own returns the entry for t, and makes it if need be. It returns nil if the ledger has no room for it.
 func (p *pool) own(t target.Target) *entry {
 	e := p.entries[t]
-	if e == nil {
+	if e == nil && len(p.entries) >= resolve.MaxTargets {
+		p.overflowing = true
+	} else if e == nil {
 		e = &entry{}
 		p.entries[t] = e
 		delete(p.forgotten, t)

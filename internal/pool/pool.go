@@ -24,6 +24,8 @@ type pool struct {
 	info target.Info
 	// synced is true after the first sync.
 	synced bool
+	// overflowing means that its bindings together want more targets than a ledger holds.
+	overflowing bool
 
 	books
 	view

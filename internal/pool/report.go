@@ -179,6 +179,9 @@ func (m *member) shortfall() *target.Error {
 	switch {
 	case missing > 0 && m.record.Suspended:
 		return target.Errorf(target.Wait, ReasonSuspended, "the binding is suspended, and %d of %d targets are not registered", missing, s.counts.Wanted)
+	case missing > 0 && m.pool.overflowing:
+		return target.Errorf(target.Full, resolve.ReasonTooManyTargets,
+			"%d of %d targets are not registered: the bindings of a pool may have %d together; split them over several pools", missing, s.counts.Wanted, resolve.MaxTargets)
 	case missing > 0 && s.refusal != nil:
 		return target.Errorf(target.Refused, s.refusal.Reason, "%d of %d targets are not registered: %s", missing, s.counts.Wanted, s.refusal.Message)
 	case missing > 0:
