@@ -11,6 +11,7 @@ import (
 
 	"hawser.dev/hawser/api/v1beta1"
 	"hawser.dev/hawser/internal/annotation"
+	"hawser.dev/hawser/internal/lenient"
 )
 
 // ReasonInvalidAnnotation is the reason of an annotation that cannot be read.
@@ -35,9 +36,9 @@ func ApplyOptions(annotations map[string]string, spec *v1beta1.TargetBindingSpec
 	if err := choose(annotations, annotation.DeletionPolicy, &spec.DeletionPolicy, v1beta1.DeletionDeregister, v1beta1.DeletionRetain); err != nil {
 		return err
 	}
-	value, ok := annotations[annotation.DrainDelay]
-	if !ok {
-		return nil
+	value, ok, err := lenient.Lookup(annotations, annotation.DrainDelay)
+	if !ok || err != nil {
+		return err
 	}
 	text := strings.ToLower(Clean(value))
 	if _, err := strconv.ParseUint(text, 10, 32); err == nil {
@@ -52,9 +53,9 @@ func ApplyOptions(annotations map[string]string, spec *v1beta1.TargetBindingSpec
 }
 
 func choose[T ~string](annotations map[string]string, key string, field *T, choices ...T) error {
-	value, ok := annotations[key]
-	if !ok {
-		return nil
+	value, ok, err := lenient.Lookup(annotations, key)
+	if !ok || err != nil {
+		return err
 	}
 	names := make([]string, len(choices))
 	for i, choice := range choices {

@@ -120,13 +120,18 @@ func TestBadAnnotationsRemoveNothing(t *testing.T) {
 		w.edit(svc, func() { svc.Annotations[annotation.TargetGroup] = bad.value })
 		w.expectEvent("Service", "web", bad.reason, bad.hint)
 	}
+	w.edit(svc, func() { svc.Annotations = map[string]string{"hawser.dev/target-groups": group.ARN} })
+	w.expectEvent("Service", "web", "InvalidAnnotation", "hawser.dev/target-groups is unknown")
 	w.expectSteady(group, w.targets("web")...)
 	w.expectDeregistered(group)
 
 	w.scale(web, 1)
 	w.expectTargets(group, w.targets("web")...)
-	w.edit(svc, func() { svc.Annotations[annotation.TargetGroup] = group.ARN })
+	w.edit(svc, func() {
+		svc.Annotations = map[string]string{"hawser.dev/Target-Group": group.ARN, "hawser.dev/deletion-polcy": "Retain"}
+	})
 	w.expectReady(w.onlyBinding())
+	w.expectEvent("Service", "web", "UnknownAnnotation", "the nearest known one is hawser.dev/deletion-policy")
 }
 
 func TestDeletingAGeneratedBindingRemovesNothing(t *testing.T) {

@@ -70,6 +70,9 @@ func (c *Controller) Reconcile(ctx context.Context, req reconcile.Request) (reco
 	if err != nil && warning == "" && svc.UID != "" {
 		reason, warning = "BindingNotWritten", err.Error()
 	}
+	if warning == "" {
+		reason, warning = source.ReasonUnknownAnnotation, source.Unknown(source.Service, svc.Annotations).Warning()
+	}
 	if c.said.New(req.NamespacedName, warning) {
 		c.Events.Warn(svc, reason, warning)
 	}

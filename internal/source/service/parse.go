@@ -14,6 +14,7 @@ import (
 
 	"hawser.dev/hawser/api/v1beta1"
 	"hawser.dev/hawser/internal/annotation"
+	"hawser.dev/hawser/internal/lenient"
 	"hawser.dev/hawser/internal/resolve"
 	"hawser.dev/hawser/internal/source"
 	"hawser.dev/hawser/internal/target"
@@ -22,12 +23,8 @@ import (
 // maxPairs bounds the bindings that one annotation can ask for.
 const maxPairs = 100
 
-// Annotated reports whether a Service asks for bindings.
-func Annotated(annotations map[string]string) bool {
-	_, ours := annotations[annotation.TargetGroup]
-	_, legacy := annotations[annotation.LegacyTargetGroup]
-	return ours || legacy
-}
+// Annotated reports whether a Service has any annotation that is meant for Hawser.
+func Annotated(annotations map[string]string) bool { return len(source.Addressed(annotations)) > 0 }
 
 // pair is a port and a group. An empty port is the Service's only one.
 type pair struct{ port, arn string }
@@ -38,14 +35,17 @@ func Bindings(svc *corev1.Service) ([]*v1beta1.TargetBinding, error) {
 	if !Annotated(svc.Annotations) || svc.DeletionTimestamp != nil {
 		return nil, nil
 	}
+	pairs, err := parsePairs(svc.Annotations)
+	legacy, legacyErr := everyPort(svc)
+	if pairs, err = append(pairs, legacy...), errors.Join(err, legacyErr, mistyped(svc.Annotations)); len(pairs) == 0 {
+		return nil, err
+	}
 	var spec v1beta1.TargetBindingSpec
 	if err := source.ApplyOptions(svc.Annotations, &spec); err != nil {
 		return nil, err
 	}
-	pairs, err := parsePairs(svc.Annotations)
-	legacy, legacyErr := everyPort(svc)
 	var bindings []*v1beta1.TargetBinding
-	for _, p := range append(pairs, legacy...) {
+	for _, p := range pairs {
 		spec.Service, spec.AWS = v1beta1.ServiceRef{Name: svc.Name}, &v1beta1.AWSPool{TargetGroupARN: p.arn}
 		if p.port != "" {
 			spec.Service.Port = new(intstr.Parse(p.port))
@@ -55,13 +55,24 @@ func Bindings(svc *corev1.Service) ([]*v1beta1.TargetBinding, error) {
 			bindings = append(bindings, b)
 		}
 	}
-	return bindings, errors.Join(err, legacyErr)
+	return bindings, err
+}
+
+// mistyped keeps a slip in the key from reading as the annotation's removal, which would empty the group.
+func mistyped(annotations map[string]string) error {
+	for _, key := range source.Unknown(source.Service, annotations) {
+		_, present, _ := lenient.Lookup(annotations, key.Nearest)
+		if !present && (key.Nearest == annotation.TargetGroup || key.Nearest == annotation.LegacyTargetGroup) {
+			return fmt.Errorf("the annotation %s is unknown; write %s, or remove it to unbind the Service", key.Written, key.Nearest)
+		}
+	}
+	return nil
 }
 
 func parsePairs(annotations map[string]string) ([]pair, error) {
-	value, ok := annotations[annotation.TargetGroup]
-	if !ok {
-		return nil, nil
+	value, ok, err := lenient.Lookup(annotations, annotation.TargetGroup)
+	if !ok || err != nil {
+		return nil, err
 	}
 	var pairs []pair
 	var errs []error
@@ -107,16 +118,16 @@ func parsePair(entry string) (pair, error) {
 }
 
 func everyPort(svc *corev1.Service) ([]pair, error) {
-	value, ok := svc.Annotations[annotation.LegacyTargetGroup]
-	if !ok {
-		return nil, nil
+	value, ok, err := lenient.Lookup(svc.Annotations, annotation.LegacyTargetGroup)
+	if !ok || err != nil {
+		return nil, err
 	}
-	arn, err := target.ParseGroupARN(source.Clean(value))
-	if err == nil && len(svc.Spec.Ports) == 0 {
-		_, err = resolve.FindPort(svc, v1beta1.ServiceRef{})
+	arn, invalid := target.ParseGroupARN(source.Clean(value))
+	if invalid == nil && len(svc.Spec.Ports) == 0 {
+		_, invalid = resolve.FindPort(svc, v1beta1.ServiceRef{})
 	}
-	if err != nil {
-		return nil, fmt.Errorf("%s: %w", annotation.LegacyTargetGroup, err)
+	if invalid != nil {
+		return nil, fmt.Errorf("%s: %w", annotation.LegacyTargetGroup, invalid)
 	}
 	pairs := make([]pair, len(svc.Spec.Ports))
 	for i, port := range svc.Spec.Ports {

@@ -35,6 +35,7 @@ type Controller struct {
 	Uncached client.Reader
 	Events   kube.Events
 	Rival    *Rival
+	said     kube.Said
 }
 
 // Setup adds the controller to mgr. paused is called when serving stops or starts.
@@ -89,6 +90,9 @@ func (c *Controller) Reconcile(ctx context.Context, req reconcile.Request) (reco
 	if err == nil && t.gone() {
 		// The cache may be behind the bindings.
 		t, err = read(ctx, c.Uncached, req.NamespacedName)
+	}
+	if warning := source.Unknown(source.TargetGroupBinding, t.Annotations).Warning(); err == nil && c.said.New(req.NamespacedName, warning) {
+		c.Events.Warn(t, source.ReasonUnknownAnnotation, warning)
 	}
 	switch {
 	case err != nil || t.Generated():
