@@ -17,8 +17,9 @@ comma := ,
 TAGS = $(subst $() ,$(comma),$(sort $(shell grep -rhE '^//go:build [a-z0-9_]+$$' --include='*.go' . | cut -d' ' -f2 | grep -vxE 'ignore|linux|darwin|windows|unix|race')))
 
 PACKAGES ?= ./...
+FUZZTIME ?= 30s
 
-.PHONY: help build generate verify lint vet test demo sandbox bench soak
+.PHONY: help build generate verify lint vet test fuzz demo sandbox bench soak
 
 help: ## List the targets
 	@grep -hE '^[a-z-]+:.*## ' $(MAKEFILE_LIST) | sed 's/:.*## /:/' | awk -F: '{printf "  %-18s %s\n", $$1, $$2}'
@@ -44,6 +45,10 @@ vet: ## Run go vet
 test: ## Run the tests with the race detector (PACKAGES, TESTFLAGS)
 	@$(TOOLS) $(TEST_TOOLS)
 	go test -race -count=1 -timeout 30m $(TESTFLAGS) $(PACKAGES)
+
+fuzz: ## Run each fuzz test for FUZZTIME; a finding is saved as a seed under testdata
+	@set -e; git grep -E '^func Fuzz' -- '*_test.go' | sed -E 's|^(.*)/[^/]*:func (Fuzz[A-Za-z0-9]*).*|./\1 \2|' | \
+		while read -r package name; do go test "$$package" -run '^$$' -fuzz "^$$name\$$" -fuzztime $(FUZZTIME) </dev/null; done
 
 demo: build ## Show Hawser at work on a local cluster and a simulated AWS
 	@$(TOOLS) $(CLUSTER_TOOLS)
