@@ -54,7 +54,7 @@ func TestReplicasRotateTheirCertificatesWithoutAGap(t *testing.T) {
 			}
 		}
 	}
-	if len(bundles) != 2 {
-		t.Errorf("the authority was rotated %d times", len(bundles)-1)
+	if len(bundles) != 3 {
+		t.Errorf("there were %d bundles; want the first authority, then both, then the second", len(bundles))
 	}
 }
