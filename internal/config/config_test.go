@@ -139,6 +139,16 @@ credentials:
 	}
 }
 
+func TestVariablesComeOutAsTheyWereWritten(t *testing.T) {
+	cfg, _, err := Parse([]byte("cluster-name: c\nclasses: {a: {variables: {v: [012345678901, 0123, 1.10, 2026-01-02, 90, 1.5, true]}}}"))
+	if err != nil {
+		t.Fatal(err)
+	}
+	if diff := cmp.Diff([]any{"012345678901", "0123", "1.10", "2026-01-02", 90, 1.5, true}, cfg.Class("a").Variables["v"]); diff != "" {
+		t.Error(diff)
+	}
+}
+
 var refusals = map[string]string{
 	"terraform:\n  create-monitor: maybe":                  `line 2: terraform.create-monitor: "maybe" is neither true nor false`,
 	"cluster-name: a\nCLUSTER_NAME: b":                     "line 2: cluster-name: already set on line 1",

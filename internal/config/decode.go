@@ -71,11 +71,12 @@ func (d *decoder) decode(n *yaml.Node, out reflect.Value, place string) error {
 		return nil
 	case reflect.Interface:
 		var value any
+		keepText(n, map[*yaml.Node]bool{})
 		if err := n.Decode(&value); err != nil {
 			return errorAt(n, place, "%v", err)
 		}
 		if _, err := json.Marshal(value); err != nil || value == nil {
-			return errorAt(n, place, "this cannot be passed as JSON; quote its keys and special numbers")
+			return errorAt(n, place, "this cannot be passed as JSON; quote its keys")
 		}
 		out.Set(reflect.ValueOf(value))
 		return nil
@@ -87,6 +88,23 @@ func (d *decoder) decode(n *yaml.Node, out reflect.Value, place string) error {
 		return errorAt(n, place, "%v", err)
 	}
 	return nil
+}
+
+// keepText makes strings of the numbers and dates that would not come out as they were written, such as
+// the account 012345678901 or the version 1.10. OpenTofu converts a string where it needs a number.
+func keepText(n *yaml.Node, seen map[*yaml.Node]bool) {
+	if n = follow(n); seen[n] {
+		return
+	}
+	seen[n] = true
+	if n.Tag == "!!int" || n.Tag == "!!float" || n.Tag == "!!timestamp" {
+		if value := any(nil); n.Decode(&value) != nil || fmt.Sprint(value) != n.Value {
+			n.Tag = "!!str"
+		}
+	}
+	for _, child := range n.Content {
+		keepText(child, seen)
+	}
 }
 
 func (d *decoder) section(n *yaml.Node, out reflect.Value, place string) error {

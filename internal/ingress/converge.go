@@ -9,6 +9,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
+	"hawser.dev/hawser/internal/ingress/design"
 	"hawser.dev/hawser/internal/ingress/driver"
 	"hawser.dev/hawser/internal/ingress/model"
 	"hawser.dev/hawser/internal/ingress/state"
@@ -26,7 +27,7 @@ func (p *pass) converge(ctx context.Context, wanted *state.Blueprint) error {
 	if err != nil {
 		return err
 	}
-	if !rendering.Outputs["pools"] || p.DryRun {
+	if !rendering.Outputs["pools"] || p.DryRun || p.switching(wanted.LoadBalancer) {
 		return p.run(ctx, wanted)
 	}
 
@@ -45,25 +46,34 @@ func (p *pass) converge(ctx context.Context, wanted *state.Blueprint) error {
 		return nil
 	}
 
-	err = p.attempt("switch "+rendering.Fingerprint, func() error {
-		ctx, cancel := p.limit(ctx)
-		defer cancel()
-		p.record.Fingerprint = ""
-		if err := p.save(ctx); err != nil {
+	// Without such a driver the second apply is the switch, and the old pools stay bound until it has succeeded.
+	if slices.ContainsFunc(p.Drivers, func(d driver.Driver) bool { return d.Name() == rendering.Driver && d.Switches() }) {
+		if err := p.attempt("switch "+rendering.Fingerprint, func() error { return p.switchRoutes(ctx, wanted, rendering) }); err != nil {
 			return err
 		}
-		job := p.job(wanted, rendering.Driver, rendering.Providers)
-		job.LoadBalancer = model.Switch(serving, wanted.LoadBalancer)
-		if err := p.each(func(d driver.Driver) error { return d.Route(ctx, job) }); err != nil {
-			return err
-		}
-		p.record.Serving = wanted.LoadBalancer
-		return p.save(ctx)
-	})
-	if err != nil {
-		return err
 	}
 	return p.run(ctx, wanted)
+}
+
+// switching reports whether the second apply for these routes has begun. Staging them again would undo half of it.
+func (p *pass) switching(wanted *model.LoadBalancer) bool {
+	return p.record.Blueprint != nil && !model.Reroutes(model.Active(p.record.Blueprint.LoadBalancer), wanted)
+}
+
+func (p *pass) switchRoutes(ctx context.Context, wanted *state.Blueprint, rendering *design.Rendering) error {
+	ctx, cancel := p.limit(ctx)
+	defer cancel()
+	p.record.Fingerprint = ""
+	if err := p.save(ctx); err != nil {
+		return err
+	}
+	job := p.job(wanted, rendering.Driver, rendering.Providers)
+	job.LoadBalancer = model.Switch(p.record.Serving, wanted.LoadBalancer)
+	if err := p.each(func(d driver.Driver) error { return d.Route(ctx, job) }); err != nil {
+		return err
+	}
+	p.record.Blueprint, p.record.Serving = wanted, wanted.LoadBalancer
+	return p.save(ctx)
 }
 
 // precious are the resource types that are a load balancer or its address.

@@ -3,6 +3,7 @@ package ingress
 import (
 	"errors"
 	"maps"
+	"math/rand/v2"
 	"strings"
 	"time"
 
@@ -22,8 +23,6 @@ type memory struct {
 	// checked is when the last plan ran. A restart counts as one, so that it starts no run.
 	checked  time.Time
 	driftDue bool
-	// refreshFailed says that the last failed run was one for what is serving, and not one for what is wanted.
-	refreshFailed bool
 	// planned is the fingerprint of a dry run's last plan.
 	planned string
 	// admitted is the count of node changes that the firewall has caught up with.
@@ -44,8 +43,9 @@ type saying struct {
 	pass int
 }
 
-func newMemory() *memory {
-	return &memory{checked: time.Now(), failures: map[string]*failure{}, said: map[string]*saying{}}
+// newMemory spreads the first drift checks, which after a restart would all queue ahead of real changes at once.
+func newMemory(driftInterval time.Duration) *memory {
+	return &memory{checked: time.Now().Add(rand.N(driftInterval + 1)), failures: map[string]*failure{}, said: map[string]*saying{}}
 }
 
 // forget drops what this pass did not meet again.

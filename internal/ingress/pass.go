@@ -53,7 +53,7 @@ func (r *reconciler) Reconcile(parent context.Context, key reconcile.Request) (r
 	if r.Fence != nil {
 		ctx = target.WithFence(ctx, r.Fence)
 	}
-	stored, _ := r.memories.LoadOrStore(key, newMemory())
+	stored, _ := r.memories.LoadOrStore(key, newMemory(r.Designer.Config.Runs.DriftInterval))
 	p := &pass{reconciler: r, key: key, memory: stored.(*memory),
 		log: r.Log.With("namespace", key.Namespace, "loadBalancer", key.Name)}
 	p.memory.pass++
@@ -184,16 +184,8 @@ func (p *pass) serve(ctx context.Context) error {
 	if failure == nil {
 		failure = p.converge(ctx, blueprint)
 	}
-	if failure != nil && p.record.Serving != nil && p.record.Blueprint != nil && (p.record.Fingerprint != "" || p.memory.refreshFailed) {
-		// What is wanted cannot be had, and nothing has been touched. What is serving still needs its renewals, members and repairs.
-		last := *p.record.Blueprint
-		last.LoadBalancer = model.Renew(p.record.Serving, design.In(p.cluster, p.key.Namespace))
-		err := p.run(ctx, &last)
-		if p.memory.refreshFailed = err != nil; err != nil && err.Error() != failure.Error() {
-			p.warnAll(ctx, target.Sort(err).Reason, "what is serving cannot be kept up to date either: "+err.Error())
-		}
-	} else {
-		p.memory.refreshFailed = false
+	if failure != nil && p.record.Serving != nil && p.record.Blueprint != nil {
+		p.refresh(ctx, failure)
 	}
 	if interval > 0 {
 		if p.memory.driftDue {
@@ -202,6 +194,17 @@ func (p *pass) serve(ctx context.Context) error {
 		p.after(interval - time.Since(p.memory.checked))
 	}
 	return cmp.Or(p.publish(ctx, problems), p.bind(ctx), p.admitNodes(ctx), failure)
+}
+
+// refresh gives what was last applied its renewals, members and repairs, while what is wanted cannot be had.
+// It never goes back to anything older, which could reopen what an apply that failed half way has closed.
+// If the failed run was that last apply, the inputs are the same, and so nothing runs twice.
+func (p *pass) refresh(ctx context.Context, failure error) {
+	last := *p.record.Blueprint
+	last.LoadBalancer = model.Renew(last.LoadBalancer, design.In(p.cluster, p.key.Namespace))
+	if err := p.run(ctx, &last); err != nil && err.Error() != failure.Error() && p.stopping.Err() == nil {
+		p.warnAll(ctx, target.Sort(err).Reason, "what is serving cannot be kept up to date either: "+err.Error())
+	}
 }
 
 func (p *pass) unreadable() error {

@@ -48,6 +48,10 @@ func (p *pass) run(ctx context.Context, b *state.Blueprint) error {
 		p.record.Blueprint, p.record.Serving = b, model.Active(b.LoadBalancer)
 		return p.save(ctx)
 	}
+	if rendering.NoNodes && p.record.Serving != nil {
+		return target.Errorf(target.Wait, "NoNodes",
+			"no node is ready, and a run of %s would remove every member; nothing is changed until one is", b.Template.Origin)
+	}
 	return p.attempt(rendering.Fingerprint, func() error {
 		return p.inSlot(ctx, func(ctx context.Context) error { return p.apply(ctx, b, rendering) })
 	})
@@ -172,7 +176,7 @@ func (p *pass) finish(ctx context.Context, b *state.Blueprint, r *design.Renderi
 	if err != nil {
 		return target.Errorf(target.Invalid, design.ReasonTemplate, "%s: %v", b.Template.Origin, err)
 	}
-	record.Blueprint, record.Outputs = b, outputs
+	record.Blueprint, record.Outputs, record.Creating = b, outputs, ""
 	if err := p.save(ctx); err != nil {
 		return err
 	}

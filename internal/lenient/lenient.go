@@ -4,6 +4,7 @@ package lenient
 import (
 	"fmt"
 	"math"
+	"regexp"
 	"strconv"
 	"strings"
 	"time"
@@ -46,13 +47,15 @@ func Int(s string, lowest, highest int) (int, error) {
 	return n, nil
 }
 
+var twoNumbers = regexp.MustCompile(`[0-9.][\s\pZ]+[0-9.]`)
+
 // Duration reads a value such as "90s" or "5m". A bare number counts in unit; with a unit of zero only "0" may be bare.
 func Duration(s string, unit time.Duration) (time.Duration, error) {
 	if n, err := Int(s, 0, math.MaxInt32); err == nil && (unit > 0 || n == 0) {
 		return time.Duration(n) * unit, nil
 	}
 	d, err := time.ParseDuration(strings.ToLower(strings.Join(strings.Fields(Word(s)), "")))
-	if err != nil || d < 0 {
+	if err != nil || d < 0 || twoNumbers.MatchString(s) {
 		return 0, fmt.Errorf("%q is not a duration with a unit, such as 30s or 5m", s)
 	}
 	return d, nil

@@ -59,6 +59,8 @@ func (w *Workspace) run(ctx context.Context, stdout io.Writer, args ...string) e
 	switch {
 	case cmd.ProcessState.Success():
 		return nil
+	case cmd.ProcessState.ExitCode() > 1: // A crash. An error that the CLI handles gives 1.
+		return fmt.Errorf("%s: %w: %s", args[0], ErrKilled, cmp.Or(message, err.Error()))
 	case !cmd.ProcessState.Exited():
 		return fmt.Errorf("%s: %w: %w", args[0], ErrKilled, cmp.Or(context.Cause(ctx), err))
 	case ctx.Err() != nil:
@@ -125,13 +127,18 @@ var (
 
 // redact makes one line that is fit for a log or an event.
 func (w *Workspace) redact(text string) string {
-	text = privateKey.ReplaceAllString(text, "(redacted)")
 	secrets := slices.Clone(w.job.Secrets)
 	for _, entry := range w.environment {
 		if secretName.MatchString(entry) {
 			secrets = append(secrets, entry[strings.Index(entry, "=")+1:])
 		}
 	}
+	return strings.Join(strings.Fields(boilerplate.ReplaceAllString(Redact(text, secrets), "HTTP $1")), " ")
+}
+
+// Redact removes private keys from text, and each line of the secrets.
+func Redact(text string, secrets []string) string {
+	text = privateKey.ReplaceAllString(text, "(redacted)")
 	for _, secret := range secrets {
 		for line := range strings.Lines(secret) {
 			if line = strings.TrimSpace(line); len(line) >= 4 {
@@ -139,5 +146,5 @@ func (w *Workspace) redact(text string) string {
 			}
 		}
 	}
-	return strings.Join(strings.Fields(boilerplate.ReplaceAllString(text, "HTTP $1")), " ")
+	return text
 }

@@ -60,10 +60,10 @@ func New(ctx context.Context, binary, pluginDir string) (*Runner, error) {
 	ctx, cancel := context.WithTimeout(ctx, time.Minute)
 	defer cancel()
 	version := exec.CommandContext(ctx, r.binary, "version")
-	version.Env = append(os.Environ(), "CHECKPOINT_DISABLE=1")
-	out, err := version.Output()
+	version.Env = append(Without(os.Environ(), withheld...), "CHECKPOINT_DISABLE=1")
+	out, err := version.CombinedOutput()
 	if err != nil {
-		return nil, fmt.Errorf("run %s version: %w", r.binary, err)
+		return nil, fmt.Errorf("run %s version: %w: %s", r.binary, err, strings.Join(strings.Fields(string(out)), " "))
 	}
 	if strings.Contains(string(out), "OpenTofu") {
 		r.registry = Registry

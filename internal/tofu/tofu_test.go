@@ -52,10 +52,37 @@ func TestStateOutlastsAFailingStoreAndMovesBetweenBinaries(t *testing.T) {
 	}
 }
 
+func TestVariablesThatSteerTheCLIDoNotStopTheStart(t *testing.T) {
+	t.Setenv("TF_CLI_ARGS", "-bogus")
+	if _, _, err := start(t, "tofu", Job{Files: one, Environment: []string{"TF_CLI_ARGS=-bogus"}}); err != nil {
+		t.Error(err)
+	}
+}
+
 func TestASupersededRunFails(t *testing.T) {
 	w, _, err := start(t, "tofu", Job{Files: one, Save: func(context.Context, []byte) error { return ErrSuperseded }})
 	if err = errors.Join(err, w.Apply(t.Context())); !errors.Is(err, ErrSuperseded) || !errors.Is(err, ErrKilled) {
 		t.Errorf("got %v", err)
+	}
+}
+
+func TestAModuleCannotSendItsStateElsewhere(t *testing.T) {
+	var saved []byte
+	w, _, err := start(t, "tofu", Job{
+		Files: map[string]string{"main.tf": one["main.tf"], "zz_override.tf": "terraform {\n  backend \"local\" {}\n}\n"},
+		Save:  func(_ context.Context, state []byte) error { saved = state; return nil },
+	})
+	if err := errors.Join(err, w.Apply(t.Context())); err != nil || !strings.Contains(string(saved), "terraform_data") {
+		t.Errorf("the state is %q: %v", saved, err)
+	}
+}
+
+func TestACrashCountsAsAKill(t *testing.T) {
+	for code, want := range map[string]bool{"1": false, "11": true} {
+		w := &Workspace{runner: &Runner{binary: "/bin/sh"}}
+		if err := w.run(t.Context(), nil, "-c", "exit "+code); err == nil || errors.Is(err, ErrKilled) != want {
+			t.Errorf("status %s: got %v", code, err)
+		}
 	}
 }
 

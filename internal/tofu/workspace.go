@@ -19,6 +19,9 @@ import (
 const (
 	planFile    = "hawser.tfplan"
 	maxPlanSize = 256 << 20
+	// The last override file wins, and this sorts after any key of a ConfigMap. With another backend
+	// the state would be lost, and each retry would build another load balancer.
+	backendFile = "~hawser_override.tf"
 	// VariablesFile is where a module's variables are written.
 	VariablesFile = "hawser.auto.tfvars.json"
 )
@@ -78,7 +81,7 @@ func (r *Runner) rehome(job Job) []byte {
 }
 
 func (w *Workspace) init(ctx context.Context) error {
-	files := map[string]string{"hawser_backend_override.tf": "terraform {\n  backend \"http\" {}\n}\n"}
+	files := map[string]string{backendFile: "terraform {\n  backend \"http\" {}\n}\n"}
 	if len(w.job.Variables) > 0 {
 		variables, err := json.Marshal(w.job.Variables)
 		if err != nil {
@@ -162,6 +165,8 @@ func (w *Workspace) Apply(ctx context.Context) error {
 			w.backend.mu.Lock()
 			w.backend.state, w.backend.unsaved = state, true
 			w.backend.mu.Unlock()
+		} else {
+			err = errors.Join(err, fmt.Errorf("%w and left a state that cannot be read", ErrKilled))
 		}
 	}
 	return errors.Join(err, w.backend.flush(ctx))

@@ -86,6 +86,16 @@ func TestClasses(t *testing.T) {
 	})
 }
 
+func TestAnIngressWithIngressTerraformsStateGetsNoRun(t *testing.T) {
+	w := newWorld(t)
+	w.Ingress("web", nil, "default one")
+	w.Secret(w.Namespace, "lb-tf-state-a"+strings.ReplaceAll(string(w.Get("web").UID), "-", ""), nil)
+	w.Start()
+	w.Event("web", "ImportNeeded", "hawser import ingress-terraform")
+	w.staysQuiet()
+	w.Must(scene.Equal("plans, states and finalizers", []int{w.Runs("plan"), len(w.States()), len(w.Get("web").Finalizers)}, "[0 0 0]"))
+}
+
 func TestAGroupOutlivesItsOldestAndStaysPrivate(t *testing.T) {
 	w := newWorld(t)
 	w.Ingress("a", map[string]string{"hawser.dev/group": "g", scene.Legacy + "internal": "true"}, "a.com Prefix / one")
@@ -123,8 +133,9 @@ output "lb_hostname" { value = "${sha1(terraform_data.lb.output)}.example" }`
 	w.Must(scene.Equal("builds", w.builds(), 0))
 }
 
-func TestATemplateWithoutPoolsFollowsTheNodes(t *testing.T) {
-	w := newWorld(t)
+// The nodes are the whole cluster's, so this test runs alone.
+func TestATemplateWithoutPoolsFollowsTheNodesButNeverLosesThemAll(t *testing.T) {
+	w := newSerialWorld(t)
 	w.ConfigMap(w.Home, "module", map[string]string{"template": `output "lb_hostname" {
   value = "none{{ range (index .Pools 0).Members }}.{{ .Name }}{{ end }}"
 }`})
@@ -135,9 +146,15 @@ func TestATemplateWithoutPoolsFollowsTheNodes(t *testing.T) {
 	w.Must(err)
 	_, err = kubelet.AddNode(t.Context(), sandbox.Node{Name: "first"})
 	w.Must(err)
-	if after := w.Address("web", before); !strings.HasPrefix(after, "none.m") {
+	after := w.Address("web", before)
+	if !strings.HasPrefix(after, "none.m") {
 		t.Errorf("the members went from %s to %s", before, after)
 	}
+
+	plans := w.Runs("plan")
+	w.Must(kubelet.RemoveNode(t.Context(), "first"))
+	w.Event("web", "NoNodes", "would remove every member")
+	w.Must(scene.Equal("the members and plans", []any{w.Published("web"), w.Runs("plan")}, []any{after, plans}))
 }
 
 func TestADryRunWritesNothing(t *testing.T) {

@@ -21,7 +21,15 @@ func TestANewAddressWaitsForApprovalWhileRenewalsGoOn(t *testing.T) {
 	old := w.Address("web")
 	w.Annotate("web", map[string]any{"vars.hawser.dev/address": "192.0.2.2", "hawser.dev/approve-plan": "yes"})
 	w.Event("web", "PlanHeld", "terraform_data.lb")
-	w.sees(fmt.Sprintf("%x", sha256.Sum256(w.Certificate("tls", "foo.com", certs.ECDSASEC1).Leaf)))
+	// The renewal goes on even if its own run is killed.
+	open := w.shut()
+	renewed := w.Certificate("tls", "foo.com", certs.ECDSASEC1)
+	w.Logged("run started", 2)
+	w.Hawser.Kill()
+	open()
+	w.Start()
+	w.Logged("run finished", 1)
+	w.sees(fmt.Sprintf("%x", sha256.Sum256(renewed.Leaf)))
 	w.Must(scene.Equal("the address and builds", []any{w.Published("web"), w.builds()}, []any{old, 1}))
 
 	w.Approve("web", old)

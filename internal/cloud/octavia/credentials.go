@@ -95,6 +95,23 @@ func layer(base, top config.OpenStack) config.OpenStack {
 		base = config.OpenStack{AuthURL: base.AuthURL, Region: base.Region, EndpointType: base.EndpointType,
 			CAFile: base.CAFile, CAFileContents: base.CAFileContents, TLSInsecure: base.TLSInsecure}
 	}
+	// An ID wins over a name, so a weaker source's ID would otherwise override a stronger one's name.
+	for _, pair := range []func(*config.OpenStack) (*string, *string){
+		func(o *config.OpenStack) (*string, *string) { return &o.UserID, &o.Username },
+		func(o *config.OpenStack) (*string, *string) { return &o.TenantID, &o.TenantName },
+		func(o *config.OpenStack) (*string, *string) { return &o.DomainID, &o.DomainName },
+		func(o *config.OpenStack) (*string, *string) { return &o.UserDomainID, &o.UserDomainName },
+		func(o *config.OpenStack) (*string, *string) { return &o.TenantDomainID, &o.TenantDomainName },
+		func(o *config.OpenStack) (*string, *string) {
+			return &o.ApplicationCredentialID, &o.ApplicationCredentialName
+		},
+		func(o *config.OpenStack) (*string, *string) { return &o.CAFileContents, &o.CAFile },
+	} {
+		if _, name := pair(&top); *name != "" {
+			id, _ := pair(&base)
+			*id = ""
+		}
+	}
 	return top.Or(base)
 }
 

@@ -93,6 +93,28 @@ func TestOnlyOctaviaItselfCanSayThatAPoolIsEmptyOrGone(t *testing.T) {
 	}
 }
 
+func TestAnOctaviaThatIsDownIsNotTakenForBadCredentials(t *testing.T) {
+	for _, r := range []reply{{503, ""}, {404, `{"faultstring": "Not Found"}`}} {
+		pool, _ := open(t, map[string][]reply{"GET /": {r}})
+		if _, err := pool.List(t.Context()); err == nil || target.Sort(err).Kind != target.Retry {
+			t.Errorf("%v: got %#v", r, err)
+		}
+	}
+	pool, _ := open(t, map[string][]reply{"POST /v3/auth/tokens": {{201, `{"token": {"catalog": []}}`}}})
+	if _, err := pool.List(t.Context()); err == nil || target.Sort(err).Kind != target.Denied {
+		t.Errorf("an empty catalog: got %#v", err)
+	}
+}
+
+func TestAnEmptyLoadBalancerDescribesNothing(t *testing.T) {
+	for _, body := range []string{`{}`, `{"loadbalancer": {}}`} {
+		pool, _ := open(t, map[string][]reply{"GET /v2.0/lbaas/loadbalancers/l": {{200, body}}})
+		if info, err := pool.Describe(t.Context()); err == nil {
+			t.Errorf("%s: got %+v", body, info)
+		}
+	}
+}
+
 func TestEveryPageIsReadFromTheConfiguredEndpoint(t *testing.T) {
 	pool, _ := open(t, map[string][]reply{
 		"GET " + membersPath: {{200, `{"members": [{"address": "10.0.0.2", "protocol_port": 80}],
@@ -147,6 +169,18 @@ func TestIdentitiesAreNeverMixed(t *testing.T) {
 	}
 	if l, err := connector.resolve(context.Background(), "half"); err == nil {
 		t.Errorf("named credentials borrowed from the environment: %+v", l)
+	}
+}
+
+func TestANameInTheFileOutranksAnIDInTheEnvironment(t *testing.T) {
+	connector := &Connector{
+		Environ: func() []string {
+			return []string{"OS_AUTH_URL=https://own", "OS_USERNAME=own", "OS_PASSWORD=own", "OS_PROJECT_ID=other"}
+		},
+		Config: &config.Config{OpenStack: config.OpenStack{TenantName: "file"}},
+	}
+	if l, err := connector.resolve(t.Context(), ""); err != nil || l.TenantID != "" || l.TenantName != "file" || l.Username != "own" {
+		t.Errorf("got %+v, %v", l, err)
 	}
 }
 

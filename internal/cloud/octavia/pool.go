@@ -68,7 +68,7 @@ func (p *pool) Describe(ctx context.Context) (target.Info, error) {
 		return target.Info{}, err
 	}
 	lb, err := loadbalancers.Get(ctx, s.Octavia, id).Extract()
-	if err == nil && lb == nil {
+	if err == nil && (lb == nil || lb.ID == "") {
 		err = errors.New("the reply is empty")
 	}
 	if err != nil {
@@ -158,7 +158,7 @@ func (p *pool) takesAdditive(ctx context.Context, s *Session) bool {
 	defer p.mu.Unlock()
 	if !p.additive {
 		var root struct{ Versions []struct{ ID string } }
-		_, err := s.Octavia.Get(ctx, s.Octavia.Endpoint, &root, &gophercloud.RequestOpts{OkCodes: []int{200, 300}}) //nolint:bodyclose // The SDK closes it.
+		_, err := s.Octavia.Get(ctx, strings.TrimSuffix(s.Octavia.ResourceBase, "v2.0/"), &root, &gophercloud.RequestOpts{OkCodes: []int{200, 300}}) //nolint:bodyclose // The SDK closes it.
 		p.additive = err == nil && slices.ContainsFunc(root.Versions, func(v struct{ ID string }) bool {
 			var minor int
 			_, err := fmt.Sscanf(v.ID, "v2.%d", &minor)

@@ -56,6 +56,7 @@ type Session struct {
 	login    login
 	provider *gophercloud.ProviderClient
 	queues   *locks
+	services sync.Map // A service's name to its client.
 }
 
 // Connect returns the session for named credentials, or for Hawser's own.
@@ -155,12 +156,23 @@ func (f fence) RoundTrip(r *http.Request) (*http.Response, error) {
 
 type opener func(*gophercloud.ProviderClient, gophercloud.EndpointOpts) (*gophercloud.ServiceClient, error)
 
+// service finds an API once. The SDK asks the endpoint for its versions each time, so this can fail as any call can.
 func (s *Session) service(name string, open opener) (*gophercloud.ServiceClient, error) {
+	if client, ok := s.services.Load(name); ok {
+		return client.(*gophercloud.ServiceClient), nil
+	}
 	client, err := open(s.provider, gophercloud.EndpointOpts{Region: s.login.Region, Availability: gophercloud.Availability(s.login.EndpointType)})
-	if err != nil {
+	_, unlisted := errors.AsType[*gophercloud.ErrEndpointNotFound](err)
+	_, badType := errors.AsType[*openstack.ErrInvalidAvailabilityProvided](err)
+	switch {
+	case unlisted || badType:
 		return nil, target.Errorf(target.Denied, target.ReasonAccessDenied,
 			"find %s in region %q: %v; check the region, the endpoint type and that a project is set", name, s.login.Region, err)
+	case err != nil:
+		// Never Gone: a 404 here says nothing about a pool.
+		return nil, target.Errorf(target.Retry, target.ReasonCloudError, "%s", Explain(err, "ask "+name+" for its versions").Message)
 	}
+	s.services.Store(name, client)
 	return client, nil
 }
 

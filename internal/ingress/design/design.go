@@ -63,7 +63,8 @@ func (s scoped) ConfigMap(name string) *corev1.ConfigMap {
 func (d *Designer) Draft(members []*networkingv1.Ingress, classes model.Classes, cluster Cluster, record *state.Record) (*state.Blueprint, []model.Problem, error) {
 	namespace := members[0].Namespace
 	b := &state.Blueprint{}
-	b.ClassName, _ = classes.Of(members[0])
+	founder := founderOf(members, classes, record)
+	b.ClassName, _ = classes.Of(founder)
 	b.Class = d.Config.Class(b.ClassName)
 	_, b.Configured = d.Config.Classes[b.ClassName]
 	if last := record.Blueprint; last != nil && last.Configured && !b.Configured && last.ClassName == b.ClassName {
@@ -77,7 +78,7 @@ func (d *Designer) Draft(members []*networkingv1.Ingress, classes model.Classes,
 		differs := class != b.ClassName && !model.IsSolver(i)
 		if differs {
 			problems = append(problems, model.Problem{Ingress: i.Name, Reason: ReasonNotBuilt, Message: fmt.Sprintf(
-				"this Ingress is not served: its class is %s, but its group has the class %s of the older Ingress %s", class, b.ClassName, members[0].Name)})
+				"this Ingress is not served: its class is %s, but its group has the class %s of Ingress %s", class, b.ClassName, founder.Name)})
 		}
 		return differs
 	})
@@ -100,6 +101,17 @@ func (d *Designer) Draft(members []*networkingv1.Ingress, classes model.Classes,
 		return nil, problems, target.Errorf(target.Invalid, ReasonNotBuilt, "nothing is built or changed while the load balancer is past a limit")
 	}
 	return b, problems, nil
+}
+
+// founderOf picks the Ingress whose class the load balancer has. A class stays for as long as any member
+// has it, or deleting the oldest could hand a private load balancer to a public class.
+func founderOf(members []*networkingv1.Ingress, classes model.Classes, record *state.Record) *networkingv1.Ingress {
+	for _, member := range members {
+		if class, _ := classes.Of(member); record.Serving != nil && record.Blueprint != nil && class == record.Blueprint.ClassName && !model.IsSolver(member) {
+			return member
+		}
+	}
+	return members[0]
 }
 
 func (d *Designer) allows(namespace string) bool {

@@ -7,10 +7,12 @@ import (
 	"maps"
 	"slices"
 
+	"hawser.dev/hawser/internal/annotation"
 	"hawser.dev/hawser/internal/ingress/model"
 	"hawser.dev/hawser/internal/ingress/state"
 	"hawser.dev/hawser/internal/ingress/template"
 	"hawser.dev/hawser/internal/target"
+	"hawser.dev/hawser/internal/tofu"
 )
 
 // Rendering is a module with its variables.
@@ -23,6 +25,8 @@ type Rendering struct {
 	Driver string
 	// Lacks names a Secret whose key the module needs and cannot have. Applying would remove its certificate.
 	Lacks string
+	// NoNodes is set if the module manages members itself and no node is fit to be one.
+	NoNodes bool
 	// Unused lists the class's variables that the module does not declare.
 	Unused []string
 	// Fingerprint changes when a run is due, and only then.
@@ -32,7 +36,17 @@ type Rendering struct {
 // Render compiles a blueprint.
 func (d *Designer) Render(id model.Identity, b *state.Blueprint, nodes func() []model.Node) (*Rendering, error) {
 	lb := b.LoadBalancer
-	members := func() []model.Node { return slices.DeleteFunc(nodes(), func(n model.Node) bool { return !n.Eligible }) }
+	r := &Rendering{}
+	for _, c := range lb.Certificates {
+		if c.Bundle != nil {
+			r.Secrets = append(r.Secrets, c.Bundle.KeyPEM)
+		}
+	}
+	members := func() []model.Node {
+		eligible := slices.DeleteFunc(nodes(), func(n model.Node) bool { return !n.Eligible })
+		r.NoNodes = len(eligible) == 0
+		return eligible
+	}
 	values := map[string]any{}
 	var data *template.Data
 	if b.Template.IsGo() {
@@ -42,6 +56,7 @@ func (d *Designer) Render(id model.Identity, b *state.Blueprint, nodes func() []
 		}
 		if !in.OnePoolEach {
 			in.Nodes = members()
+			r.NoNodes = r.NoNodes && b.Template.GoMentions("Members")
 		}
 		data = template.NewData(in)
 		for _, tls := range data.TLS {
@@ -50,9 +65,13 @@ func (d *Designer) Render(id model.Identity, b *state.Blueprint, nodes func() []
 	}
 	module, err := b.Template.Compile(data)
 	if err != nil {
-		return nil, target.Errorf(target.Invalid, ReasonTemplate, "%v", err)
+		// text/template quotes the value that it could not use.
+		return nil, target.Errorf(target.Invalid, ReasonTemplate, "%s", tofu.Redact(err.Error(), r.Secrets))
 	}
-	r := &Rendering{Module: module}
+	r.Module = module
+	if err := checkSourceRanges(b, module); err != nil {
+		return nil, err
+	}
 
 	// An old template's own variable may happen to have one of the newer names.
 	if !b.Template.IsGo() {
@@ -85,9 +104,7 @@ func (d *Designer) Render(id model.Identity, b *state.Blueprint, nodes func() []
 	r.Values = values
 
 	for _, c := range lb.Certificates {
-		if c.Bundle != nil {
-			r.Secrets = append(r.Secrets, c.Bundle.KeyPEM)
-		} else if b.Template.IsGo() || module.Variables["certificates"] {
+		if c.Bundle == nil && (b.Template.IsGo() || module.Variables["certificates"]) {
 			r.Lacks = c.Secret
 		}
 	}
@@ -102,6 +119,19 @@ func (d *Designer) Render(id model.Identity, b *state.Blueprint, nodes func() []
 	}
 	r.Fingerprint = model.Hash(string(inputs))
 	return r, nil
+}
+
+// checkSourceRanges refuses a template that would serve everyone where the Ingress asks for less.
+func checkSourceRanges(b *state.Blueprint, module *template.Module) error {
+	input, takes := "the variable allowed_source_ranges", module.Variables["allowed_source_ranges"]
+	if b.Template.IsGo() {
+		input, takes = ".AllowedSourceRanges", b.Template.GoMentions("AllowedSourceRanges")
+	}
+	if takes || len(b.LoadBalancer.Settings.SourceRanges) == 0 {
+		return nil
+	}
+	return target.Errorf(target.Invalid, ReasonTemplate, "%s would ignore the annotation %s and allow every source; make it use %s, or remove the annotation",
+		b.Template.Origin, annotation.IngressSourceRanges, input)
 }
 
 type object = map[string]any

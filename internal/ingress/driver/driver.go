@@ -32,6 +32,8 @@ type Driver interface {
 	Settings(environment []string) string
 	// Provider is the name of the provider that needs them, and Parallelism how many changes it should make at once.
 	Provider() (name string, parallelism int)
+	// Switches reports whether Route moves requests. If it does not, an apply does.
+	Switches() bool
 
 	// Recover adopts or removes what an earlier run left out of the state.
 	Recover(ctx context.Context, job *Job) error

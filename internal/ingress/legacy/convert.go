@@ -53,6 +53,8 @@ func (c *converter) convert(builtin bool) (*tofu.State, error) {
 
 // modernise gives a Terraform 0.12 state the provider addresses and the dependencies that later versions read.
 func (c *converter) modernise() {
+	// Data sources are read again anyway, and no provider upgrades their old attributes.
+	c.old.Forget(func(r tofu.Resource, i tofu.Instance) bool { return r.Mode != "managed" || i == nil })
 	for i, r := range c.old.Resources {
 		if name, old := strings.CutPrefix(r.Provider, "provider."); old {
 			name, alias, aliased := strings.Cut(name, ".")

@@ -15,8 +15,13 @@ import (
 	"hawser.dev/hawser/internal/ingress/certificate"
 )
 
-// MaxRoutes limits the paths and port entries of one load balancer.
-const MaxRoutes = 1000
+// The limits of one load balancer.
+const (
+	// MaxRoutes counts paths, port entries and, with a redirect, the hosts under tls.
+	MaxRoutes = 1000
+	// MaxSecrets counts TLS Secrets, each of which is read and watched.
+	MaxSecrets = 200
+)
 
 // Objects finds the objects of the Ingresses' namespace. Each method returns nil for one that does not exist.
 type Objects interface {
@@ -99,14 +104,24 @@ type builder struct {
 func (b *builder) serving() *LoadBalancer { return cmp.Or(b.Serving, &LoadBalancer{}) }
 
 func (b *builder) tooLarge() bool {
-	count := len(b.lb.Ports)
+	count, secrets := len(b.lb.Ports), map[string]bool{}
 	for _, ingress := range b.Ingresses {
+		for _, entry := range ingress.Spec.TLS {
+			if secrets[entry.SecretName] = true; b.Settings.RedirectToHTTPS {
+				count += len(entry.Hosts)
+			}
+		}
+		if len(secrets) > MaxSecrets {
+			b.report(ingress.Name, ReasonLimit,
+				"a load balancer takes at most %d TLS Secrets, so nothing is built or changed; split them over several", MaxSecrets)
+			return true
+		}
 		for _, rule := range ingress.Spec.Rules {
 			count += len(pathsOf(rule))
 		}
 		if count > MaxRoutes {
 			b.report(ingress.Name, ReasonLimit,
-				"a load balancer takes at most %d paths and ports, so nothing is built or changed; split them over several", MaxRoutes)
+				"a load balancer takes at most %d paths, ports and redirects, so nothing is built or changed; split them over several", MaxRoutes)
 			return true
 		}
 	}

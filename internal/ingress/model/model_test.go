@@ -179,6 +179,40 @@ func TestASolverJoinsTheLoadBalancerOfItsHostAndNeverFoundsOne(t *testing.T) {
 	}
 }
 
+func TestAChallengeEditedIntoAnIngressIsServedBeforeItsCertificateExists(t *testing.T) {
+	i := route(route(ingress("web"), "foo.com", "/", "one"), "foo.com", ACMEPath+"token", "solver")
+	i.Spec.TLS = []networkingv1.IngressTLS{{SecretName: "tls", Hosts: []string{"foo.com"}}}
+	lb, problems := Build(Input{Ingresses: []*networkingv1.Ingress{i}, Settings: Settings{RedirectToHTTPS: true},
+		Objects: namespace{nodePorts: map[string]int32{"one": 1, "solver": 2}}})
+	expectProblems(t, problems, "Secret tls: it does not exist")
+	if len(lb.Routes) != 2 || lb.Routes[0].Backend.Pool != "http_solver_80" || lb.Settings.SkipHTTP {
+		t.Errorf("got %+v", lb)
+	}
+}
+
+func TestLimits(t *testing.T) {
+	paths, hosts, secrets, ports := ingress("paths"), ingress("hosts"), ingress("secrets"), ingress("ports", annotation.IngressTCPConfigMap, "ports")
+	objects := namespace{nodePorts: map[string]int32{"one": 1}, ports: map[string]string{}}
+	grow := func(n int) {
+		route(paths, "", fmt.Sprint("/", n), "one")
+		hosts.Spec.TLS = append(hosts.Spec.TLS, networkingv1.IngressTLS{Hosts: []string{fmt.Sprint("host", n)}})
+		secrets.Spec.TLS = append(secrets.Spec.TLS, networkingv1.IngressTLS{SecretName: fmt.Sprint("tls", n*MaxSecrets/MaxRoutes)})
+		objects.ports[fmt.Sprint(1000+n)] = "one:80"
+	}
+	for n := range MaxRoutes {
+		grow(n)
+	}
+	for _, fits := range []bool{true, false} {
+		for _, i := range []*networkingv1.Ingress{paths, hosts, secrets, ports} {
+			lb, problems := Build(Input{Ingresses: []*networkingv1.Ingress{i}, Settings: Settings{RedirectToHTTPS: true}, Objects: objects})
+			if refused := slices.ContainsFunc(problems, func(p Problem) bool { return p.Reason == ReasonLimit }); (lb != nil) != fits || refused == fits {
+				t.Errorf("%s: built is %v and refused is %v", i.Name, lb != nil, refused)
+			}
+		}
+		grow(MaxRoutes)
+	}
+}
+
 func TestPrioritiesSurviveAFullGap(t *testing.T) {
 	objects, i := namespace{nodePorts: map[string]int32{"one": 1}}, ingress("web")
 	var serving *LoadBalancer

@@ -72,17 +72,7 @@ var settings = []setting{
 
 // Annotation returns an annotation's value however its key is spelt. Two spellings that disagree are an error.
 func Annotation(ingress *networkingv1.Ingress, key string) (value string, found bool, err error) {
-	for _, written := range slices.Sorted(maps.Keys(ingress.Annotations)) {
-		if lenient.Key(written) != lenient.Key(key) {
-			continue
-		}
-		next := lenient.Word(ingress.Annotations[written])
-		if found && next != value {
-			return value, true, fmt.Errorf("it is also set as %s, to another value; keep one", written)
-		}
-		value, found = next, true
-	}
-	return value, found, nil
+	return lenient.Lookup(ingress.Annotations, key)
 }
 
 // ReadSettings merges the annotations of Ingresses, which are sorted oldest first.

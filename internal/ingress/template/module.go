@@ -40,6 +40,8 @@ var topLevel = &hcl.BodySchema{Blocks: []hcl.BlockHeaderSchema{
 	{Type: "terraform"},
 }}
 
+var encryption = &hcl.BodySchema{Blocks: []hcl.BlockHeaderSchema{{Type: "encryption"}}}
+
 func inspect(files map[string]string, tenant bool) (*Module, error) {
 	m := &Module{Files: files, Variables: map[string]bool{}, Outputs: map[string]bool{}, Providers: map[string]bool{}}
 	sourced := map[string]bool{}
@@ -65,6 +67,10 @@ func inspect(files map[string]string, tenant bool) (*Module, error) {
 			case "output":
 				m.Outputs[block.Labels[0]] = true
 			case "terraform":
+				if inner, _, _ := block.Body.PartialContent(encryption); len(inner.Blocks) > 0 {
+					return nil, fmt.Errorf("%s:%d: Hawser has to read the state, so it cannot be encrypted; remove the encryption block",
+						name, inner.Blocks[0].DefRange.Start.Line)
+				}
 				for provider, attribute := range requiredProviders(block.Body) {
 					sourced[provider] = sourceOf(attribute) != ""
 				}

@@ -84,6 +84,9 @@ var poolsOutput = regexp.MustCompile(`(?m)^\s*output\s+"?pools"?\s*\{`)
 // GoOutputsPools reports whether a Go template leaves members to Hawser. It has to be known before rendering.
 func (s Source) GoOutputsPools() bool { return poolsOutput.MatchString(s.Files[goKey]) }
 
+// GoMentions reports whether a Go template has a field's name in it. One that has not does not use that field.
+func (s Source) GoMentions(field string) bool { return strings.Contains(s.Files[goKey], "."+field) }
+
 // Compile checks the template and returns its module. Only a Go template uses data.
 func (s Source) Compile(data *Data) (*Module, error) {
 	module, err := s.compile(data)

@@ -130,7 +130,8 @@ func TestLimits(t *testing.T) {
 		`{{ $x := "a" }}{{ range 99 }}{{ $x = print $x $x }}{{ end }}`:           "more than 2 MiB",
 		`{{ range 9000000000000 }}{{ end }}`:                                     "more than 5s",
 		`locals { a = ` + strings.Repeat("(", 1000):                              "nested too deeply",
-		`locals {}`: "lb_ip or lb_hostname",
+		"terraform {\n encryption {}\n}" + lbIP:                                  "cannot be encrypted",
+		`locals {}`:                                                              "lb_ip or lb_hostname",
 	} {
 		if _, err := compile("template", text, false, ""); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("%.40s: got %v, want %q", text, err, want)

@@ -111,6 +111,20 @@ func (s *Scene) Restart() {
 	s.Start()
 }
 
+// Settled fails the test if a drift check of what was just built finds anything to apply. It leaves Hawser restarted.
+func (s *Scene) Settled() {
+	s.Helper()
+	config := s.Config
+	s.Config += "\nruns: {drift-interval: 1s}\n"
+	s.Args = append(s.Args, "--debug")
+	s.Restart()
+	s.Logged("no drift", 1)
+	s.Must(Equal("applies with nothing changed", s.Runs("apply"), 0))
+	s.Config, s.Args = config, s.Args[:len(s.Args)-1]
+	s.Hawser.Kill()
+	s.Start()
+}
+
 // Eventually waits until check passes.
 func (s *Scene) Eventually(check func() error) {
 	s.Helper()

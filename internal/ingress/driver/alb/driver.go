@@ -25,6 +25,9 @@ var _ driver.Driver = (*Driver)(nil)
 // Provider implements driver.Driver.
 func (*Driver) Provider() (string, int) { return "aws", 0 }
 
+// Switches implements driver.Driver.
+func (*Driver) Switches() bool { return false }
+
 func (d *Driver) load(ctx context.Context, credentials string) (aws.Config, error) {
 	named := d.Config.Credentials[credentials].AWS
 	if credentials == "" {

@@ -156,12 +156,15 @@ func candidates(ctx context.Context, client *elb.Client, lbName string) ([]strin
 	}
 	for _, lb := range balancers.LoadBalancers {
 		arns = append(arns, aws.ToString(lb.LoadBalancerArn))
-		// An ALB has at most 50 listeners, which is less than a page.
-		listeners, err := client.DescribeListeners(ctx, &elb.DescribeListenersInput{LoadBalancerArn: lb.LoadBalancerArn})
-		if err != nil {
-			return nil, err
+		var listeners []elbtypes.Listener
+		for pages := elb.NewDescribeListenersPaginator(client, &elb.DescribeListenersInput{LoadBalancerArn: lb.LoadBalancerArn}); pages.HasMorePages(); {
+			page, err := pages.NextPage(ctx)
+			if err != nil {
+				return nil, err
+			}
+			listeners = append(listeners, page.Listeners...)
 		}
-		for _, l := range listeners.Listeners {
+		for _, l := range listeners {
 			arns = append(arns, aws.ToString(l.ListenerArn))
 			for pages := elb.NewDescribeRulesPaginator(client, &elb.DescribeRulesInput{ListenerArn: l.ListenerArn}); pages.HasMorePages(); {
 				page, err := pages.NextPage(ctx)

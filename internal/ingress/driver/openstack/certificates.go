@@ -3,7 +3,9 @@ package openstack
 import (
 	"context"
 	"encoding/base64"
+	"errors"
 	"fmt"
+	"net/url"
 	"path"
 	"slices"
 
@@ -37,13 +39,9 @@ func (d *Driver) Prepare(ctx context.Context, job *driver.Job) (any, error) {
 
 // findUploads returns the references of the secrets with this name, oldest first.
 func findUploads(ctx context.Context, barbican *gophercloud.ServiceClient, name string) ([]string, error) {
-	pages, err := secrets.List(barbican, secrets.ListOpts{Name: name, Sort: "created:asc", Limit: 100}).AllPages(ctx)
-	var all []secrets.Secret
-	if err == nil {
-		all, err = secrets.ExtractSecrets(pages)
-	}
+	all, err := octavia.List[secrets.Secret](ctx, barbican, "secrets", url.Values{"name": {name}, "sort": {"created:asc"}, "limit": {"100"}}, "secrets")
 	if err != nil {
-		return nil, octavia.Explain(err, "list certificates")
+		return nil, err
 	}
 	var refs []string
 	for _, secret := range all {
@@ -83,6 +81,9 @@ func (c *cloud) upload(ctx context.Context, certificate model.Certificate) (stri
 		Name: name, SecretType: secrets.OpaqueSecret, Payload: base64.StdEncoding.EncodeToString(bundle),
 		PayloadContentType: "application/octet-stream", PayloadContentEncoding: "base64",
 	}).Extract()
+	if err == nil && (secret == nil || secret.SecretRef == "") {
+		err = errors.New("the reply is empty")
+	}
 	if err != nil {
 		return "", octavia.Explain(err, "upload the certificate of Secret "+certificate.Secret)
 	}
@@ -112,7 +113,7 @@ func (c *cloud) certificatesInUse(ctx context.Context) (map[string]bool, error) 
 	return used, nil
 }
 
-// removeUploads deletes the certificates that are not in use.
+// removeUploads deletes the certificates that are neither in use nor wanted.
 func (c *cloud) removeUploads(ctx context.Context, used map[string]bool) error {
 	if len(c.Record.Uploads) == 0 {
 		return nil
@@ -122,14 +123,18 @@ func (c *cloud) removeUploads(ctx context.Context, used map[string]bool) error {
 		return err
 	}
 	var kept []string
-	for _, name := range c.Record.Uploads {
-		refs, err := findUploads(ctx, barbican, name)
+	for _, upload := range c.Record.Uploads {
+		if c.Active == name && slices.ContainsFunc(c.LoadBalancer.Certificates, func(wanted model.Certificate) bool { return uploadName(c.Record.Identity, wanted) == upload }) {
+			kept = append(kept, upload)
+			continue
+		}
+		refs, err := findUploads(ctx, barbican, upload)
 		if err != nil {
 			return err
 		}
 		for _, ref := range refs {
 			if used[path.Base(ref)] {
-				kept = append(kept, name)
+				kept = append(kept, upload)
 			} else if err := deleteAt(ctx, barbican, barbican.ServiceURL("secrets", path.Base(ref))); err != nil {
 				return err
 			}

@@ -9,6 +9,7 @@ import (
 	"net/http"
 	"net/url"
 	"slices"
+	"strings"
 
 	"github.com/gophercloud/gophercloud/v2"
 
@@ -178,11 +179,22 @@ func (c *cloud) update(ctx context.Context, lb, kind, id string, fields map[stri
 	return nil
 }
 
-// remove deletes a part of a load balancer, if it is still there.
+// remove deletes a part of a load balancer, if it is still there. A failure shows only in the part, as with update.
 func (c *cloud) remove(ctx context.Context, lb string, path ...string) error {
-	return c.Write(ctx, lb, fmt.Sprint("delete ", path), func() error {
-		return deleteAt(ctx, c.Octavia, c.Octavia.ServiceURL(append([]string{"lbaas"}, path...)...))
-	})
+	address, doing := c.Octavia.ServiceURL(append([]string{"lbaas"}, path...)...), "delete "+strings.Join(path, " ")
+	if err := c.Write(ctx, lb, doing, func() error { return deleteAt(ctx, c.Octavia, address) }); err != nil {
+		return err
+	}
+	var reply map[string]object
+	if err := discard(c.Octavia.Get(ctx, address, &reply, nil)); err != nil && !octavia.IsGone(err) {
+		return octavia.Explain(err, doing)
+	}
+	for _, part := range reply {
+		if part.Status != octavia.Deleted {
+			return fmt.Errorf("%s: Octavia left it in %s", doing, part.Status)
+		}
+	}
+	return nil
 }
 
 func deleteAt(ctx context.Context, client *gophercloud.ServiceClient, address string) error {

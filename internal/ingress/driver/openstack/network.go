@@ -2,6 +2,7 @@ package openstack
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"net/http"
 	"net/url"
@@ -71,6 +72,9 @@ func (c *cloud) setPorts(ctx context.Context, group string, nodes []model.Node) 
 // setGroup writes against the port's revision, because Neutron replaces the whole list.
 func (c *cloud) setGroup(ctx context.Context, p port, group string, wanted bool) error {
 	for attempt := 0; slices.Contains(p.Groups, group) != wanted; attempt++ {
+		if p.Groups == nil {
+			return errors.New("the reply does not list its present ones")
+		}
 		groups := append([]string{}, slices.DeleteFunc(slices.Clone(p.Groups), func(g string) bool { return g == group })...)
 		if wanted {
 			groups = append(groups, group)

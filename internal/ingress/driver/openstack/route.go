@@ -11,6 +11,9 @@ import (
 	"hawser.dev/hawser/internal/tofu"
 )
 
+// Switches implements driver.Driver.
+func (*Driver) Switches() bool { return true }
+
 // Route implements driver.Driver.
 func (d *Driver) Route(ctx context.Context, job *driver.Job) error {
 	if job.Active != name {
