@@ -18,6 +18,8 @@ const (
 	// Nodes turn Unknown one by one when the control plane is cut off. Waiting
 	// a little tells that from the loss of one node, before the pool is nearly empty.
 	silenceLimit = 5 * time.Second
+	// unlistedLimit is how long Kubernetes gets to make a Service's deleted EndpointSlices again.
+	unlistedLimit = 5 * time.Second
 	// doubtFor is how long a registration that got no definite reply may still arrive.
 	doubtFor = 2 * time.Minute
 )
@@ -267,6 +269,8 @@ func (j *judge) verdict(t target.Target, e *entry, c *claim) verdict {
 		if j.record.DeletionPolicy == v1beta1.DeletionRetain {
 			return keep
 		}
+	case sign == resolve.Absent && j.result.Unlisted && !j.pool.reached(c.since.Add(unlistedLimit), j.now):
+		return keep
 	case sign == resolve.Silent:
 		if len(j.result.Wanted) == 0 || !j.pool.reached(c.since.Add(silenceLimit), j.now) {
 			return keep

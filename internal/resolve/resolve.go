@@ -77,6 +77,9 @@ type Result struct {
 	// Revision changes when the Service is switched to other pods or another port.
 	Revision string
 	Wanted   map[target.Target]Want
+	// Unlisted means that the Service has a selector and no EndpointSlice. Kubernetes
+	// keeps one even for no pods, so they were deleted and are about to come back.
+	Unlisted bool
 	// Signs are by target ID. NodeSigns ignore pods, and are set only with Err.
 	Signs, NodeSigns map[string]Sign
 	Gates            []Gate
@@ -195,6 +198,7 @@ type resolver struct {
 }
 
 func (r *resolver) collect(port corev1.ServicePort) *target.Error {
+	r.out.Unlisted = len(r.Slices) == 0 && len(r.Service.Spec.Selector) > 0
 	var err *target.Error
 	if r.out.Mode == v1beta1.ModeNodePort {
 		err = r.nodePorts(port)

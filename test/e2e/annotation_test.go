@@ -6,7 +6,9 @@ import (
 	"testing"
 
 	corev1 "k8s.io/api/core/v1"
+	discoveryv1 "k8s.io/api/discovery/v1"
 	"k8s.io/apimachinery/pkg/util/intstr"
+	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"hawser.dev/hawser/api/v1beta1"
 	"hawser.dev/hawser/internal/annotation"
@@ -164,5 +166,17 @@ func TestDeletingAGeneratedBindingRemovesNothing(t *testing.T) {
 	w.edit(svc, func() { svc.Annotations[annotation.TargetGroup] = "http=" + group.ARN })
 	w.expectSteady(group, w.targets("web")...)
 	w.expectReady(w.onlyBinding())
+	w.expectDeregistered(group)
+}
+
+func TestDeletedEndpointSlicesRemoveNothing(t *testing.T) {
+	w := newWorld(t)
+	group := w.sim.AddGroup(elbsim.GroupOptions{})
+	w.start()
+	w.deploy("web", 2)
+	w.create(w.service("web", annotation.TargetGroup, group.ARN))
+	w.expectTargets(group, w.targets("web")...)
+	must(t, w.Client.DeleteAllOf(t.Context(), &discoveryv1.EndpointSlice{}, client.InNamespace(w.ns)))
+	w.expectSteady(group, w.targets("web")...)
 	w.expectDeregistered(group)
 }
