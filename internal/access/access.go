@@ -88,7 +88,13 @@ var bindingRules = []Rule{
 // WebhookName stands, in a Rule's Name, for the name of the MutatingWebhookConfiguration.
 const WebhookName = "<webhook>"
 
+// All returns the rules of every feature.
+func All() []Rule { return slices.Concat(bindingRules, ingressRules) }
+
+// Reads reports whether a verb changes nothing.
+func Reads(verb string) bool { return slices.Contains(read, verb) }
+
 // Rules returns the rules of the given features.
 func Rules(features ...Feature) []Rule {
-	return slices.DeleteFunc(slices.Concat(bindingRules, ingressRules), func(r Rule) bool { return !slices.Contains(features, r.Feature) })
+	return slices.DeleteFunc(All(), func(r Rule) bool { return !slices.Contains(features, r.Feature) })
 }

@@ -41,7 +41,7 @@ func (in Install) Requests() []authorizationv1.ResourceAttributes {
 		resource, subresource, _ := strings.Cut(rule.Resource, "/")
 		for _, namespace := range namespaces {
 			for _, verb := range rule.Verbs {
-				if !in.ReadOnly || slices.Contains(read, verb) {
+				if !in.ReadOnly || Reads(verb) {
 					requests = append(requests, authorizationv1.ResourceAttributes{
 						Namespace: namespace, Verb: verb, Group: rule.Group, Resource: resource, Subresource: subresource, Name: rule.Name,
 					})
@@ -64,18 +64,33 @@ func Describe(r authorizationv1.ResourceAttributes) string {
 	return text
 }
 
-// Check returns an error that lists what the caller may not do.
-func (in Install) Check(ctx context.Context, kube kubernetes.Interface) error {
-	allowed := func(request authorizationv1.ResourceAttributes) (bool, error) {
+// Review asks the API server whether someone may make a request.
+type Review func(context.Context, authorizationv1.ResourceAttributes) (allowed bool, err error)
+
+// ForSelf reviews the caller's requests.
+func ForSelf(kube kubernetes.Interface) Review {
+	return func(ctx context.Context, request authorizationv1.ResourceAttributes) (bool, error) {
 		review := &authorizationv1.SelfSubjectAccessReview{Spec: authorizationv1.SelfSubjectAccessReviewSpec{ResourceAttributes: &request}}
 		review, err := kube.AuthorizationV1().SelfSubjectAccessReviews().Create(ctx, review, metav1.CreateOptions{})
-		if err != nil {
-			return false, fmt.Errorf("checking permissions: %w", err)
-		}
-		return review.Status.Allowed, nil
+		return err == nil && review.Status.Allowed, err
 	}
-	if admin, err := allowed(authorizationv1.ResourceAttributes{Verb: "*", Group: "*", Resource: "*"}); admin || err != nil {
-		return err
+}
+
+// ForServiceAccount reviews the requests of a service account.
+func ForServiceAccount(kube kubernetes.Interface, namespace, name string) Review {
+	return func(ctx context.Context, request authorizationv1.ResourceAttributes) (bool, error) {
+		review, err := kube.AuthorizationV1().SubjectAccessReviews().Create(ctx, &authorizationv1.SubjectAccessReview{Spec: authorizationv1.SubjectAccessReviewSpec{
+			ResourceAttributes: &request, User: "system:serviceaccount:" + namespace + ":" + name,
+			Groups: []string{"system:serviceaccounts", "system:serviceaccounts:" + namespace, "system:authenticated"},
+		}}, metav1.CreateOptions{})
+		return err == nil && review.Status.Allowed, err
+	}
+}
+
+// Missing describes the install's requests that are not allowed.
+func (in Install) Missing(ctx context.Context, allowed Review) ([]string, error) {
+	if admin, err := allowed(ctx, authorizationv1.ResourceAttributes{Verb: "*", Group: "*", Resource: "*"}); admin || err != nil {
+		return nil, err
 	}
 	requests := in.Requests()
 	missing := make([]string, len(requests))
@@ -83,17 +98,24 @@ func (in Install) Check(ctx context.Context, kube kubernetes.Interface) error {
 	reviews.SetLimit(16)
 	for i, request := range requests {
 		reviews.Go(func() error {
-			ok, err := allowed(request)
+			ok, err := allowed(ctx, request)
 			if !ok {
 				missing[i] = Describe(request)
 			}
 			return err
 		})
 	}
-	if err := reviews.Wait(); err != nil {
-		return err
+	err := reviews.Wait()
+	return slices.DeleteFunc(missing, func(s string) bool { return s == "" }), err
+}
+
+// Check returns an error that lists what the caller may not do.
+func (in Install) Check(ctx context.Context, kube kubernetes.Interface) error {
+	missing, err := in.Missing(ctx, ForSelf(kube))
+	if err != nil {
+		return fmt.Errorf("checking permissions: %w", err)
 	}
-	if missing = slices.DeleteFunc(missing, func(s string) bool { return s == "" }); len(missing) == 0 {
+	if len(missing) == 0 {
 		return nil
 	}
 	return fmt.Errorf("RBAC does not allow Hawser to:\n  %s\nGrant these to its service account: the Helm chart and config/install do, for the features that are on",
@@ -102,7 +124,7 @@ func (in Install) Check(ctx context.Context, kube kubernetes.Interface) error {
 
 // CheckCRDs returns an error that names the resources that the cluster lacks.
 func (in Install) CheckCRDs(ctx context.Context, kube kubernetes.Interface) error {
-	err := served(ctx, kube, "hawser.dev/v1beta1", "install them with: kubectl apply --server-side -f config/crd", "targetbindings", "targetledgers")
+	err := served(ctx, kube, "hawser.dev/v1beta1", "install the Helm chart, or run kubectl apply --server-side -f config/crd", "targetbindings", "targetledgers")
 	if err == nil && slices.Contains(in.Features, TargetGroupBindings) {
 		err = served(ctx, kube, "elbv2.k8s.aws/v1beta1", "install the AWS Load Balancer Controller's CRD, or leave out --target-group-bindings", "targetgroupbindings")
 	}

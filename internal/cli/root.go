@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"os"
 	"os/signal"
+	"path/filepath"
 	"slices"
 	"strings"
 	"syscall"
@@ -20,7 +21,15 @@ func Main() int {
 	// A second signal ends the process at once.
 	context.AfterFunc(ctx, stop)
 	root := NewRoot()
-	root.SetArgs(modernize(os.Args[1:]))
+	switch filepath.Base(os.Args[0]) {
+	case "kubectl-hawser":
+		root.Annotations = map[string]string{cobra.CommandDisplayNameAnnotation: "kubectl hawser"}
+	case "kubectl_complete-hawser":
+		// kubectl runs the program of this name to complete a plugin's arguments.
+		root.SetArgs(append([]string{cobra.ShellCompRequestCmd}, os.Args[1:]...))
+	default:
+		root.SetArgs(modernize(os.Args[1:]))
+	}
 	if err := root.ExecuteContext(ctx); err != nil {
 		fmt.Fprintln(os.Stderr, "hawser:", err)
 		return 1
@@ -33,12 +42,13 @@ func NewRoot() *cobra.Command {
 	root := &cobra.Command{
 		Use:           "hawser",
 		Short:         "Tie Kubernetes Services to load balancers outside the cluster",
+		Version:       build().Version,
 		SilenceUsage:  true,
 		SilenceErrors: true,
 	}
 	imports := &cobra.Command{Use: "import", Short: "Take over from another controller"}
 	imports.AddCommand(newImportBindings())
-	root.AddCommand(newRun(), imports)
+	root.AddCommand(newRun(), newStatus(), newExplain(), newPlan(), newCheck(), newRelease(), newVersion(), imports)
 	addProvisionCommands(root, imports)
 	return root
 }

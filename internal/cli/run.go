@@ -12,6 +12,7 @@ import (
 
 	"github.com/go-logr/logr"
 	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
 	"k8s.io/apimachinery/pkg/util/validation"
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/clientcmd"
@@ -53,7 +54,11 @@ func newRun() *cobra.Command {
 			return w.run(cmd.Context())
 		},
 	}
-	f := cmd.Flags()
+	o.addFlags(cmd.Flags())
+	return cmd
+}
+
+func (o *runOptions) addFlags(f *pflag.FlagSet) {
 	f.StringVar(&o.kubeconfig, "kubeconfig", "", "The cluster. Default: KUBECONFIG, ~/.kube/config, or the pod's service account")
 	f.StringVar(&o.config, "config", "", "The configuration file")
 	f.StringSliceVar(&o.namespaces, "namespaces", nil, "Watch only these namespaces")
@@ -71,7 +76,6 @@ func newRun() *cobra.Command {
 	f.BoolVar(&o.dryRun, "dry-run", false, "Plan and log; write nothing to any cloud or to Kubernetes")
 	f.BoolVar(&o.debug, "debug", false, "Log details too")
 	f.StringVar(&o.logFormat, "log-format", "json", "json or text")
-	return cmd
 }
 
 // prepare checks the flags, and loads what they name.

@@ -1,0 +1,182 @@
+package cli
+
+import (
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"strings"
+	"unicode"
+	"unicode/utf8"
+
+	"github.com/spf13/cobra"
+	"golang.org/x/term"
+
+	"hawser.dev/hawser/internal/inspect"
+)
+
+// format is the value of --output.
+type format string
+
+const (
+	formatText format = "text"
+	formatJSON format = "json"
+)
+
+func (f *format) String() string { return string(*f) }
+func (*format) Type() string     { return "format" }
+
+func (f *format) Set(value string) error {
+	if *f = format(strings.ToLower(value)); *f != formatText && *f != formatJSON {
+		return errors.New("write text or json")
+	}
+	return nil
+}
+
+func (f *format) addFlag(cmd *cobra.Command) {
+	*f = formatText
+	cmd.Flags().VarP(f, "output", "o", "text or json")
+	// It fails only for an unknown flag.
+	_ = cmd.RegisterFlagCompletionFunc("output", cobra.FixedCompletions([]string{"text", "json"}, cobra.ShellCompDirectiveNoFileComp))
+}
+
+// print writes value as JSON, or has draw write it for people.
+func (f format) print(cmd *cobra.Command, value any, draw func(*screen)) error {
+	if f == formatJSON {
+		encoder := json.NewEncoder(cmd.OutOrStdout())
+		encoder.SetEscapeHTML(false)
+		encoder.SetIndent("", "  ")
+		return encoder.Encode(value)
+	}
+	s := newScreen(cmd.OutOrStdout())
+	draw(s)
+	return s.err
+}
+
+// screen writes text for people.
+type screen struct {
+	out    io.Writer
+	colour bool
+	err    error
+}
+
+func newScreen(out io.Writer) *screen {
+	file, ok := out.(*os.File)
+	return &screen{out: out, colour: ok && term.IsTerminal(int(file.Fd())) && os.Getenv("NO_COLOR") == "" && os.Getenv("TERM") != "dumb"}
+}
+
+// tinted is text that a terminal shows in the colour of a level.
+type tinted struct {
+	level inspect.Level
+	text  string
+}
+
+var (
+	colours = map[inspect.Level]string{inspect.OK: "32", inspect.Warning: "33", inspect.Failure: "31", inspect.Unknown: "36"}
+	marks   = map[inspect.Level]string{inspect.OK: "✓", inspect.Warning: "!", inspect.Failure: "✗", inspect.Unknown: "?"}
+)
+
+func mark(level inspect.Level) tinted { return tinted{level, marks[level]} }
+
+// line is Printf with a line break. Tenants and clouds write much of what is shown, so no argument may steer the terminal.
+func (s *screen) line(pattern string, args ...any) {
+	for i, arg := range args {
+		switch arg := arg.(type) {
+		case string:
+			args[i] = printable(arg)
+		case tinted:
+			if args[i] = printable(arg.text); s.colour && arg.level != "" {
+				args[i] = "\x1b[" + colours[arg.level] + "m" + printable(arg.text) + "\x1b[0m"
+			}
+		}
+	}
+	if _, err := io.WriteString(s.out, strings.TrimRight(fmt.Sprintf(pattern, args...), " ")+"\n"); err != nil {
+		s.err = err
+	}
+}
+
+func printable(text string) string {
+	return strings.Map(func(r rune) rune {
+		if unicode.IsControl(r) {
+			return ' '
+		}
+		return r
+	}, text)
+}
+
+// table aligns columns. They only ever widen, so that rows printed later still line up.
+type table struct{ widths []int }
+
+func (t *table) print(s *screen, indent string, rows [][]tinted) {
+	for _, row := range rows {
+		for i, cell := range row {
+			if i == len(t.widths) {
+				t.widths = append(t.widths, 0)
+			}
+			t.widths[i] = max(t.widths[i], utf8.RuneCountInString(cell.text))
+		}
+	}
+	for _, row := range rows {
+		var args []any
+		for i, cell := range row {
+			args = append(args, cell, strings.Repeat(" ", t.widths[i]-utf8.RuneCountInString(cell.text)+2))
+		}
+		s.line(indent+strings.Repeat("%s", len(args)), args...)
+	}
+}
+
+func cells(texts ...string) []tinted {
+	row := make([]tinted, len(texts))
+	for i, text := range texts {
+		row[i].text = text
+	}
+	return row
+}
+
+// node is one line of a tree.
+type node struct {
+	tinted
+	children []node
+}
+
+func findingNode(f inspect.Finding) node {
+	n := node{tinted: tinted{f.Level, f.Subject + ": " + f.Message}}
+	if f.Fix != "" {
+		n.children = []node{{tinted: tinted{text: "fix: " + f.Fix}}}
+	}
+	return n
+}
+
+// tree prints n after first, and its children after rest.
+func (s *screen) tree(n node, first, rest string) {
+	if n.level == "" {
+		s.line("%s%s", first, n.text)
+	} else {
+		s.line("%s%s %s", first, mark(n.level), n.text)
+	}
+	for i, child := range n.children {
+		if i < len(n.children)-1 {
+			s.tree(child, rest+"├─ ", rest+"│  ")
+		} else {
+			s.tree(child, rest+"└─ ", rest+"   ")
+		}
+	}
+}
+
+func (s *screen) findings(found []inspect.Finding) {
+	for _, f := range found {
+		s.tree(findingNode(f), "", "  ")
+	}
+}
+
+func failures(found []inspect.Finding) (count int) {
+	for _, f := range found {
+		if f.Level == inspect.Failure {
+			count++
+		}
+	}
+	return count
+}
+
+var stateLevels = map[inspect.State]inspect.Level{inspect.Ready: inspect.OK, inspect.Reconciling: inspect.Warning, inspect.Stalled: inspect.Failure}

@@ -1,0 +1,73 @@
+package cli
+
+import (
+	"errors"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"hawser.dev/hawser/internal/inspect"
+)
+
+func newPlan() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "plan",
+		Short: "Show what Hawser would register and deregister now",
+		Long: "Run Hawser's engine on fresh reads, and show the calls that it would make. It writes nothing, and works before Hawser is\n" +
+			"installed. It covers all namespaces unless --namespace is given. It fails if some binding or pool could not be planned.",
+		Args: cobra.NoArgs,
+	}
+	s := newSession(cmd)
+	s.addInstallFlags(cmd)
+	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
+		site, err := s.open(cmd)
+		if err != nil {
+			return err
+		}
+		plan, err := site.Plan(cmd.Context(), *s.kubectl.Namespace)
+		if err != nil {
+			return err
+		}
+		if err = s.format.print(cmd, plan, func(out *screen) { printPlan(out, plan) }); err == nil && failures(plan.Findings) > 0 {
+			return errors.New("the plan is not complete: see the failures in it")
+		}
+		return err
+	}
+	return cmd
+}
+
+var actionMarks = map[inspect.Action]tinted{
+	inspect.Register:   {inspect.OK, "+ register"},
+	inspect.Adopt:      {inspect.Warning, "= adopt"},
+	inspect.Deregister: {inspect.Failure, "- deregister"},
+}
+
+func printPlan(out *screen, plan inspect.Plan) {
+	totals := map[inspect.Action]int{}
+	for _, p := range plan.Pools {
+		out.line("%s", p.Pool)
+		if len(p.Bindings) > 0 {
+			out.line("  bound by %s", strings.Join(p.Bindings, ", "))
+		}
+		var rows [][]tinted
+		for _, c := range p.Changes {
+			totals[c.Action]++
+			pod, reason := "", string(c.Reason)
+			if c.Pod != "" {
+				pod = "pod/" + c.Pod
+			}
+			if c.Later {
+				reason += "; once the new targets are healthy"
+			}
+			rows = append(rows, append([]tinted{actionMarks[c.Action]}, cells(c.Target, string(c.Health), pod, reason)...))
+		}
+		new(table).print(out, "  ", rows)
+		out.line("  %d unchanged, %d foreign and left alone\n", p.Unchanged, p.Foreign)
+	}
+	out.findings(plan.Findings)
+	if len(plan.Pools)+len(plan.Findings) == 0 {
+		out.line("Nothing is bound. TargetGroupBindings count only with --target-group-bindings.")
+		return
+	}
+	out.line("Plan: %d to register, %d to adopt, %d to deregister.", totals[inspect.Register], totals[inspect.Adopt], totals[inspect.Deregister])
+}

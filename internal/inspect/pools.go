@@ -1,0 +1,99 @@
+package inspect
+
+import (
+	"cmp"
+	"context"
+	"sync"
+	"time"
+
+	"hawser.dev/hawser/api/v1beta1"
+	"hawser.dev/hawser/internal/policy"
+	"hawser.dev/hawser/internal/pool"
+	"hawser.dev/hawser/internal/target"
+)
+
+// callsAtOnce is low, since the controller draws on the same allowance.
+const callsAtOnce = 4
+
+// reading is a pool as the cloud showed it.
+type reading struct {
+	info    target.Info
+	members map[target.Target]target.Member
+	err     *target.Error
+}
+
+func (r reading) holds(t target.Target) bool {
+	member, ok := r.members[t]
+	return ok && member.State != target.Draining
+}
+
+// patiently makes a call again after a passing fault.
+func patiently(ctx context.Context, call func() error) *target.Error {
+	for pause := 250 * time.Millisecond; ; pause *= 2 {
+		err := target.Sort(call())
+		if err == nil || err.Kind.NeedsPerson() || err.Kind != target.Throttled && pause > time.Second || pause > 8*time.Second {
+			return err
+		}
+		select {
+		case <-ctx.Done():
+			return err
+		case <-time.After(pause):
+		}
+	}
+}
+
+func readPool(ctx context.Context, p target.Pool) (r reading) {
+	if r.err = patiently(ctx, func() (err error) { r.info, err = p.Describe(ctx); return err }); r.err != nil {
+		return r
+	}
+	var members []target.Member
+	if r.err = patiently(ctx, func() (err error) { members, err = p.List(ctx); return err }); r.err != nil {
+		return r
+	}
+	r.members = make(map[target.Target]target.Member, len(members))
+	for _, member := range members {
+		r.members[member.Target] = member
+	}
+	if r.info.Assumed && len(members) > 0 {
+		r.info.Family = target.FamilyOf(members[0].ID)
+		r.info.Instances = r.info.Family == ""
+	}
+	return r
+}
+
+// read asks the cloud once for each pool and identity.
+func (inv *inventory) read(ctx context.Context, ref target.Ref) reading {
+	ref = target.Ref{PoolID: ref.PoolID, Access: ref.Access}
+	once, _ := inv.readings.LoadOrStore(ref, sync.OnceValue(func() reading { return readPool(ctx, inv.Clouds[ref.Cloud].Pool(ref)) }))
+	return once.(func() reading)()
+}
+
+// locate returns the pool of a binding. If the policy refuses it, no cloud is asked.
+func (inv *inventory) locate(ctx context.Context, b *v1beta1.TargetBinding) (target.Ref, *target.Error) {
+	ref, err := pool.RefOf(b, inv.Clouds)
+	allowed := func() *target.Error {
+		return inv.Policy.Check(policy.Request{Namespace: b.Namespace, Ref: ref, Exclusive: b.Spec.Ownership == v1beta1.OwnershipExclusive})
+	}
+	if err = cmp.Or(err, allowed()); err != nil || ref.ID != "" {
+		return ref, err
+	}
+	err = patiently(ctx, func() (err error) { ref.ID, err = inv.Clouds[ref.Cloud].Find(ctx, ref); return err })
+	return ref, cmp.Or(err, allowed())
+}
+
+// label is the same for every way of naming one pool, without asking a cloud. Two pools may share one.
+func label(id string) string {
+	if arn, err := target.ParseGroupARN(id); err == nil {
+		return arn.Name
+	}
+	return id
+}
+
+// poolOf returns the ID or the name by which a binding names its pool.
+func (s *Site) poolOf(b *v1beta1.TargetBinding) string {
+	ref, _ := pool.RefOf(b, s.Clouds)
+	return cmp.Or(ref.ID, ref.Name)
+}
+
+// maybeSame reports whether two IDs or names can mean one pool.
+func maybeSame(a, b string) bool { return a != "" && (a == b || label(a) == b || a == label(b)) }

@@ -1,0 +1,182 @@
+package inspect
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net/netip"
+	"slices"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/api/meta"
+
+	"hawser.dev/hawser/api/v1beta1"
+	"hawser.dev/hawser/internal/ledger"
+	"hawser.dev/hawser/internal/resolve"
+	"hawser.dev/hawser/internal/target"
+)
+
+// Release removes what a destroyed cluster left in a pool. A target has to pass every filter that is set.
+type Release struct {
+	// Site has only Clouds if there is no cluster to ask.
+	Site *Site
+	Ref  target.Ref
+
+	Ranges    []netip.Prefix
+	Ledger    *ledger.Book
+	Unhealthy bool
+	// Live lets it remove targets that get traffic, or soon will. A destroyed cluster has none: their addresses are someone else's by now.
+	Live bool
+}
+
+// Candidate is a target that passes the filters.
+type Candidate struct {
+	Target string       `json:"target"`
+	Health target.State `json:"health"`
+	// Kept is why it is not removed, or empty.
+	Kept string `json:"kept,omitempty"`
+
+	member target.Member
+	ours   bool
+}
+
+// Selection is what a Release would do.
+type Selection struct {
+	Pool       string      `json:"pool"`
+	Candidates []Candidate `json:"candidates"`
+	// Serving counts the targets that get traffic and stay.
+	Serving int `json:"serving"`
+}
+
+// Doomed returns the candidates that are not kept.
+func (s Selection) Doomed() []Candidate {
+	return slices.DeleteFunc(slices.Clone(s.Candidates), func(c Candidate) bool { return c.Kept != "" })
+}
+
+// Exhausts reports whether every candidate that is not this cluster's would go.
+func (s Selection) Exhausts() bool {
+	return !slices.ContainsFunc(s.Candidates, func(c Candidate) bool { return c.Kept != "" && !c.ours })
+}
+
+// Select reads the pool and the cluster. Whatever it cannot read is an error.
+func (r Release) Select(ctx context.Context) (Selection, error) {
+	out := Selection{Pool: r.Ref.ID, Candidates: []Candidate{}}
+	if len(r.Ranges) == 0 && r.Ledger == nil && !r.Unhealthy {
+		return out, errors.New("choose the targets with --cidr, --ledger or --unhealthy")
+	}
+	// The pool first: a target is in its ledger before it is in the pool.
+	read := readPool(ctx, r.Site.Clouds[r.Ref.Cloud].Pool(r.Ref))
+	if read.err != nil {
+		return out, fmt.Errorf("reading %s: %w", r.Ref.ID, read.err)
+	}
+	ours, err := r.protected(ctx, read.info)
+	if err != nil {
+		return out, fmt.Errorf("cannot tell which targets are this cluster's, so nothing is removed: %w", err)
+	}
+	for _, t := range target.Sorted(read.members) {
+		member := read.members[t]
+		c := Candidate{Target: t.String(), Health: member.State, Kept: ours[t], member: member, ours: ours[t] != ""}
+		if !c.ours && !r.Live && (member.State.Serving() || member.State == target.Initial) {
+			c.Kept = "something may be serving there; --include-live removes it too"
+		}
+		chosen := read.holds(t) && r.chooses(member)
+		if chosen {
+			out.Candidates = append(out.Candidates, c)
+		}
+		if member.State.Serving() && (!chosen || c.Kept != "") {
+			out.Serving++
+		}
+	}
+	return out, nil
+}
+
+func (r Release) chooses(member target.Member) bool {
+	address, _ := netip.ParseAddr(member.ID)
+	return (len(r.Ranges) == 0 || slices.ContainsFunc(r.Ranges, func(p netip.Prefix) bool { return p.Contains(address) })) &&
+		(!r.Unhealthy || member.State == target.Unhealthy || member.Reason == reasonInstanceGone) &&
+		(r.Ledger == nil || slices.ContainsFunc(r.Ledger.Targets, func(t v1beta1.LedgerTarget) bool {
+			return !t.Removed && target.New(t.ID, t.Port) == member.Target
+		}))
+}
+
+// reasonInstanceGone is AWS's word for a stopped or terminated instance, which it lists as unused.
+const reasonInstanceGone = "Target.InvalidState"
+
+// protected returns the targets that this cluster has or wants, each with the reason.
+func (r Release) protected(ctx context.Context, info target.Info) (map[target.Target]string, error) {
+	ours := map[target.Target]string{}
+	if r.Site.Client == nil {
+		return ours, nil
+	}
+	inv, err := r.Site.load(ctx, r.Site.Watched)
+	if err != nil {
+		return nil, err
+	}
+	if inv.booksErr != nil {
+		return nil, inv.booksErr
+	}
+	if r.Ledger != nil && r.Ledger.Cluster == inv.store.Cluster {
+		return nil, fmt.Errorf("ledger %s is this cluster's own; delete its bindings instead", r.Ledger.Name)
+	}
+	// In every namespace if that is allowed, so that a wrong guess at Hawser's protects no less.
+	everywhere := inv.store
+	everywhere.Namespace = ""
+	books, err := everywhere.All(ctx)
+	if apierrors.IsForbidden(err) || meta.IsNoMatchError(err) {
+		books = inv.books
+	} else if err != nil {
+		return nil, err
+	}
+	for _, b := range inv.sorted(func(b *v1beta1.TargetBinding) bool { return maybeSame(inv.poolOf(b), r.Ref.ID) }) {
+		in, err := inv.reader.Input(ctx, b, info)
+		if err != nil {
+			return nil, err
+		}
+		for t := range resolve.Resolve(in).Wanted {
+			ours[t] = "TargetBinding " + nameOf(b) + " wants it"
+		}
+	}
+	for _, book := range books {
+		if book.Pool != r.Ref.PoolID || !inv.store.Ours(book) {
+			continue
+		}
+		if book.Err != nil {
+			return nil, book.Err
+		}
+		for _, t := range book.Targets {
+			ours[target.New(t.ID, t.Port)] = "it is in this cluster's ledger"
+		}
+	}
+	return ours, nil
+}
+
+// releaseBatch is small, since one refused target fails its whole call.
+const releaseBatch = 50
+
+// Remove deregisters those of the shown targets that a second look still selects: the
+// question may have stood for minutes. It returns that second look, and what it removed.
+func (r Release) Remove(ctx context.Context, shown Selection) (now Selection, removed []string, err error) {
+	if now, err = r.Select(ctx); err != nil {
+		return now, nil, err
+	}
+	agreed := shown.Doomed()
+	for i, c := range now.Candidates {
+		if c.Kept == "" && !slices.ContainsFunc(agreed, func(was Candidate) bool { return was.Target == c.Target }) {
+			now.Candidates[i].Kept = "it was not shown"
+		}
+	}
+	p := r.Site.Clouds[r.Ref.Cloud].Pool(r.Ref)
+	for batch := range slices.Chunk(now.Doomed(), releaseBatch) {
+		var removal target.Removal
+		for _, c := range batch {
+			removal.Members = append(removal.Members, c.member)
+		}
+		if err := patiently(ctx, func() error { return p.Deregister(ctx, removal) }); err != nil {
+			return now, removed, fmt.Errorf("after %d targets: %w", len(removed), err)
+		}
+		for _, c := range batch {
+			removed = append(removed, c.Target)
+		}
+	}
+	return now, removed, nil
+}

@@ -1,0 +1,110 @@
+// Package inspect answers the command line's questions from fresh reads of the cluster and the
+// clouds. It needs no running controller, and leaves every decision to the engine's own packages.
+// Only Release and the write probe of Check send anything but reads.
+package inspect
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"time"
+
+	appsv1 "k8s.io/api/apps/v1"
+	coordinationv1 "k8s.io/api/coordination/v1"
+	"k8s.io/apimachinery/pkg/api/meta"
+	"k8s.io/client-go/kubernetes"
+	"k8s.io/utils/ptr"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"hawser.dev/hawser/internal/access"
+	"hawser.dev/hawser/internal/policy"
+	"hawser.dev/hawser/internal/target"
+)
+
+// Site is a cluster, the way Hawser runs or would run there, and the clouds as the caller reaches them.
+type Site struct {
+	// Client is uncached.
+	Client client.Client
+	Kube   kubernetes.Interface
+	access.Install
+	// Deployment is nil if none was found.
+	Deployment *appsv1.Deployment
+	Policy     *policy.Policy
+	Clouds     map[target.CloudName]target.Cloud
+}
+
+func (s *Site) serves(feature access.Feature) bool { return slices.Contains(s.Features, feature) }
+
+// Level says how a Finding bears on the caller.
+type Level string
+
+// The levels.
+const (
+	OK      Level = "ok"
+	Warning Level = "warning"
+	Failure Level = "failure"
+	// Unknown means that the caller could not find out.
+	Unknown Level = "unknown"
+)
+
+// Finding is one thing worth saying. Fix is empty if there is nothing to do, or if Message has it.
+type Finding struct {
+	Level   Level  `json:"level"`
+	Subject string `json:"subject"`
+	Message string `json:"message"`
+	Fix     string `json:"fix,omitempty"`
+}
+
+// list reads a kind from each namespace, or from all if there are none. A kind without a CRD has no objects.
+func list[T any, L interface {
+	*T
+	client.ObjectList
+}](ctx context.Context, c client.Reader, namespaces []string, visit func(L)) error {
+	if len(namespaces) == 0 {
+		namespaces = []string{""}
+	}
+	for _, namespace := range namespaces {
+		for next, more := "", true; more; more = next != "" {
+			page := L(new(T))
+			if err := c.List(ctx, page, client.InNamespace(namespace), client.Limit(500), client.Continue(next)); meta.IsNoMatchError(err) {
+				return nil
+			} else if err != nil {
+				return err
+			}
+			visit(page)
+			next = page.GetContinue()
+		}
+	}
+	return nil
+}
+
+// clockSkew is how far the caller's clock may be ahead of the leader's.
+const clockSkew = 15 * time.Second
+
+// leader says whether a replica holds the Lease.
+func (s *Site) leader(ctx context.Context) Finding {
+	f := Finding{Subject: "controller"}
+	var lease coordinationv1.Lease
+	if err := s.Client.Get(ctx, client.ObjectKey{Namespace: s.Own, Name: access.LeaseName}, &lease); client.IgnoreNotFound(err) != nil {
+		f.Level, f.Message = Unknown, "cannot read Hawser's Lease: "+err.Error()
+		return f
+	}
+	holder, life := ptr.Deref(lease.Spec.HolderIdentity, ""), time.Duration(ptr.Deref(lease.Spec.LeaseDurationSeconds, 0))*time.Second
+	if holder != "" && lease.Spec.RenewTime != nil && time.Since(lease.Spec.RenewTime.Time) < life+clockSkew {
+		f.Level, f.Message = OK, fmt.Sprintf("%s leads in namespace %s", holder, s.Own)
+		return f
+	}
+	f.Level, f.Message = Failure, fmt.Sprintf("no replica holds the Lease in namespace %s, so pools do not follow the pods", s.Own)
+	f.Fix = "install Hawser, or name its namespace with --hawser-namespace"
+	switch d := s.Deployment; {
+	case d != nil && s.ReadOnly:
+		f.Level, f.Message, f.Fix = Warning, "Hawser runs with --dry-run, so it only logs", "set the chart's dryRun to false once the plan is right"
+	case d != nil:
+		f.Fix = fmt.Sprintf("%d of %d replicas are available; see kubectl -n %s describe pods, and kubectl -n %[3]s logs deployment/%s",
+			d.Status.AvailableReplicas, ptr.Deref(d.Spec.Replicas, 1), d.Namespace, d.Name)
+	}
+	if !s.ReadOnly && !s.serves(access.LeaderElection) {
+		f.Level, f.Message, f.Fix = Unknown, "without leader election there is no Lease to show that Hawser runs", ""
+	}
+	return f
+}

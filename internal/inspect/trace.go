@@ -1,0 +1,303 @@
+package inspect
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"hawser.dev/hawser/api/v1beta1"
+	"hawser.dev/hawser/internal/pool"
+	"hawser.dev/hawser/internal/resolve"
+	"hawser.dev/hawser/internal/target"
+)
+
+// Path leads from a pod or a node to a target's health, as far as it gets.
+type Path struct {
+	Level    Level  `json:"level"`
+	Pod      string `json:"pod,omitempty"`
+	Node     string `json:"node,omitempty"`
+	Endpoint string `json:"endpoint,omitempty"`
+	Target   string `json:"target,omitempty"`
+	Owner    string `json:"owner,omitempty"`
+	// Health is the cloud's word, or Missing, or Unreported.
+	Health target.State `json:"health,omitempty"`
+	Reason string       `json:"reason,omitempty"`
+	Fix    string       `json:"fix,omitempty"`
+}
+
+// What a Path says of a target that the cloud does not list, and of one whose pool cannot be read.
+const (
+	Missing    target.State = "missing"
+	Unreported target.State = "unknown"
+)
+
+// trace is all that is known of one binding.
+type trace struct {
+	*inventory
+	// reading has no members if the pool cannot be read.
+	reading
+	binding   *v1beta1.TargetBinding
+	condition Condition
+	input     resolve.Input
+	result    resolve.Result
+	held      map[target.Target]holding
+}
+
+// inspect learns where health checks come from, if some fail.
+func (t *trace) inspect(ctx context.Context, p target.Pool) {
+	if slices.ContainsFunc(slices.Collect(maps.Values(t.members)), func(m target.Member) bool { return m.State == target.Unhealthy }) {
+		if info, err := target.Inspect(ctx, p); err == nil {
+			t.info.CheckSources = info.CheckSources
+		}
+	}
+}
+
+// paths has one entry for each pod, then for each other wanted target, unusable node and member.
+func (t *trace) paths(pods []corev1.Pod) []Path {
+	paths, shown := []Path{}, map[target.Target]bool{}
+	byPod := map[string]target.Target{}
+	for tg, h := range t.held {
+		if h.ours && (t.members == nil || t.holds(tg)) && slices.ContainsFunc(h.Bindings, func(at int32) bool {
+			return h.book.Bindings[at].Namespace == t.binding.Namespace && h.book.Bindings[at].Name == t.binding.Name
+		}) {
+			byPod[h.Pod] = tg
+		}
+	}
+	for tg, want := range t.result.Wanted {
+		byPod[want.Pod] = tg
+	}
+	endpoints := t.endpoints()
+	for i := range pods {
+		pod := &pods[i]
+		endpoint := endpoints[pod.Name]
+		p := Path{Level: OK, Pod: pod.Name, Node: pod.Spec.NodeName, Endpoint: endpoint.Address}
+		tg, has := byPod[pod.Name]
+		if has && !shown[tg] {
+			shown[tg] = true
+			t.follow(&p, tg)
+		}
+		if want, wanted := t.result.Wanted[tg]; !wanted || want.Pod != pod.Name {
+			if reason, fix := t.whyNot(pod, endpoint); reason != "" {
+				if p.Level, p.Reason, p.Fix = Failure, reason, fix; pod.DeletionTimestamp != nil {
+					p.Level = Warning
+				}
+			}
+		} else if p.Level != OK && slices.ContainsFunc(t.result.Gates, func(g resolve.Gate) bool { return g.Pod == pod.Name }) {
+			p.Reason += "; the pod's readiness gate stays shut meanwhile"
+		}
+		paths = append(paths, p)
+	}
+	for _, tg := range target.Sorted(t.result.Wanted) {
+		if want := t.result.Wanted[tg]; !shown[tg] {
+			p := Path{Pod: want.Pod, Node: want.Node}
+			if t.result.Mode == v1beta1.ModePod {
+				p.Endpoint = tg.ID
+			}
+			shown[tg] = true
+			t.follow(&p, tg)
+			paths = append(paths, p)
+		}
+	}
+	paths = append(paths, t.leftOut()...)
+	for _, tg := range target.Sorted(t.members) {
+		if !shown[tg] {
+			var p Path
+			t.follow(&p, tg)
+			paths = append(paths, p)
+		}
+	}
+	return paths
+}
+
+// endpoints returns each pod's endpoint at the bound port, in the pool's family if it has one there.
+func (t *trace) endpoints() map[string]resolve.Endpoint {
+	found := map[string]resolve.Endpoint{}
+	port, _, err := resolve.Choose(t.binding, t.input.Service, t.info)
+	for _, slice := range t.input.Slices {
+		for _, e := range slice.Endpoints {
+			if _, have := found[e.Pod]; (err != nil || slice.Ports[port.Name] != 0) && (!have || slice.Family == cmp.Or(t.info.Family, target.IPv4)) {
+				found[e.Pod] = e
+			}
+		}
+	}
+	return found
+}
+
+// leftOut lists the nodes, and the endpoints that are not pods, that give no target.
+func (t *trace) leftOut() (paths []Path) {
+	if t.result.Err != nil {
+		return nil
+	}
+	if t.result.Mode != v1beta1.ModeNodePort {
+		for _, slice := range t.input.Slices {
+			for _, e := range slice.Endpoints {
+				if problem := problemOf(t.result.Problems, e.Address); problem != nil {
+					paths = append(paths, Path{Level: Failure, Endpoint: e.Address, Reason: problem.Message})
+				} else if e.Pod == "" && !e.Ready {
+					paths = append(paths, Path{Level: Failure, Endpoint: e.Address, Reason: "its EndpointSlice says that it is not ready"})
+				}
+			}
+		}
+		return paths
+	}
+	used := map[string]bool{}
+	for _, want := range t.result.Wanted {
+		used[want.Node] = true
+	}
+	for _, name := range slices.Sorted(maps.Keys(t.input.Nodes)) {
+		p := Path{Level: Warning, Node: name}
+		switch node, problem := t.input.Nodes[name], problemOf(t.result.Problems, "node/"+name); {
+		case used[name]:
+			continue
+		case problem != nil:
+			p.Level, p.Reason = Failure, problem.Message
+		case node.Excluded:
+			p.Reason = "a label or a taint keeps it out of load balancers, or it is being deleted"
+		case node.Ready != corev1.ConditionTrue:
+			p.Level, p.Reason, p.Fix = Failure, "the node is not ready", "kubectl describe node "+name
+		case t.binding.Spec.NodeSelector == nil:
+			p.Reason = "externalTrafficPolicy is Local, and the node has no ready pod"
+		default:
+			p.Reason = "nodeSelector leaves it out, or externalTrafficPolicy is Local and it has no ready pod"
+		}
+		paths = append(paths, p)
+	}
+	return paths
+}
+
+func problemOf(problems []v1beta1.Problem, subjects ...string) *v1beta1.Problem {
+	if at := slices.IndexFunc(problems, func(p v1beta1.Problem) bool { return slices.Contains(subjects, p.Target) }); at >= 0 {
+		return &problems[at]
+	}
+	return nil
+}
+
+// whyNot says why a pod gives no wanted target. It is silent on a ready pod that is reached through node ports.
+func (t *trace) whyNot(pod *corev1.Pod, endpoint resolve.Endpoint) (reason, fix string) {
+	describe := fmt.Sprintf("kubectl -n %s describe pod %s", pod.Namespace, pod.Name)
+	facts := resolve.NewPod(pod)
+	shut := slices.IndexFunc(facts.Gates, func(g resolve.PodGate) bool { return !g.Open })
+	switch problem := problemOf(t.result.Problems, "pod/"+pod.Name, "node/"+pod.Spec.NodeName); {
+	case facts.Terminating:
+		return "the pod is terminating, or has ended", ""
+	case pod.Spec.NodeName == "":
+		return "the pod is not scheduled", describe
+	case !facts.ContainersReady:
+		return unready(pod), describe
+	case t.result.Err != nil:
+		return t.result.Err.Message, ""
+	case problem != nil && t.result.Mode != v1beta1.ModeNodePort:
+		return problem.Message, ""
+	case endpoint.Address == "":
+		port, _, _ := resolve.Choose(t.binding, t.input.Service, t.info)
+		return fmt.Sprintf("no EndpointSlice lists the pod for the Service's targetPort %s", port.TargetPort.String()),
+			"if that is a name, give a port of the pod's containers that name"
+	case !endpoint.Ready && shut >= 0:
+		return fmt.Sprintf("its readiness gate %s is shut", facts.Gates[shut].Type), describe
+	case !endpoint.Ready:
+		return "its endpoint is not ready although its containers are, as happens when a node stops reporting", "kubectl describe node " + pod.Spec.NodeName
+	case t.result.Mode != v1beta1.ModeNodePort:
+		return "another pod stands for the same target, or the pod has no address of the pool's family", ""
+	}
+	return "", ""
+}
+
+func unready(pod *corev1.Pod) string {
+	var parts []string
+	for _, c := range pod.Status.ContainerStatuses {
+		switch {
+		case c.Ready:
+		case c.State.Waiting != nil:
+			parts = append(parts, fmt.Sprintf("container %s is waiting (%s)", c.Name, c.State.Waiting.Reason))
+		case c.State.Terminated != nil:
+			parts = append(parts, fmt.Sprintf("container %s has exited (%s)", c.Name, c.State.Terminated.Reason))
+		default:
+			parts = append(parts, fmt.Sprintf("container %s has not passed its readiness probe", c.Name))
+		}
+	}
+	return cmp.Or(strings.Join(parts, ", "), "the pod's containers are not ready")
+}
+
+func (t *trace) owner(tg target.Target) string {
+	h, recorded := t.held[tg]
+	switch {
+	case t.booksErr != nil:
+		return "unknown"
+	case !recorded:
+		return "foreign"
+	case !h.ours:
+		return "another cluster, by ledger " + h.book.Name
+	}
+	var names []string
+	for _, at := range h.Bindings {
+		names = append(names, h.book.Bindings[at].Namespace+"/"+h.book.Bindings[at].Name)
+	}
+	return strings.Join(names, ", ")
+}
+
+// follow fills in a path from its target on.
+func (t *trace) follow(p *Path, tg target.Target) {
+	member, listed := t.members[tg]
+	_, wanted := t.result.Wanted[tg]
+	p.Level, p.Target, p.Health, p.Owner = OK, tg.String(), member.State, t.owner(tg)
+	problem := problemOf(t.binding.Status.Problems, tg.String())
+	switch {
+	case t.members == nil:
+		t.hearsay(p, tg, problem)
+	case wanted && !t.holds(tg):
+		if p.Level, p.Owner = Failure, ""; !listed {
+			p.Health = Missing
+		}
+		p.Reason, p.Fix = t.whyMissing(problem)
+	case member.State == target.Draining:
+		// The ledger forgets a target as soon as it is deregistered.
+		p.Level, p.Owner = Warning, ""
+	case member.State == target.Initial:
+		p.Level, p.Reason = Warning, "the load balancer has not finished its first health checks"
+	case !member.State.Serving():
+		p.Level, p.Reason = Failure, strings.Trim(member.Reason+": "+pool.Advice(member, t.info), ": ")
+		switch {
+		case !wanted && !t.held[tg].ours:
+			p.Level, p.Fix = Warning, "it is not this cluster's; if its owner is gone, hawser release removes it"
+		case member.State == target.Unused:
+			p.Fix = "attach the pool to a listener and enable the target's zone on the load balancer; on Octavia, give the member a weight and set it up"
+		case pool.Advice(member, t.info) == member.Message:
+			p.Fix = fmt.Sprintf("compare the pool's health check (protocol, path, expected codes) with what answers on port %d", cmp.Or(t.info.CheckPort, tg.Port))
+		}
+	}
+}
+
+func (t *trace) whyMissing(problem *v1beta1.Problem) (reason, fix string) {
+	switch {
+	case problem != nil:
+		return problem.Reason + ": " + problem.Message, ""
+	case t.binding.Spec.Suspend:
+		return "the binding is suspended", "set spec.suspend to false"
+	case t.condition.State == Stalled:
+		return t.condition.Reason + ": " + t.condition.Message, ""
+	}
+	return "Hawser has not registered it yet", "if that lasts, run hawser check"
+}
+
+// hearsay goes by the binding's status and the ledger, for a caller who cannot read the pool.
+func (t *trace) hearsay(p *Path, tg target.Target, problem *v1beta1.Problem) {
+	counts := t.binding.Status.Targets
+	if _, recorded := t.held[tg]; !recorded {
+		p.Owner = ""
+	}
+	_, wanted := t.result.Wanted[tg]
+	switch p.Level, p.Health = Unknown, Unreported; {
+	case problem != nil || t.condition.State == Stalled && counts.Registered == 0:
+		p.Level = Failure
+		p.Reason, p.Fix = t.whyMissing(problem)
+	case wanted && t.condition.State == Ready && counts.Healthy == counts.Wanted && int(counts.Wanted) == len(t.result.Wanted):
+		p.Level, p.Health = OK, target.Healthy
+	default:
+		p.Reason = fmt.Sprintf("Hawser last reported %d of %d targets as healthy", counts.Healthy, counts.Wanted)
+	}
+}
