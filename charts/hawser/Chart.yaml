@@ -1,0 +1,10 @@
+apiVersion: v2
+name: hawser
+description: Ties Kubernetes Services to load balancers outside the cluster
+type: application
+# `make dist` replaces both with the release's version.
+version: 0.1.0
+appVersion: 0.1.0
+keywords: [load-balancer, target-group, octavia, ingress]
+annotations:
+  licenses: Apache-2.0

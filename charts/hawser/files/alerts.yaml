@@ -1,0 +1,59 @@
+groups:
+  - name: hawser
+    rules:
+      - alert: HawserAbsent
+        expr: absent(hawser_pool_passes_total)
+        for: 5m
+        labels: {severity: critical}
+        annotations:
+          summary: No Hawser is being scraped. Pools keep their targets, but do not follow the pods.
+      - alert: HawserNoLeader
+        expr: max by (job) (leader_election_master_status{name="hawser"}) == 0
+        for: 5m
+        labels: {severity: critical}
+        annotations:
+          summary: No replica holds the Lease. Run hawser check.
+      - alert: HawserBindingStalled
+        expr: sum by (job) (hawser_bindings{state="stalled"}) > 0
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: A binding needs a person. Run hawser status -A.
+      - alert: HawserTargetsNotRegistered
+        expr: sum by (job) (hawser_targets{state="wanted"}) > sum by (job) (hawser_targets{state="registered"})
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: Wanted targets are missing from their pools. Run hawser status -A.
+      - alert: HawserCloudCallsFailing
+        expr: >-
+          sum by (job, cloud) (rate(hawser_cloud_calls_total{result=~"denied|error"}[5m]))
+          / sum by (job, cloud) (rate(hawser_cloud_calls_total[5m])) > 0.5
+        for: 10m
+        labels: {severity: critical}
+        annotations:
+          summary: Most calls to the cloud fail. Run hawser check.
+      - alert: HawserSlowDeregistration
+        expr: histogram_quantile(0.9, sum by (job, le) (rate(hawser_change_wait_seconds_bucket{change="deregister"}[10m]))) > 10
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: Removals wait over 10 s for their call, so requests may reach pods that are gone. Look at the throttles.
+      - alert: HawserGatesStuck
+        expr: sum by (job) (hawser_gates_waiting) > 0 unless sum by (job) (increase(hawser_gate_wait_seconds_count[10m])) > 0
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: Pods wait for the load balancer, and no gate opens. Run hawser explain on one.
+      - alert: HawserTargetsKeepVanishing
+        expr: sum by (job) (increase(hawser_drift_repairs_total[10m])) > 0
+        for: 30m
+        labels: {severity: warning}
+        annotations:
+          summary: Something else keeps removing Hawser's targets. Run hawser check.
+      - alert: HawserTofuRunsFailing
+        expr: sum by (job) (increase(hawser_tofu_runs_total{result="error"}[15m])) > 0
+        for: 30m
+        labels: {severity: warning}
+        annotations:
+          summary: OpenTofu runs keep failing. The Ingress's events say why.

@@ -1,0 +1,67 @@
+{{- define "hawser.fullname" -}}
+{{- .Values.fullnameOverride | default (ternary .Release.Name (printf "%s-hawser" .Release.Name) (contains "hawser" .Release.Name)) | trunc 50 | trimSuffix "-" -}}
+{{- end }}
+
+{{- define "hawser.selector" -}}
+app.kubernetes.io/name: hawser
+app.kubernetes.io/instance: {{ .Release.Name | quote }}
+{{- end }}
+
+{{- define "hawser.labels" -}}
+{{ include "hawser.selector" . }}
+app.kubernetes.io/version: {{ .Chart.AppVersion | replace "+" "_" | quote }}
+app.kubernetes.io/managed-by: {{ .Release.Service }}
+{{- end }}
+
+{{- define "hawser.serviceAccount" -}}
+{{- .Values.serviceAccount.name | default (include "hawser.fullname" .) -}}
+{{- end }}
+
+{{/* These two give "true", or nothing. */}}
+{{- define "hawser.servesIngresses" -}}
+{{- if get .Values.config "cluster-name" }}true{{ end -}}
+{{- end }}
+
+{{- define "hawser.servesWebhook" -}}
+{{- if and .Values.webhook.enabled (not .Values.dryRun) }}true{{ end -}}
+{{- end }}
+
+{{- define "hawser.image" -}}
+{{- $image := .Values.image -}}
+{{- if $image.digest -}}
+{{ $image.repository }}@{{ $image.digest }}
+{{- else -}}
+{{ $image.repository }}:{{ $image.tag | default (print .Chart.AppVersion (ternary "" "-tofu" (empty (include "hawser.servesIngresses" .)))) }}
+{{- end -}}
+{{- end }}
+
+{{- define "hawser.config" -}}
+{{- toYaml (mergeOverwrite (deepCopy .Values.config) (dict "runs" (dict "grace-period" (printf "%ds" (int .Values.gracePeriodSeconds))))) -}}
+{{- end }}
+
+{{/* The RBAC rules of the features that are on. It takes a list: the root context, then scopes. */}}
+{{- define "hawser.rules" -}}
+{{- $root := first . -}}
+{{- $scopes := rest . -}}
+{{- $values := $root.Values -}}
+{{- $webhook := include "hawser.servesWebhook" $root -}}
+{{- $on := dict
+  "base" true
+  "leaderElection" (not $values.dryRun)
+  "targetGroupBindings" $values.targetGroupBindings
+  "webhook" $webhook
+  "webhookCertificate" (and $webhook (not $values.webhook.certManager.enabled))
+  "ingresses" (include "hawser.servesIngresses" $root) -}}
+{{- range ($root.Files.Get "files/permissions.yaml" | fromYamlArray) }}
+{{- if not (hasKey $on .feature) }}{{ fail (printf "the chart does not know when the feature %s is on" .feature) }}{{ end }}
+{{- $verbs := ternary .readVerbs .verbs $values.dryRun }}
+{{- if and (get $on .feature) (has .scope $scopes) $verbs }}
+- apiGroups: [{{ quote .group }}]
+  resources: [{{ .resource }}]
+  {{- with .name }}
+  resourceNames: [{{ replace "<webhook>" (include "hawser.fullname" $root) . | quote }}]
+  {{- end }}
+  verbs: [{{ join ", " $verbs }}]
+{{- end }}
+{{- end }}
+{{- end }}

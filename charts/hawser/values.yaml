@@ -1,0 +1,118 @@
+image:
+  # No image is published. Build and push one with `make image`: see docs/install.md.
+  repository: localhost/hawser
+  # Default: the chart's appVersion, followed by -tofu when Ingresses are served.
+  tag: ""
+  # A digest wins over the tag.
+  digest: ""
+  pullPolicy: IfNotPresent
+imagePullSecrets: []
+
+# The name of every object. Default: the release's name, with -hawser unless it has that word.
+fullnameOverride: ""
+
+# Watch only these namespaces, with a Role in each. They must exist. Empty means all.
+namespaces: []
+# Also serve elbv2.k8s.aws TargetGroupBindings. Their CRD must be installed.
+targetGroupBindings: false
+# Plan and log. RBAC is then read-only, and there is no webhook.
+dryRun: false
+debug: false
+logFormat: json
+
+# Hawser's configuration file: policy, credentials, and what Ingresses need.
+# Setting cluster-name turns Ingresses on, and with them the right to read Secrets in the watched namespaces.
+config: {}
+
+ingresses:
+  # One IngressClass is made for each name, and for each key of config.classes.
+  classes: [hawser]
+  # The class for Ingresses that name none.
+  defaultClass: ""
+  # Namespaces whose own ConfigMaps may supply templates, or ["*"].
+  templateNamespaces: []
+  # Where the image keeps its providers. "" lets OpenTofu download them, as the AWS module needs.
+  pluginDir: /usr/share/hawser/providers
+
+# How long an OpenTofu run may go on after SIGTERM. It sets both runs.grace-period and the pod's grace period.
+gracePeriodSeconds: 300
+
+crds:
+  # They are upgraded with the release, and kept when it is uninstalled.
+  install: true
+
+rbac:
+  create: true
+
+serviceAccount:
+  create: true
+  # Default: the full name. An EKS Pod Identity association names this account, and needs nothing else here.
+  name: ""
+  annotations: {}
+
+aws:
+  # The role for IRSA.
+  roleARN: ""
+  # Needed only by bindings that name a group and no region.
+  region: ""
+
+webhook:
+  enabled: true
+  port: 9443
+  timeoutSeconds: 5
+  certManager:
+    # Without cert-manager, Hawser makes and rotates its own certificate.
+    enabled: false
+    # Default: a self-signed Issuer.
+    issuerRef: {}
+
+metrics:
+  port: 8080
+  serviceMonitor:
+    enabled: false
+    interval: 30s
+    labels: {}
+  prometheusRule:
+    enabled: false
+    labels: {}
+  dashboard:
+    # A ConfigMap for Grafana's sidecar.
+    enabled: false
+    labels:
+      grafana_dashboard: "1"
+
+healthPort: 8081
+
+replicas: 2
+podDisruptionBudget:
+  enabled: true
+  maxUnavailable: 1
+# Default: spread over nodes and zones where that is possible.
+topologySpreadConstraints: []
+resources:
+  requests:
+    cpu: 50m
+    memory: 128Mi
+priorityClassName: ""
+nodeSelector:
+  kubernetes.io/os: linux
+tolerations: []
+affinity: {}
+podAnnotations: {}
+podLabels: {}
+podSecurityContext:
+  runAsNonRoot: true
+  runAsUser: 65532
+  runAsGroup: 65532
+  fsGroup: 65532
+  seccompProfile:
+    type: RuntimeDefault
+securityContext:
+  allowPrivilegeEscalation: false
+  readOnlyRootFilesystem: true
+  capabilities:
+    drop: [ALL]
+env: []
+envFrom: []
+extraVolumes: []
+extraVolumeMounts: []

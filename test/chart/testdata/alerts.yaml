@@ -1,0 +1,95 @@
+# For `promtool test rules`. Each case lists every alert that fires.
+rule_files: [../../../charts/hawser/files/alerts.yaml]
+tests:
+  # A busy hour with a standby, throttles and passing trouble.
+  - interval: 1m
+    input_series:
+      - {series: 'hawser_pool_passes_total{job="h"}', values: 0+1x45}
+      - {series: 'leader_election_master_status{job="h",name="hawser",pod="a"}', values: 1+0x45}
+      - {series: 'leader_election_master_status{job="h",name="hawser",pod="b"}', values: 0+0x45}
+      - {series: 'hawser_bindings{job="h",state="stalled"}', values: 0+0x40 1+0x4}
+      - {series: 'hawser_targets{job="h",state="wanted"}', values: 5+0x45}
+      - {series: 'hawser_targets{job="h",state="registered"}', values: 5+0x35 4+0x9}
+      - {series: 'hawser_cloud_calls_total{job="h",cloud="aws",call="list",result="success"}', values: 0+10x45}
+      - {series: 'hawser_cloud_calls_total{job="h",cloud="aws",call="list",result="throttled"}', values: 0+30x45}
+      - {series: 'hawser_cloud_calls_total{job="h",cloud="aws",call="list",result="error"}', values: 0+5x45}
+      - {series: 'hawser_change_wait_seconds_bucket{job="h",change="deregister",le="1"}', values: 0+10x45}
+      - {series: 'hawser_change_wait_seconds_bucket{job="h",change="deregister",le="30"}', values: 0+10x45}
+      - {series: 'hawser_change_wait_seconds_bucket{job="h",change="deregister",le="+Inf"}', values: 0+10x45}
+      - {series: 'hawser_gates_waiting{job="h"}', values: 3+0x45}
+      - {series: 'hawser_gate_wait_seconds_count{job="h"}', values: 0+1x45}
+      - {series: 'hawser_drift_repairs_total{job="h"}', values: 0+0x40 1+0x4}
+      - {series: 'hawser_tofu_runs_total{job="h",operation="apply",result="error"}', values: 0+0x40 1+0x4}
+    promql_expr_test:
+      - expr: count by (alertname) (ALERTS{alertstate="firing"})
+        eval_time: 45m
+        exp_samples: []
+  # Hawser goes away.
+  - interval: 1m
+    input_series:
+      - {series: 'hawser_pool_passes_total{job="h"}', values: 0+1x10}
+    promql_expr_test:
+      - expr: count by (alertname) (ALERTS{alertstate="firing"})
+        eval_time: 45m
+        exp_samples:
+          - {labels: '{alertname="HawserAbsent"}', value: 1}
+  # Nobody leads.
+  - interval: 1m
+    input_series:
+      - {series: 'hawser_pool_passes_total{job="h"}', values: 0+1x45}
+      - {series: 'leader_election_master_status{job="h",name="hawser"}', values: 0+0x45}
+    promql_expr_test:
+      - expr: count by (alertname) (ALERTS{alertstate="firing"})
+        eval_time: 45m
+        exp_samples:
+          - {labels: '{alertname="HawserNoLeader"}', value: 1}
+  # The credentials are gone.
+  - interval: 1m
+    input_series:
+      - {series: 'hawser_pool_passes_total{job="h"}', values: 0+1x45}
+      - {series: 'hawser_bindings{job="h",state="stalled"}', values: 1+0x45}
+      - {series: 'hawser_targets{job="h",state="wanted"}', values: 5+0x45}
+      - {series: 'hawser_targets{job="h",state="registered"}', values: 4+0x45}
+      - {series: 'hawser_cloud_calls_total{job="h",cloud="aws",call="list",result="denied"}', values: 0+10x45}
+      - {series: 'hawser_cloud_calls_total{job="h",cloud="aws",call="list",result="success"}', values: 0+1x45}
+    promql_expr_test:
+      - expr: count by (alertname) (ALERTS{alertstate="firing"})
+        eval_time: 45m
+        exp_samples:
+          - {labels: '{alertname="HawserBindingStalled"}', value: 1}
+          - {labels: '{alertname="HawserTargetsNotRegistered"}', value: 1}
+          - {labels: '{alertname="HawserCloudCallsFailing"}', value: 1}
+  # Removals wait for the budget.
+  - interval: 1m
+    input_series:
+      - {series: 'hawser_pool_passes_total{job="h"}', values: 0+1x45}
+      - {series: 'hawser_change_wait_seconds_bucket{job="h",change="deregister",le="1"}', values: 0+1x45}
+      - {series: 'hawser_change_wait_seconds_bucket{job="h",change="deregister",le="30"}', values: 0+10x45}
+      - {series: 'hawser_change_wait_seconds_bucket{job="h",change="deregister",le="+Inf"}', values: 0+10x45}
+    promql_expr_test:
+      - expr: count by (alertname) (ALERTS{alertstate="firing"})
+        eval_time: 45m
+        exp_samples:
+          - {labels: '{alertname="HawserSlowDeregistration"}', value: 1}
+  # No gate has ever opened, so its histogram has no series.
+  - interval: 1m
+    input_series:
+      - {series: 'hawser_pool_passes_total{job="h"}', values: 0+1x45}
+      - {series: 'hawser_gates_waiting{job="h"}', values: 3+0x45}
+    promql_expr_test:
+      - expr: count by (alertname) (ALERTS{alertstate="firing"})
+        eval_time: 45m
+        exp_samples:
+          - {labels: '{alertname="HawserGatesStuck"}', value: 1}
+  # Something removes targets, and applies fail.
+  - interval: 1m
+    input_series:
+      - {series: 'hawser_pool_passes_total{job="h"}', values: 0+1x45}
+      - {series: 'hawser_drift_repairs_total{job="h"}', values: 0+1x45}
+      - {series: 'hawser_tofu_runs_total{job="h",operation="apply",result="error"}', values: 0+1x45}
+    promql_expr_test:
+      - expr: count by (alertname) (ALERTS{alertstate="firing"})
+        eval_time: 45m
+        exp_samples:
+          - {labels: '{alertname="HawserTargetsKeepVanishing"}', value: 1}
+          - {labels: '{alertname="HawserTofuRunsFailing"}', value: 1}
