@@ -87,6 +87,7 @@ func newSerialWorld(t *testing.T) *world {
 	w.Config += fmt.Sprintf("classes:\n  terraform: &class {template: module, variables: {folder: %q}}\n  %s: *class\n", w.folder, w.Namespace)
 	w.ConfigMap(w.Home, "module", map[string]string{"main.tf": module})
 	w.Services("one", "two")
+	w.UseChartAccount()
 	return w
 }
 

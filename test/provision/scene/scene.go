@@ -57,6 +57,8 @@ type Scene struct {
 	// Temp is Hawser's temporary folder.
 	Temp string
 	logs []*sandbox.Hawser
+	// kubeconfig is empty for the administrator's.
+	kubeconfig string
 }
 
 // New makes the namespaces. The configuration starts with a cluster name.
@@ -97,7 +99,7 @@ func (s *Scene) Start() {
 	binary, err := tool.Find(s.Binary)
 	s.Must(err)
 	s.Hawser = s.Cluster.RunHawser(s.T, sandbox.HawserOptions{
-		Namespace: s.Home, Env: append([]string{"TMPDIR=" + s.Temp}, s.Env...),
+		Kubeconfig: s.kubeconfig, Namespace: s.Home, Env: append([]string{"TMPDIR=" + s.Temp}, s.Env...),
 		Args: append([]string{"--namespaces=" + s.Namespace, "--leader-elect=false", "--config=" + s.File("config.yaml", s.Config),
 			"--terraform-binary=" + binary, "--plugin-dir=" + s.PluginDir()}, s.Args...),
 	})
