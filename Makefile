@@ -67,5 +67,6 @@ soak: ## Run the long fault tests (hours)
 	go test -tags soak -count=1 -timeout 0 -v ./test/soak/
 	HAWSER_HISTORIES=100000 go test -count=1 -timeout 3h ./test/simulation/
 	$(MAKE) soak-openstack
+	HAWSER_PLATFORMS='$(PLATFORMS)' $(MAKE) test-release
 
 include $(wildcard mk/*.mk)

@@ -6,7 +6,7 @@
 #
 # A suitable program on PATH wins. Otherwise it comes from conda-forge, through micromamba, mamba
 # or conda, and failing that from its makers' release, checked against their published sum.
-# promtool comes from Debian's packages in place of conda-forge.
+# promtool comes from Debian's packages in place of conda-forge. So does buildah, which only root can install.
 # controller-gen and etcd are built from the modules in tools/. HAWSER_TOOLS moves the cache.
 set -euo pipefail
 
@@ -41,6 +41,7 @@ describe() {
 	helm) home=helm-$helm packages=("kubernetes-helm=$helm") ;;
 	golangci-lint) home=golangci-lint-$golangci packages=("golangci-lint=$golangci") ;;
 	promtool) home=promtool ;; # conda-forge's prometheus lacks it.
+	buildah) home=buildah ;;
 	moto_server) home=moto-$moto packages=("moto=$moto" flask flask-cors) ;;
 	controller-gen) module=$root/tools ;;
 	etcd) module=$root/tools/etcd ;;
@@ -119,6 +120,14 @@ from_debian() (
 		dpkg-deb --extract ./*.deb . && mv usr/bin/promtool "$home/bin/" && rm -rf "$home/apt"
 )
 
+# install_buildah changes the system, since buildah needs its libraries and its files in /etc.
+install_buildah() {
+	[[ $(id -u) == 0 ]] && type -p apt-get >/dev/null || die "buildah is not on PATH; install your system's package of that name"
+	say "installing buildah from the system's packages"
+	apt-get update || true # One unreachable source should not hide the others.
+	DEBIAN_FRONTEND=noninteractive apt-get -o DPkg::Lock::Timeout=600 install --yes --no-install-recommends buildah
+}
+
 from_release() {
 	local name=$1 url sums
 	case $name in
@@ -179,6 +188,7 @@ from_release() {
 provide() {
 	local name=$1 path
 	describe "$name"
+	[[ $name != buildah ]] || on_path buildah >/dev/null || install_buildah >&2
 	if ! path=$(on_path "$name"); then
 		path=$home/bin/$name
 		# The marker tells a finished install from an interrupted one.
