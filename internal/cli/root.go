@@ -73,6 +73,9 @@ func modernize(args []string) []string {
 	if len(args) > 0 && strings.HasPrefix(args[0], "--") && flags.Parse(args) == nil && flags.NArg() == 0 {
 		return append([]string{"run"}, args...)
 	}
+	if cmd, _, err := NewRoot().Find(flags.Args()); err == nil && cmd.HasParent() {
+		return args
+	}
 	if len(args) > 0 && strings.HasPrefix(args[0], "--") {
 		if name, _, _ := strings.Cut(args[0][2:], "="); name != "kubeconfig" && name != "config" && flags.Lookup(name) != nil {
 			return append([]string{"run"}, args...) // for run's own word on what is wrong

@@ -15,8 +15,9 @@ func TestOlderInvocationsBecomeRun(t *testing.T) {
 		"--debug --no-such-flag":                         "run --debug --no-such-flag",
 		"run -namespaces=a":                              "run --namespaces=a",
 		"--kubeconfig k import target-group-bindings -y": "--kubeconfig k import target-group-bindings -y",
-		"--help": "--help",
-		"":       "",
+		"--namespaces=a plan":                            "--namespaces=a plan",
+		"--help":                                         "--help",
+		"":                                               "",
 	} {
 		if got := strings.Join(modernize(strings.Fields(given)), " "); got != want {
 			t.Errorf("%q became %q, want %q", given, got, want)

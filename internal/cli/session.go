@@ -16,6 +16,7 @@ import (
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 	appsv1 "k8s.io/api/apps/v1"
+	coordinationv1 "k8s.io/api/coordination/v1"
 	corev1 "k8s.io/api/core/v1"
 	rbacv1 "k8s.io/api/rbac/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -28,6 +29,7 @@ import (
 	crlog "sigs.k8s.io/controller-runtime/pkg/log"
 
 	"hawser.dev/hawser/api/v1beta1"
+	"hawser.dev/hawser/internal/access"
 	"hawser.dev/hawser/internal/cloud/aws"
 	"hawser.dev/hawser/internal/config"
 	"hawser.dev/hawser/internal/inspect"
@@ -144,6 +146,18 @@ func (s *session) open(cmd *cobra.Command) (*inspect.Site, error) {
 		w.leaderElect, w.webhookPort = false, 0
 	}
 	w.namespaces = cleanList(w.namespaces)
+	// A mistyped namespace would read as one in which nothing is bound.
+	typed := []string{*s.kubectl.Namespace, s.home}
+	if cmd.Flags().Changed("namespaces") {
+		typed = append(typed, w.namespaces...)
+	}
+	for _, name := range cleanList(typed) {
+		if _, err := site.Kube.CoreV1().Namespaces().Get(ctx, name, metav1.GetOptions{}); apierrors.IsNotFound(err) && name != s.home {
+			return nil, fmt.Errorf("there is no namespace %q in this cluster; check the name and the context", name)
+		} else if apierrors.IsNotFound(err) {
+			warn(cmd, []string{fmt.Sprintf("there is no namespace %q yet, so there are no ledgers", name)})
+		}
+	}
 
 	var warnings []string
 	if mounted == "" || cmd.Flags().Changed("config") {
@@ -214,6 +228,9 @@ func (s *session) findHome(ctx context.Context, c client.Reader) (home string, t
 		return "", false, fmt.Errorf("there is a Hawser in each of %s; choose one with --hawser-namespace", strings.Join(homes, ", "))
 	} else if len(homes) == 1 {
 		return homes[0], trusted, nil
+	}
+	if c.Get(ctx, client.ObjectKey{Namespace: chartNamespace, Name: access.LeaseName}, &coordinationv1.Lease{}) == nil {
+		return chartNamespace, false, nil
 	}
 	if raw, err := s.kubectl.ToRawKubeConfigLoader().RawConfig(); err == nil {
 		if current := raw.Contexts[cmp.Or(*s.kubectl.Context, raw.CurrentContext)]; current != nil {

@@ -71,6 +71,9 @@ const act = 40 * time.Second
 
 // Plan runs the engine on the pools that a namespace binds, or on all. It writes nothing.
 func (s *Site) Plan(ctx context.Context, namespace string) (Plan, error) {
+	if namespace != "" && len(s.Watched) > 0 && !slices.Contains(s.Watched, namespace) {
+		return Plan{}, fmt.Errorf("Hawser does not watch namespace %s; to see what it would do there, list it in --namespaces", namespace)
+	}
 	if s.serves(access.TargetGroupBindings) {
 		if _, err := s.Client.RESTMapper().RESTMapping(source.TargetGroupBinding.GVK().GroupKind()); err != nil {
 			return Plan{}, fmt.Errorf("the cluster has no TargetGroupBindings (%w); leave out --target-group-bindings", err)

@@ -130,6 +130,8 @@ func TestPlanningOneNamespaceHeedsTheOthersInItsPools(t *testing.T) {
 	other.bind("web", group.ARN)
 	other.bind("web", apart.ARN, named("apart"))
 	w.expectOutput(w.scoped("plan", "-n", w.ns, "--namespaces="+other.ns), 0, "1 foreign and left alone", "Plan: 1 to register, 1 to adopt, 0 to deregister.")
+	w.expectOutput(w.scoped("plan", "-n", other.ns), 1, "does not watch namespace "+other.ns)
+	w.expectOutput(w.scoped("plan", "--namespaces=shpo"), 1, `there is no namespace "shpo"`)
 	if calls := apart.Calls(); len(calls) > 0 {
 		t.Errorf("another namespace's pool was read: %+v", calls)
 	}
