@@ -143,7 +143,7 @@ func TestStatusListsAndFollowsBindingsAndIngresses(t *testing.T) {
 	shows("targetbinding/web Ready 1 1 1")
 	w.remove(broken)
 	shows("targetbinding/broken Deleted")
-	if must(t, watch.Stop()); strings.Count(watch.Log(), "broken") != 2 {
+	if must(t, watch.Stop()); strings.Count(watch.Log(), "InvalidARN") != 1 {
 		t.Errorf("a row was printed although it did not change:\n%s", watch.Log())
 	}
 }

@@ -98,6 +98,10 @@ func TestFromNothingToUninstalled(t *testing.T) {
 	group, closed := w.sim.AddGroup(elbsim.GroupOptions{}), w.sim.AddGroup(elbsim.GroupOptions{})
 	svc, slice := w.external("web", "10.0.2.1")
 	w.edit(svc, func() { svc.Annotations = map[string]string{annotation.TargetGroup: group.ARN} })
+	// A tenant's Deployment is not taken for the install, whatever its labels.
+	lookalike := sandbox.Deployment(w.ns, "hawser", 1)
+	lookalike.Labels, lookalike.Spec.Template.Spec.Containers[0].Args = map[string]string{"app.kubernetes.io/name": "hawser"}, []string{"run", "--namespaces=default"}
+	w.create(lookalike)
 	w.expectOutput(w.command("plan"), 0, "+ register 10.0.2.1:8080")
 	w.expectOutput(w.command("check"), 1, "✗ CRDs", "fix: install the Helm chart", "✓ cloud")
 	w.expectOutput(w.command("status"), 1, "not installed")
@@ -167,7 +171,12 @@ func TestFromNothingToUninstalled(t *testing.T) {
 	w.expectOutput(w.command("check"), 1, "serves TargetGroupBinding "+w.ns+"/theirs", "a Hawser in namespace "+w.ns, "✗ RBAC", "list targetledgers.hawser.dev in namespace "+home)
 	stopRival()
 	w.remove(&second.Items[0])
+	// Without its Lease it may have stopped by itself.
+	w.hawser.Kill()
 	w.helm(nil, "upgrade", "hawser", path)
+	w.kubectl(0, "delete", "lease", "hawser", "-n", home)
+	w.runDeployment()
+	w.expectLog("leading")
 
 	expectAllKept := func(targets ...string) {
 		t.Helper()
@@ -188,6 +197,8 @@ func TestFromNothingToUninstalled(t *testing.T) {
 	t.Log("the plain manifest takes over, and is deleted too")
 	w.kubectl(0, "apply", "--server-side", "-f", "config/crd")
 	w.kubectl(0, "apply", "-k", "config/install")
+	// This spares the wait for the last leader's Lease to run out.
+	w.kubectl(0, "delete", "lease", "hawser", "-n", home)
 	w.runDeployment()
 	w.setEndpoints(slice, "10.0.2.1", "10.0.2.2")
 	w.expectTargets(group, at8080("10.0.2.1", "10.0.2.2")...)
