@@ -122,6 +122,10 @@ func (p *pool) open(found []ledger.Book, now time.Time) {
 			// The last leader's call may still be on its way.
 			e.doubt = now.Add(doubtFor)
 		}
+		if e.removed {
+			// Reads may not show the last leader's removal yet. That would use up the one more that is left.
+			p.wrote(t, write{at: now})
+		}
 		for _, at := range stored.Bindings {
 			e.claims = append(e.claims, claim{member: members[at]})
 			members[at].dismissed = 0

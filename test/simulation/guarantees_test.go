@@ -150,7 +150,7 @@ func simulate(seed uint64, clusters int, history []step, trace func(string, ...a
 
 // TestMain fixes the seed, so that a run can be repeated. -rapid.seed and -rapid.checks override it.
 func TestMain(m *testing.M) {
-	for name, value := range map[string]string{"rapid.checks": cmp.Or(os.Getenv("HAWSER_HISTORIES"), "300"), "rapid.seed": "1", "rapid.nofailfile": "true"} {
+	for name, value := range map[string]string{"rapid.checks": cmp.Or(os.Getenv("HAWSER_HISTORIES"), "300"), "rapid.seed": "1", "rapid.nofailfile": "true", "rapid.shrinktime": "2m"} {
 		if err := flag.Set(name, value); err != nil {
 			panic(err)
 		}

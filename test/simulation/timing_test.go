@@ -89,6 +89,32 @@ func TestARegistrationThatArrivesAfterItsRemovalIsRemovedOnceMore(t *testing.T) 
 	})
 }
 
+func TestANewLeaderDoesNotSpendTheLastRemovalOnALaggingRead(t *testing.T) {
+	stories(t, func(s *story, first, _ *cluster) {
+		first.startPod(0, 2)
+		s.run(time.Minute)
+		// The address is removed, and registered again by a call that is still on its way when the leader dies.
+		first.failProbe(1, 0)
+		s.run(time.Second)
+		s.log = nil
+		first.failProbe(1, 0)
+		for s.count("Pending:true") == 0 {
+			s.run(time.Millisecond)
+		}
+		first.engine = nil
+		first.killPod(1, 0)
+		first.elect()
+		for s.count("Removed:true") == 0 {
+			s.run(time.Millisecond)
+		}
+		first.faults = laggingReads
+		first.elect()
+		s.run(5 * time.Second)
+		s.group.set(address(2), true, s.now)
+		s.expectAfter(3*time.Minute, 2, false)
+	})
+}
+
 func TestOldTargetsWaitOnlyUpToTheLimit(t *testing.T) {
 	stories(t, func(s *story, first, _ *cluster) {
 		// The new selector matches no pod, as the address that its pod would get is taken.
