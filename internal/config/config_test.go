@@ -150,6 +150,13 @@ func TestVariablesComeOutAsTheyWereWritten(t *testing.T) {
 }
 
 var refusals = map[string]string{
+	"openstack: {password: !hunter22 }":                    "line 1: openstack.password: a value that starts with ! or & needs quotes",
+	"openstack:\n  password: &hunter22":                    "line 2: openstack.password: a value that starts with ! or & needs quotes",
+	"openstack:\n  password: *hunter22":                    "a value starts with * and names no anchor",
+	"openstack:\n\tregion: a":                              "line 2 is indented with a tab",
+	"cluster-name:\u00A0a\nruns: {}":                       "line 1 has a no-break space",
+	"```yaml\nruns: {}\n```":                               "line 1 is a Markdown fence",
+	"kind: ConfigMap\napiVersion: v1":                      "this is a Kubernetes manifest",
 	"terraform:\n  create-monitor: maybe":                  `line 2: terraform.create-monitor: "maybe" is neither true nor false`,
 	"cluster-name: a\nCLUSTER_NAME: b":                     "line 2: cluster-name: already set on line 1",
 	"aws: {subnet-cache-ttl: 5}":                           "not a duration with a unit",
@@ -170,7 +177,7 @@ var refusals = map[string]string{
 
 func TestAmbiguousInputNamesThePlaceAndTheCause(t *testing.T) {
 	for text, want := range refusals {
-		if _, _, err := Parse([]byte(text)); err == nil || !strings.Contains(err.Error(), want) {
+		if _, _, err := Parse([]byte(text)); err == nil || !strings.Contains(err.Error(), want) || strings.Contains(err.Error(), "hunter22") {
 			t.Errorf("%q: got %v, want %q", text, err, want)
 		}
 	}

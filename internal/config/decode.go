@@ -43,7 +43,12 @@ func errorAt(n *yaml.Node, place, format string, args ...any) error {
 }
 
 func (d *decoder) decode(n *yaml.Node, out reflect.Value, place string) error {
-	if n = follow(n); isEmpty(n) {
+	// YAML takes the start of an unquoted password such as !secret or &secret for markup, and drops it.
+	if n = follow(n); n != nil && n.Kind == yaml.ScalarNode &&
+		(n.Style&yaml.TaggedStyle != 0 && n.Tag != "!!str" || n.Anchor != "" && isEmpty(n)) {
+		return errorAt(n, place, "a value that starts with ! or & needs quotes")
+	}
+	if isEmpty(n) {
 		return nil
 	}
 	if d.nodes++; d.nodes > maxNodes {
@@ -129,6 +134,8 @@ func (d *decoder) section(n *yaml.Node, out reflect.Value, place string) error {
 			}
 		} else if field, ok := findField(out.Type(), name); ok {
 			name, target = keyOf(field), out.FieldByIndex(field.Index)
+		} else if place == "" && name == "apiVersion" {
+			return errorAt(key, place, "this is a Kubernetes manifest; pass the file that it holds")
 		} else {
 			d.warnings = append(d.warnings, fmt.Sprintf("line %d: the unknown key %s is ignored; the nearest known one is %s",
 				key.Line, join(place, name), join(place, lenient.Nearest(name, keysOf(out.Type())))))

@@ -8,6 +8,7 @@ import (
 	"maps"
 	"os"
 	"reflect"
+	"regexp"
 	"slices"
 	"strings"
 	"time"
@@ -75,7 +76,7 @@ func onlyDocument(data []byte) (*yaml.Node, error) {
 		case errors.Is(err, io.EOF):
 			return found, nil
 		case err != nil:
-			return nil, err
+			return nil, explainSyntax(data, err)
 		case len(document.Content) == 0 || isEmpty(document.Content[0]):
 		case found != nil:
 			return nil, fmt.Errorf("line %d: a second YAML document starts here; merge it into the first", document.Line)
@@ -83,6 +84,29 @@ func onlyDocument(data []byte) (*yaml.Node, error) {
 			found = document.Content[0]
 		}
 	}
+}
+
+// pasted are the usual causes of a syntax error, none of which the parser's message names.
+var pasted = []struct {
+	pattern *regexp.Regexp
+	cause   string
+}{
+	{regexp.MustCompile("(?m)^```"), "is a Markdown fence; remove it"},
+	{regexp.MustCompile(`(?m)^ *\t\s*[^\s#]`), "is indented with a tab; use spaces"},
+	{regexp.MustCompile(`(?m)(^ *|:)\x{A0}`), "has a no-break space; use a plain one"},
+}
+
+func explainSyntax(data []byte, err error) error {
+	if strings.Contains(err.Error(), "unknown anchor") {
+		// The parser's message would quote what may be a password.
+		return errors.New("a value starts with * and names no anchor; put it in quotes")
+	}
+	for _, p := range pasted {
+		if at := p.pattern.FindIndex(data); at != nil {
+			return fmt.Errorf("%w; line %d %s", err, 1+bytes.Count(data[:at[0]], []byte("\n")), p.cause)
+		}
+	}
+	return err
 }
 
 func (c *Config) validate() error {
