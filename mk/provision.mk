@@ -2,8 +2,8 @@
 
 PROVIDERS = $(dir $(TOOLS_BIN))providers
 PROVISION_ENV = HAWSER_PROVIDERS=$(PROVIDERS) OSLAB_CACHE=$(dir $(TOOLS_BIN))lab HAWSER_BINARY=$(CURDIR)/bin/hawser
-# The tests mostly wait, so more of them run at once than there are cores.
-PROVISION_TEST = $(PROVISION_ENV) go test -count=1 -parallel 8 $(TESTFLAGS)
+# The lab's Octavia serves one request at a time. A few tests keep it busy, and more only make each wait longer.
+PROVISION_TEST = $(PROVISION_ENV) go test -count=1 -parallel 5 $(TESTFLAGS)
 
 .PHONY: openstack-tools test-openstack soak-openstack demo-openstack test-aws-module
 

@@ -2,7 +2,6 @@ package ingress
 
 import (
 	"context"
-	"encoding/json"
 	"fmt"
 	"slices"
 	"strings"
@@ -13,7 +12,6 @@ import (
 	"hawser.dev/hawser/internal/ingress/driver"
 	"hawser.dev/hawser/internal/ingress/model"
 	"hawser.dev/hawser/internal/ingress/state"
-	"hawser.dev/hawser/internal/tofu"
 )
 
 // converge leads from what is serving to a blueprint. A change of routes takes two
@@ -74,42 +72,4 @@ func (p *pass) switchRoutes(ctx context.Context, wanted *state.Blueprint, render
 	}
 	p.record.Blueprint, p.record.Serving = wanted, wanted.LoadBalancer
 	return p.save(ctx)
-}
-
-// precious are the resource types that are a load balancer or its address.
-var precious = []string{
-	"openstack_lb_loadbalancer_v2", "openstack_networking_floatingip_v2", "aws_lb", "aws_alb", "aws_elb", "aws_eip",
-	"azurerm_lb", "azurerm_public_ip", "azurerm_application_gateway", "google_compute_address", "google_compute_global_address",
-}
-
-// guard holds a plan that would give up a published address. On other clouds it goes by the resource that holds the address.
-func (p *pass) guard(plan *tofu.Plan) error {
-	if p.record.Serving == nil {
-		return nil
-	}
-	outputs := p.record.Outputs
-	loses := func(c tofu.Change) bool {
-		for _, value := range c.Before {
-			if text, _ := value.(string); c.Deletes && text != "" && (text == outputs.IP || strings.EqualFold(text, outputs.Hostname)) {
-				return true
-			}
-		}
-		return c.Deletes && slices.Contains(precious, c.Type)
-	}
-	// The hash covers just these changes, so that a renewal meanwhile does not void the approval.
-	var losses []any
-	for _, c := range plan.Changes {
-		if loses(c) {
-			losses = append(losses, c.Address, c.ID(), c.After)
-		}
-	}
-	if len(losses) == 0 {
-		return nil
-	}
-	text, err := json.Marshal(losses)
-	if err != nil {
-		return err
-	}
-	return driver.Hold(approvals(p.members), model.Hash(string(text)), fmt.Sprintf(
-		"the plan (%s) would replace or delete %s, so the address %s could be lost", plan.Summary(), plan.Addresses(loses), outputs.Address()))
 }

@@ -101,6 +101,6 @@ func (p *pass) destroy(ctx context.Context) error {
 	if err := p.each(func(d driver.Driver) error { return d.Sweep(ctx, job) }); err != nil {
 		return err
 	}
-	p.log.Info("load balancer destroyed", "plan", summary, "duration", time.Since(start).Round(time.Millisecond))
+	p.log.Info("load balancer destroyed", "plan", summary, "duration", time.Since(start).Round(time.Millisecond).String())
 	return nil
 }

@@ -150,7 +150,7 @@ func (p *pass) apply(ctx context.Context, b *state.Blueprint, r *design.Renderin
 
 	p.memory.checked, p.memory.driftDue = time.Now(), false
 	metrics.LastSuccess.WithLabelValues("tofu").SetToCurrentTime()
-	switch took := time.Since(start).Round(time.Millisecond); {
+	switch took := time.Since(start).Round(time.Millisecond).String(); {
 	case plan.Empty() && drift:
 		p.log.Debug("no drift", "duration", took)
 	default:
@@ -249,7 +249,7 @@ func (p *pass) execute(ctx context.Context, operation string, workspace *tofu.Wo
 	}
 	observe(operation, start, err)
 	if err != nil {
-		p.log.Warn("run failed", "operation", operation, "plan", plan.Summary(), "duration", time.Since(start).Round(time.Millisecond), "error", err)
+		p.log.Warn("run failed", "operation", operation, "plan", plan.Summary(), "duration", time.Since(start).Round(time.Millisecond).String(), "error", err)
 	}
 	if errors.Is(err, tofu.ErrKilled) {
 		return err

@@ -183,7 +183,9 @@ type Plan struct {
 type Change struct {
 	Address, Type    string
 	Creates, Deletes bool
-	Before, After    map[string]any
+	// Vanished marks a creation in place of an object that the state has and the provider did not find. Before is that object.
+	Vanished      bool
+	Before, After map[string]any
 }
 
 // ID is the resource's ID before the change.
@@ -193,7 +195,12 @@ func (c Change) ID() string {
 }
 
 func planOf(raw *tfjson.Plan) *Plan {
-	plan := &Plan{}
+	plan, vanished := &Plan{}, map[string]map[string]any{}
+	for _, c := range raw.ResourceDrift {
+		if c.Change != nil && c.Change.Actions.Delete() {
+			vanished[c.Address], _ = c.Change.Before.(map[string]any)
+		}
+	}
 	for _, c := range raw.ResourceChanges {
 		if c.Mode != tfjson.ManagedResourceMode || c.Change == nil {
 			continue
@@ -202,8 +209,12 @@ func planOf(raw *tfjson.Plan) *Plan {
 		if actions := c.Change.Actions; !actions.NoOp() {
 			before, _ := c.Change.Before.(map[string]any)
 			after, _ := c.Change.After.(map[string]any)
+			last, gone := vanished[c.Address]
+			if gone {
+				before = last
+			}
 			plan.Changes = append(plan.Changes, Change{
-				Address: c.Address, Type: c.Type, Before: before, After: after,
+				Address: c.Address, Type: c.Type, Before: before, After: after, Vanished: gone,
 				Creates: slices.Contains(actions, tfjson.ActionCreate), Deletes: slices.Contains(actions, tfjson.ActionDelete),
 			})
 		}

@@ -18,7 +18,12 @@ import (
 	ec2types "github.com/aws/aws-sdk-go-v2/service/ec2/types"
 	elb "github.com/aws/aws-sdk-go-v2/service/elasticloadbalancingv2"
 	elbtypes "github.com/aws/aws-sdk-go-v2/service/elasticloadbalancingv2/types"
+	corev1 "k8s.io/api/core/v1"
+	"sigs.k8s.io/controller-runtime/pkg/client"
 
+	"hawser.dev/hawser/internal/ingress/model"
+	"hawser.dev/hawser/internal/ingress/state"
+	"hawser.dev/hawser/internal/tofu"
 	"hawser.dev/hawser/test/proc"
 	"hawser.dev/hawser/test/provision/scene"
 	"hawser.dev/hawser/test/sandbox"
@@ -153,6 +158,22 @@ func (w *world) expectRules(want ...string) {
 	})
 }
 
+// taintTargetGroup records the target group as a run does that is interrupted while creating it.
+func (w *world) taintTargetGroup() {
+	var system corev1.Namespace
+	w.Must(w.Cluster.Client.Get(w.Context(), client.ObjectKey{Name: "kube-system"}, &system))
+	store := state.Store{Reader: w.Cluster.Client, Writer: w.Cluster.Client, Namespace: w.Home, Cluster: string(system.UID)}
+	record, err := store.Load(w.Context(), model.IDOf(w.Get("web")))
+	w.Must(err)
+	built, err := record.State()
+	w.Must(err)
+	arn := *w.targetGroups()[0].TargetGroupArn
+	built.Forget(func(r tofu.Resource, _ tofu.Instance) bool { return r.Type == "aws_lb_target_group" })
+	built.Add(tofu.Registry+"/hashicorp/aws", "aws_lb_target_group", "this", "http_one_80",
+		tofu.Instance{"status": "tainted", "schema_version": 0, "attributes": map[string]any{"id": arn, "arn": arn}})
+	w.Must(cmp.Or(record.SetState(built), store.Save(w.Context(), record)))
+}
+
 func TestAnApplicationLoadBalancerFromCreateToDelete(t *testing.T) {
 	w := newWorld(t)
 	for name, replicas := range map[string]int32{"one": 1, "two": 2} {
@@ -167,8 +188,11 @@ func TestAnApplicationLoadBalancerFromCreateToDelete(t *testing.T) {
 
 	// Killed while the provider waits for the load balancer, which is then in no state.
 	w.Annotate("web", map[string]any{"hawser.dev/certificate-arns": w.certificate("foo.com") + "," + w.certificate("bar.org")})
-	w.Eventually(func() error { return scene.Equal("load balancers", len(w.balancers()), 1) })
+	w.Eventually(func() error {
+		return scene.Equal("load balancers and target groups", []int{len(w.balancers()), len(w.targetGroups())}, "[1 1]")
+	})
 	w.Hawser.Kill()
+	w.taintTargetGroup()
 	w.Start()
 	address, lb := w.Address("web"), w.balancers()
 	w.expectRules("80 [/a /a/* foo.com] 1 targets", "80 [] fixed-response", "443 [/a /a/* foo.com] 1 targets", "443 [] fixed-response")
@@ -183,6 +207,7 @@ func TestAnApplicationLoadBalancerFromCreateToDelete(t *testing.T) {
 		"spec": scene.Spec("default two", "foo.com Prefix /a two", "*.foo.com Exact /b two")})
 	w.expectRules("80 [/.well-known/acme-challenge/*] 2 targets", "80 [] redirect",
 		"443 [/a /a/* foo.com] 2 targets", `443 [/b ^[^.]+\.foo\.com$] 2 targets`, "443 [] 2 targets")
+	w.Settled()
 
 	w.Delete("web")
 	w.Gone("web")

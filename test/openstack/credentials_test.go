@@ -87,7 +87,9 @@ func TestEveryWayToLogIn(t *testing.T) {
 
 func TestCredentialsFromASecretChangeWithoutARestart(t *testing.T) {
 	w := newWorld(t)
-	w.configure("{secret-name: cloud}", "internal-by-default: true")
+	// The class has credentials of its own, and Hawser has none.
+	w.configure("{}", "internal-by-default: true")
+	w.Config += "classes: {terraform: {credentials: edge}}\ncredentials: {edge: {openstack: {secret-name: cloud}}}\n"
 	credentials := func(secret string) {
 		w.Secret(w.Home, "cloud", map[string][]byte{"OS_AUTH_URL": []byte(w.authURL), "ca.crt": []byte(w.ca),
 			"application-credential-id": []byte(cloud.Env["OSLAB_APPLICATION_CREDENTIAL_ID"]), "application-credential-secret": []byte(secret + "\n")})
@@ -99,6 +101,18 @@ func TestCredentialsFromASecretChangeWithoutARestart(t *testing.T) {
 	w.Event("web", "AccessDenied", "requires authentication")
 	credentials(cloud.Env["OSLAB_APPLICATION_CREDENTIAL_SECRET"])
 	w.Must(scene.Equal("the address", w.Address("web"), w.expect("web", members(baseNodes)).VIP))
-	w.destroy("web")
+
+	// From another project the load balancer looks deleted, and a destroy would leak it.
+	w.Secret(w.Home, "cloud", map[string][]byte{"auth-url": []byte(w.authURL), "ca.crt": []byte(w.ca),
+		"username": []byte("admin"), "project-name": []byte("admin"), "password": []byte(cloud.Env["OS_PASSWORD"])})
+	w.Restart()
+	mark := w.mark("web")
+	w.Delete("web")
+	w.Event("web", "WrongProject", cloud.Env["OSLAB_PROJECT_ID"])
+	w.inventory(mark, 1, 0, 0, 0, 0)
+	credentials(cloud.Env["OSLAB_APPLICATION_CREDENTIAL_SECRET"])
+	w.Gone("web")
+	w.inventory(mark, 0, 0, 0, 0, 0)
+	w.Clean()
 	w.Hides("not-the-secret", cloud.Env["OSLAB_APPLICATION_CREDENTIAL_SECRET"])
 }

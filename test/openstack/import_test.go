@@ -133,6 +133,7 @@ func TestImportIntoTheBuiltInModule(t *testing.T) {
 		scene.Equal("old keys and groups", len(w.list(fmt.Sprintf("/v1/secrets?name=%s_tls_private_key", w.Namespace)))+
 			len(w.list(fmt.Sprintf("/v2.0/security-groups?name=sg_pool_pool_%s_one_80", w.Namespace))), 0),
 	))
+	w.Settled()
 	w.runImport(true, "already imported", "--yes")
 	w.destroy("web")
 }

@@ -126,6 +126,7 @@ func TestCertificates(t *testing.T) {
 	w.expect("web", presents(renewed, second))
 	w.inventory(w.mark("web"), 1, 1, 2, 0, 0)
 	stop()
+	w.Settled()
 
 	w.Secret(w.Namespace, "second.example", nil)
 	w.Event("web", "InvalidCertificate", "keeps serving")
@@ -160,6 +161,8 @@ func TestAnnotationsAndTheirRemoval(t *testing.T) {
 		scene.Equal("monitor", []any{monitor.Type, monitor.Delay, monitor.Timeout, monitor.Retries}, "[UDP-CONNECT 7 4 2]"),
 		scene.Equal("listener", []any{slices.Sorted(slices.Values(https.Sources)), https.ClientTimeout, len(https.Headers)}, "[[10.0.0.0/8 192.0.2.0/24] 90000 3]"),
 	))
+
+	w.Settled()
 
 	// A typo opens nothing.
 	w.Annotate("web", map[string]any{scene.Legacy + "internal": "ture"})
@@ -231,16 +234,26 @@ func TestAHeldPlanLetsRenewalsThrough(t *testing.T) {
 
 func TestDriftIsRepairedAndABrokenLoadBalancerReplacedOnApproval(t *testing.T) {
 	w := newWorld(t)
-	w.Config += "runs: {drift-interval: 20s}\n"
+	w.Config += "runs: {drift-interval: 10s}\n"
 	w.Services("one")
-	lines := []string{"- Prefix /a one"}
+	// Octavia checks a regular expression with Python, so this path has every character that needs escaping.
+	const odd = "/a[1]^.*+?(|){2}$"
+	lines := []string{"- Prefix " + odd + " one"}
 	w.Ingress("web", nil, lines...)
 	w.Start()
 	address := w.Address("web")
 	b := w.expect("web", routes(plain, scene.Spec(lines...)))
 	w.call(http.MethodDelete, "/v2/lbaas/l7policies/"+b.listeners[plain].children[0].ID, "")
 	w.call(http.MethodPut, "/v2/lbaas/listeners/"+b.listeners[plain].ID, `{"listener": {"default_pool_id": %q}}`, b.pool("http_one_80").ID)
-	w.expect("web", has(1, 1), routes(plain, scene.Spec(lines...)))
+	w.expect("web", has(1, 1), routes(plain, scene.Spec(lines...)), sends(plain, "x", odd+"/y", "one"))
+
+	// As if the state were from an old backup.
+	unknown := w.call(http.MethodPost, "/v2/lbaas/l7policies", `{"l7policy": {"listener_id": %q, "action": "REJECT", "description": %q}}`,
+		b.listeners[plain].ID, w.mark("web"))
+	w.Event("web", "PlanHeld", unknown.ID)
+	w.expect("web", has(1, 2))
+	w.Approve("web", unknown.ID)
+	w.expect("web", has(1, 1))
 
 	w.Must(cloud.Break(b.ID))
 	w.Approve("web", "is ERROR")
@@ -248,6 +261,12 @@ func TestDriftIsRepairedAndABrokenLoadBalancerReplacedOnApproval(t *testing.T) {
 		return cmp.Or(scene.Equal("replaced", now.ID != b.ID, true),
 			scene.Equal("the floating IP's port", w.list("/v2.0/floatingips?floating_ip_address=" + address)[0].PortID, now.VIPPort))
 	})
+
+	w.call(http.MethodDelete, "/v2.0/floatingips/"+w.list("/v2.0/floatingips?floating_ip_address=" + address)[0].ID, "")
+	w.Event("web", "PlanHeld", "cannot find openstack_networking_floatingip_v2")
+	w.inventory(w.mark("web"), 1, 0, 0, 0, 0)
+	w.Approve("web", "cannot find")
+	w.inventory(w.mark("web"), 1, 1, 0, 0, 0)
 	w.destroy("web")
 }
 

@@ -4,13 +4,16 @@ package openstack
 
 import (
 	"cmp"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"net/http"
 	"slices"
 	"strings"
+	"sync"
 	"testing"
 
+	corev1 "k8s.io/api/core/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"hawser.dev/hawser/api/v1beta1"
@@ -18,6 +21,7 @@ import (
 	"hawser.dev/hawser/internal/config"
 	"hawser.dev/hawser/internal/target"
 	"hawser.dev/hawser/test/provision/scene"
+	"hawser.dev/hawser/test/sandbox"
 )
 
 func (w *world) groupsOf(node int) []string {
@@ -63,10 +67,26 @@ func TestNodesComeAndGoWithoutARun(t *testing.T) {
 			t.Errorf("want one %s for each pool, got %q", verb, writes)
 		}
 	}
+	// Someone else adds a group between Hawser's read of the port and its write.
+	other := w.call(http.MethodPost, "/v2.0/security-groups", `{"security_group": {"name": "other"}}`)
+	_, port, _ := cloud.Node(2)
+	var once sync.Once
+	w.watch(func(write string, forward func()) {
+		if strings.Contains(write, port) {
+			once.Do(func() {
+				groups, _ := json.Marshal(append(theirs, other.ID))
+				if err := cloud.Call(http.MethodPut, "/v2.0/ports/"+port, fmt.Sprintf(`{"port": {"security_groups": %s}}`, groups), nil); err != nil {
+					t.Error(err)
+				}
+			})
+		}
+		forward()
+	})
 	w.takeWrites()
 	step(addNode(kubelet, 2), baseNodes+1, true, "PUT")
 	step(kubelet.RemoveNode(t.Context(), "node-2"), baseNodes, false, "DELETE")
-	w.Must(cmp.Or(scene.Equal("plans", w.Runs("plan"), plans), scene.Equal("the port's groups", w.groupsOf(2), theirs),
+	w.Must(cmp.Or(scene.Equal("plans", w.Runs("plan"), plans),
+		scene.Equal("the port's groups", slices.Sorted(slices.Values(w.groupsOf(2))), slices.Sorted(slices.Values(append(theirs, other.ID)))),
 		scene.Equal("the foreign weight", w.call(http.MethodGet, "/v2/lbaas/pools/"+pool.ID+"/members/"+foreign.ID, "").Weight, 7)))
 	w.destroy("web")
 }
@@ -89,6 +109,22 @@ func TestBindAPoolOfOnesOwn(t *testing.T) {
 		spec: {service: {name: one, port: http}, octavia: {poolID: %s}}}`, pool.ID))
 	w.Start()
 	w.expect("own", members(baseNodes+1))
+
+	// A Service without a node port puts its pods into the pool, and their gates open once they are there.
+	pod := sandbox.Pod(w.Namespace, "gated", "pods")
+	pod.Annotations = map[string]string{sandbox.PodIPAnnotation: "10.0.8.1"}
+	pod.Spec.ReadinessGates = []corev1.PodReadinessGate{{ConditionType: "hawser.dev/pods"}}
+	w.Put(sandbox.Service(w.Namespace, "pods"))
+	w.Apply(fmt.Sprintf(`{apiVersion: hawser.dev/v1beta1, kind: TargetBinding, metadata: {name: pods}, spec: {service: {name: pods}, octavia: {poolID: %s}}}`, pool.ID))
+	w.Put(pod)
+	w.Eventually(func() error {
+		w.Must(w.Cluster.Client.Get(t.Context(), client.ObjectKeyFromObject(pod), pod))
+		return scene.Equal(fmt.Sprint("the gate is open in ", pod.Status.Conditions), slices.ContainsFunc(pod.Status.Conditions, func(c corev1.PodCondition) bool {
+			return c.Type == "hawser.dev/pods" && c.Status == corev1.ConditionTrue && c.Reason == "NoHealthCheck"
+		}), true)
+	})
+	w.Must(scene.Equal("members when the gate opened", len(w.list("/v2/lbaas/pools/"+pool.ID+"/members")), baseNodes+2))
+
 	w.Must(w.Cluster.Client.DeleteAllOf(t.Context(), &v1beta1.TargetBinding{}, client.InNamespace(w.Namespace)))
 	w.Clean()
 	w.Must(scene.Equal("the weight that is left", w.expect("own", members(1)).pools[pool.ID].children[0].Weight, 7))

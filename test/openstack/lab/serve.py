@@ -1,17 +1,33 @@
 """serve.py SERVICE DIR PORT: run one OpenStack API on 127.0.0.1."""
-import contextlib, gc, os, signal, sqlite3, sys, threading, time, types
+import contextlib, functools, gc, os, signal, sqlite3, sys, threading, time, types
 import waitress
 
 name, lab, port = sys.argv[1], sys.argv[2], int(sys.argv[3])
 del sys.argv[1:]  # the services parse the command line themselves
 database = f"{lab}/state/{name}.db"
 fresh = not os.path.exists(database)
-writer = threading.Lock()  # SQLite has no row locks, so writers take turns
+writer = threading.Lock()  # SQLite has no row locks, so requests and the worker take turns
 
 
 def sql(statement, *args):
     with contextlib.closing(sqlite3.connect(database)) as db, db:
         db.execute(statement, args)
+
+
+def keep_connections():
+    """Pool SQLite's connections as MySQL's are. Opening one for each query takes most of a request's time."""
+    import sqlalchemy
+    from oslo_db.sqlalchemy import engines
+    create = sqlalchemy.create_engine
+
+    def pooled(url, **options):
+        engine = create(url, **{**options, "poolclass": sqlalchemy.pool.QueuePool, "max_overflow": -1, "query_cache_size": 5000})
+        # oslo.db notes an open transaction on the connection, and expects that to be thrown away.
+        sqlalchemy.event.listen(engine, "checkin", lambda _, record: record.info.pop("in_transaction", None))
+        return engine
+
+    sqlalchemy.create_engine = pooled
+    engines._connect_ping_listener = lambda connection, branch: None
 
 
 def keystone():
@@ -26,6 +42,7 @@ def keystone():
 
 def neutron():
     from neutron.common import config
+    keep_connections()
     config.register_common_config_options()
     config.init(["--config-file", f"{lab}/etc/neutron.conf"])
     config.setup_logging()
@@ -50,6 +67,7 @@ def barbican():
 
 def octavia():
     from octavia.api import app
+    keep_connections()
     application = app.setup_app(argv=["octavia", "--config-file", f"{lab}/etc/octavia.conf"])
     if fresh:  # as Octavia's own functional tests do
         from octavia.db import api, base_models
@@ -67,6 +85,9 @@ def stand_in_for_nova_and_amphorae():
     from octavia.amphorae.drivers.noop_driver.driver import NoopAmphoraLoadBalancerDriver
     from octavia.common import utils
     from octavia.compute.drivers.noop_driver.driver import NoopComputeDriver
+
+    # Octavia would load the driver and ask Neutron for its extensions again in each task.
+    utils.get_network_driver = functools.cache(utils.get_network_driver)
 
     def client():
         return utils.get_network_driver().neutron_client
@@ -158,8 +179,8 @@ def serve(application):
                       f"{time.time() - began:.3f} {env.get('HTTP_USER_AGENT', '-')}\n")
             return start_response(status, *rest)
 
-        # Status polls must get through while the worker is busy.
-        with contextlib.nullcontext() if (name, method) == ("octavia", "GET") else writer:
+        # Reads take turns too: side by side with the worker, status polls would use up most of the processor.
+        with writer:
             return application(env, start)
 
     gc.freeze()  # the services' own modules are most of what a collection would walk

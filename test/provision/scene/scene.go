@@ -31,7 +31,7 @@ import (
 )
 
 // patience is sized for several runs on a loaded machine. It is no timing goal.
-const patience = 8 * time.Minute
+const patience = 15 * time.Minute
 
 // Legacy is the prefix of ingress-terraform's annotations.
 const Legacy = "terraform.ingress.kubernetes.io/"

@@ -64,11 +64,23 @@ func (d *Driver) Recover(ctx context.Context, job *driver.Job) error {
 			driver.Adopt(state, provider, kind, "hawser_leftover", id, id, dependencies[kind]...)
 		}
 	}
-	if len(found) == 0 {
+	if !untaint(state) && len(found) == 0 {
 		return nil
 	}
 	completeAdopted(state, found)
 	return job.SaveState(ctx, state)
+}
+
+// untaint keeps the target groups whose creation was interrupted; an update completes them.
+// A replacement is made before its predecessor goes, and would fail for good on the name.
+func untaint(state *tofu.State) (changed bool) {
+	for _, group := range state.Instances("aws_lb_target_group") {
+		if group["status"] == "tainted" {
+			delete(group, "status")
+			changed = true
+		}
+	}
+	return changed
 }
 
 // completeAdopted adds what the provider wants besides an ID.

@@ -125,10 +125,19 @@ func (c *cloud) forget(ctx context.Context, id string) error {
 
 // recoverParts removes marked parts that the state lacks. It also rewrites parts in ERROR, which the provider refuses to touch.
 func (c *cloud) recoverParts(ctx context.Context, lb string) error {
+	var defaultPools []string
 	// settle reports whether the part is ours and stays.
 	settle := func(kind string, o object) (bool, error) {
 		switch {
 		case !c.known[o.ID] && o.Description == c.Record.Owner():
+			// No run leaves such a part behind, so the state is an old copy.
+			if kind == "pool" && slices.Contains(defaultPools, o.ID) || kind != "pool" && o.On {
+				if err := driver.Hold(c.Approvals, model.Hash("outdated", lb, fmt.Sprint(c.state.Serial)), fmt.Sprintf(
+					"%s %s takes requests and is not in the state, which may be from an old backup. Restore a newer one. "+
+						"Or Hawser can rebuild what the state lacks, which interrupts that traffic", kind, o.ID)); err != nil {
+					return false, err
+				}
+			}
 			return false, c.remove(ctx, lb, collections[kind], o.ID)
 		case c.known[o.ID] && o.Status == octavia.Failed:
 			return true, c.update(ctx, lb, kind, o.ID, map[string]any{"admin_state_up": o.On})
@@ -141,6 +150,7 @@ func (c *cloud) recoverParts(ctx context.Context, lb string) error {
 		return err
 	}
 	for _, listener := range listeners {
+		defaultPools = append(defaultPools, listener.DefaultPool)
 		if ours, err := settle("listener", listener); err != nil {
 			return err
 		} else if !ours {
