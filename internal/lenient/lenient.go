@@ -72,9 +72,11 @@ func List(s string) []string {
 	return items
 }
 
+var separators = strings.NewReplacer("-", "", "_", "")
+
 // Key folds the spellings of a key into one: subnet-id, Subnet_ID and subnetID are the same.
 func Key(s string) string {
-	return strings.NewReplacer("-", "", "_", "").Replace(strings.ToLower(Trim(s)))
+	return separators.Replace(strings.ToLower(Trim(s)))
 }
 
 // Nearest returns the known key that is closest to a misspelt one.

@@ -53,4 +53,9 @@ resource "openstack_networking_secgroup_rule_v2" "nodes" {
   port_range_min    = split("_", each.key)[1]
   port_range_max    = split("_", each.key)[1]
   remote_ip_prefix  = data.openstack_networking_subnet_v2.vip[0].cidr
+
+  # Neutron may keep a rule's description without reporting it. Each run would then replace the rule, and close the port meanwhile.
+  lifecycle {
+    ignore_changes = [description]
+  }
 }

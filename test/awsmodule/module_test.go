@@ -56,8 +56,8 @@ func newWorld(t *testing.T) *world {
 	moto, err := proc.Start(binary, []string{"-H", "127.0.0.1", "-p", fmt.Sprint(port)}, sandbox.Environ("MOTO_EC2_LOAD_DEFAULT_AMIS=false"))
 	w.Must(err)
 	t.Cleanup(moto.Kill)
-	w.endpoint = "http://" + proc.Loopback(port)
-	w.Must(moto.Await(t.Context(), proc.Answers(http.DefaultClient, w.endpoint+"/moto-api/")))
+	w.Must(moto.Await(t.Context(), proc.Answers(http.DefaultClient, "http://"+proc.Loopback(port)+"/moto-api/")))
+	w.endpoint = withHostExpressions(t, proc.Loopback(port))
 	cfg := aws.Config{Region: "eu-west-1", BaseEndpoint: &w.endpoint, Credentials: credentials.NewStaticCredentialsProvider("test", "test", "")}
 	w.elb, w.ec2 = elb.NewFromConfig(cfg), ec2.NewFromConfig(cfg)
 

@@ -120,8 +120,11 @@ func (s *Scene) Settled() {
 	s.Config += "\nruns: {drift-interval: 1s}\n"
 	s.Args = append(s.Args, "--debug")
 	s.Restart()
-	s.Logged("no drift", 1)
-	s.Must(Equal("applies with nothing changed", s.Runs("apply"), 0))
+	s.Eventually(func() error {
+		log := s.Hawser.Log()
+		s.Must(Equal("an apply with nothing changed", strings.Contains(log, "run started"), false))
+		return Equal("a drift check", strings.Contains(log, "no drift"), true)
+	})
 	s.Config, s.Args = config, s.Args[:len(s.Args)-1]
 	s.Hawser.Kill()
 	s.Start()

@@ -132,6 +132,7 @@ type object struct {
 	Address                                  string   `json:"floating_ip_address"`
 	Port                                     string   `json:"port_id"`
 	Listener                                 string   `json:"listener_id"`
+	Group                                    string   `json:"security_group_id"`
 	LoadBalancers                            []struct{ ID string }
 	Revision                                 int `json:"revision_number"`
 }

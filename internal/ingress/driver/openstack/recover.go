@@ -218,9 +218,11 @@ func (c *cloud) recoverNetwork(ctx context.Context) error {
 			}
 			continue
 		}
-		rules, err := octavia.List[object](ctx, c.neutron, "security_group_rules", url.Values{"security_group_id": {group.ID}}, "security-group-rules")
+		// Neutron may filter rules by a description that it leaves out of the reply.
+		filter := url.Values{"security_group_id": {group.ID}, "description": {c.Record.Owner()}}
+		rules, err := octavia.List[object](ctx, c.neutron, "security_group_rules", filter, "security-group-rules")
 		for _, rule := range rules {
-			if err == nil && rule.Description == c.Record.Owner() && !c.known[rule.ID] {
+			if err == nil && rule.Group == group.ID && (rule.Description == "" || rule.Description == c.Record.Owner()) && !c.known[rule.ID] {
 				err = deleteAt(ctx, c.neutron, c.neutron.ServiceURL("security-group-rules", rule.ID))
 			}
 		}
