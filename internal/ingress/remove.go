@@ -7,6 +7,7 @@ import (
 	"time"
 
 	networkingv1 "k8s.io/api/networking/v1"
+	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"hawser.dev/hawser/internal/ingress/driver"
 	"hawser.dev/hawser/internal/ingress/model"
@@ -17,6 +18,12 @@ import (
 // remove destroys a load balancer that no Ingress wants.
 func (p *pass) remove(ctx context.Context) error {
 	if p.record == nil {
+		for _, leaver := range p.leavers {
+			if address := addressOf(leaver); address != "" && len(joined(leaver)) == 1 && p.stillPublished(ctx, leaver) {
+				p.warn(ctx, leaver, "StateLost", fmt.Sprintf("Secret %s/%s does not exist, so the load balancer at %s is not destroyed; delete it by hand",
+					p.Store.Namespace, state.SecretName(p.key.Name), address))
+			}
+		}
 		return p.release(ctx)
 	}
 	// Only deleting an Ingress gives its address up. A class or a group is too easily mistyped.
@@ -56,6 +63,12 @@ func (p *pass) remove(ctx context.Context) error {
 		return err
 	}
 	return p.release(ctx)
+}
+
+// stillPublished asks the API server, since the cache can still show an address that a destroy has cleared.
+func (p *pass) stillPublished(ctx context.Context, cached *networkingv1.Ingress) bool {
+	var fresh networkingv1.Ingress
+	return p.reader.Get(ctx, client.ObjectKeyFromObject(cached), &fresh) == nil && addressOf(&fresh) != ""
 }
 
 // destroy works from the state, so that no template or input can block it.

@@ -79,6 +79,9 @@ func Key(s string) string {
 	return separators.Replace(strings.ToLower(Trim(s)))
 }
 
+// Slip reports whether a key is at most two keystrokes from a known one.
+func Slip(key, known string) bool { return levenshtein.Distance(Key(key), Key(known), nil) <= 2 }
+
 // Nearest returns the known key that is closest to a misspelt one.
 func Nearest(key string, known []string) string {
 	best, least := "", math.MaxInt

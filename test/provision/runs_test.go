@@ -151,3 +151,16 @@ func TestStateThatCannotBeTrustedIsNeverTakenForNone(t *testing.T) {
 	w.Clean()
 	w.Must(scene.Equal("destroys", w.Runs("destroy"), 1))
 }
+
+func TestDeletingAnIngressWithoutItsStateSaysWhatIsLeft(t *testing.T) {
+	w := newWorld(t)
+	w.Ingress("web", nil, "default one")
+	w.Start()
+	address := w.Address("web")
+	w.Must(w.Hawser.Stop())
+	w.Must(cluster.Client.Delete(t.Context(), &w.States()[0]))
+	w.Delete("web")
+	w.Start()
+	w.Event("web", "StateLost", address)
+	w.Gone("web")
+}

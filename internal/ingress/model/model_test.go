@@ -124,6 +124,9 @@ func TestAnnotationsAsPeopleWriteThem(t *testing.T) {
 	}
 	_, problems = settingsOf(Settings{}, ingress("web", "hawser.dev/internal", "true"))
 	expectProblems(t, problems, "the nearest known one is "+annotation.IngressInternal)
+	if got, problems = settingsOf(Settings{}, ingress("web", "hawser.dev/internal-note", "x")); got.Unsafe || len(problems) != 1 {
+		t.Errorf("a key that is no slip should only be reported: %+v, %v", got, problems)
+	}
 }
 
 func TestAnUnreadableLimitOnAccessStopsEverything(t *testing.T) {
@@ -131,6 +134,7 @@ func TestAnUnreadableLimitOnAccessStopsEverything(t *testing.T) {
 		{annotation.IngressInternal, ""}, {annotation.IngressSourceRanges, " "}, {annotation.IngressSourceRanges, "10.0.0.1/8"},
 		{annotation.IngressSkipHTTP, "sure"}, {annotation.IngressFloatingIP, "1.2.3"}, {annotation.IngressTemplate, "a/b"},
 		{annotation.IngressInternal, "true", "terraform.ingress.kubernetes.io/INTERNAL", "false"},
+		{"terraform.ingress.kubernetes.io/intrenal", "true"}, {"hawser.dev/internal", "true"}, {"hawser.dev/allowed-source-range", "10.0.0.0/8"},
 	} {
 		if got, problems := settingsOf(Settings{}, ingress("web", pairs...)); !got.Unsafe || len(problems) != 1 {
 			t.Errorf("%q: got %+v, %v", pairs, got, problems)

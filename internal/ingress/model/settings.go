@@ -166,8 +166,14 @@ func (r *settingsReader) readOthers(ingress *networkingv1.Ingress) {
 			for _, k := range known {
 				byName[k[strings.Index(k, "/")+1:]] = k
 			}
-			r.report(ingress.Name, ReasonUnknownKey, "the unknown annotation %s is ignored; the nearest known one is %s",
-				key, byName[lenient.Nearest(name, slices.Collect(maps.Keys(byName)))])
+			nearest := lenient.Nearest(name, slices.Collect(maps.Keys(byName)))
+			meant, consequence := byName[nearest], "is ignored"
+			// Ignoring a slip in the key of "internal" would build a public load balancer.
+			if _, set, _ := Annotation(ingress, meant); !set && lenient.Slip(name, nearest) &&
+				slices.ContainsFunc(settings, func(s setting) bool { return s.key == meant && s.guards }) {
+				r.out.Unsafe, consequence = true, "may be meant to limit access, so nothing is built or changed until it is fixed"
+			}
+			r.report(ingress.Name, ReasonUnknownKey, "the unknown annotation %s %s; the nearest known one is %s", key, consequence, meant)
 		}
 	}
 }
