@@ -31,8 +31,8 @@
 //   - restart: 300 Services of 3 pods. Five lose a pod while the controller is down. The figure is
 //     the median of three rounds, from starting the process to the last deregistration.
 //   - memory: 50 bound Services of 6 pods, among 1,000 others of 10. Memory is sampled for 15 s from
-//     the start: the peak, and the mean of the last second. Hawser first runs without the other
-//     Services' Pod objects; up to 2 MiB of difference counts as noise.
+//     the start: the peak, and the mean of the last second. Hawser runs again in a cluster without the
+//     other Services' Pod objects; up to 2 MiB of difference counts as noise.
 //
 // The rest run for Hawser alone:
 //

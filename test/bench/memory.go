@@ -11,34 +11,33 @@ import (
 	"hawser.dev/hawser/test/elbsim"
 )
 
+// runMemory gives each figure a world of its own, since a first start takes more than a restart.
 func runMemory(ctx context.Context, set settings, c controller) (measurement, error) {
+	m, err := measureMemory(ctx, set, c, true)
+	if err != nil || c.name != hawserName {
+		return m, err
+	}
+	withoutPods, err := measureMemory(ctx, set, c, false)
+	m.Values["unrelated"] = m.Values["settled"] - withoutPods.Values["settled"]
+	return m, err
+}
+
+func measureMemory(ctx context.Context, set settings, c controller, unrelatedPods bool) (measurement, error) {
 	return inWorld(ctx, c, func(w *world) (measurement, error) {
 		if err := w.populate(ctx, set.size(50, 5), 6, elbsim.GroupOptions{}); err != nil {
 			return measurement{}, err
 		}
-		others := make([]*service, set.size(1000, 20))
-		err := forEach(ctx, len(others), func(ctx context.Context, i int) (err error) {
-			others[i], err = w.addService(ctx, fmt.Sprintf("other-%04d", i), 10, elbsim.IPTargets)
-			return err
+		err := forEach(ctx, set.size(1000, 20), func(ctx context.Context, i int) error {
+			other, err := w.addService(ctx, fmt.Sprintf("other-%04d", i), 10, elbsim.IPTargets)
+			if err != nil || !unrelatedPods {
+				return err
+			}
+			return other.createPods(ctx)
 		})
 		if err != nil {
 			return measurement{}, err
 		}
-
-		window := time.Duration(set.size(15, 3)) * time.Second
-		var withoutPods values
-		if c.name == hawserName {
-			if withoutPods, err = w.sampleMemory(ctx, window); err != nil {
-				return measurement{}, err
-			}
-		}
-		if err := forEach(ctx, len(others), func(ctx context.Context, i int) error { return others[i].createPods(ctx) }); err != nil {
-			return measurement{}, err
-		}
-		v, err := w.sampleMemory(ctx, window)
-		if err == nil && withoutPods != nil {
-			v["unrelated"] = v["settled"] - withoutPods["settled"]
-		}
+		v, err := w.sampleMemory(ctx, time.Duration(set.size(15, 3))*time.Second)
 		return measurement{Values: v}, err
 	})
 }
