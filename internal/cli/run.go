@@ -7,6 +7,7 @@ import (
 	"log/slog"
 	"os"
 	"path/filepath"
+	"runtime/debug"
 	"slices"
 	"strings"
 
@@ -38,6 +39,9 @@ type runOptions struct {
 	logFormat                      string
 }
 
+// gcPercent is half of Go's default. A controller mostly idles, so its memory costs more than its CPU.
+const gcPercent = 50
+
 func newRun() *cobra.Command {
 	var o runOptions
 	cmd := &cobra.Command{
@@ -50,6 +54,9 @@ func newRun() *cobra.Command {
 			w, err := o.prepare()
 			if err != nil {
 				return err
+			}
+			if os.Getenv("GOGC") == "" {
+				debug.SetGCPercent(gcPercent)
 			}
 			return w.run(cmd.Context())
 		},
