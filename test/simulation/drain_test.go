@@ -12,6 +12,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/intstr"
 
+	"hawser.dev/hawser/api/v1beta1"
 	"hawser.dev/hawser/api/v1beta1/drain"
 	"hawser.dev/hawser/internal/binding/engine"
 	"hawser.dev/hawser/internal/binding/plan"
@@ -195,6 +196,38 @@ func TestRenamingABindingKeepsWhatTheFloorHoldsAgainstADrain(t *testing.T) {
 		blue.renameBinding(0, 0)
 		s.expectSize(time.Minute, 4)
 	})
+}
+
+func TestADrainedPoolKeepsItsFloorWhileItsBindingPointsElsewhere(t *testing.T) {
+	for name, detour := range map[string]func(s *story) v1beta1.AWSPool{
+		"the same group by its name": func(s *story) v1beta1.AWSPool {
+			return v1beta1.AWSPool{TargetGroupName: s.group.name}
+		},
+		"a mistyped name": func(*story) v1beta1.AWSPool { return v1beta1.AWSPool{TargetGroupName: "typo"} },
+	} {
+		t.Run(name, func(t *testing.T) {
+			stories(t, func(s *story, blue, green *cluster) {
+				s.blueAndGreen(6, 6)
+				blue.setDrain(keeping("0"))
+				s.expectSize(time.Minute, 6)
+				for _, pool := range []v1beta1.AWSPool{detour(s), {TargetGroupARN: s.group.arn}} {
+					blue.apply(bindingNames[0], func(spec *v1beta1.TargetBindingSpec) { spec.AWS = &pool })
+					s.run(20 * time.Second)
+				}
+
+				blue.setDrain(keeping("1"))
+				s.expectSize(20*time.Second, 7)
+				green.breakPod(0, 0)
+				green.breakPod(1, 0)
+				s.run(time.Minute)
+				blue.setDrain(keeping("0"))
+				s.run(time.Minute)
+				if blue.drainReport.Targets.Held != 1 {
+					t.Errorf("5 of 12 serve, and the report has %+v", blue.drainReport.Targets)
+				}
+			})
+		})
+	}
 }
 
 func TestDeletingOneOfTwoBindingsOfTheSameTargetsLowersNoFloor(t *testing.T) {

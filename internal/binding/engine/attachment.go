@@ -218,6 +218,10 @@ func (p *pool) detachEmpty() {
 		if a.role == live || a.claims.all > 0 || a.hasRules() {
 			return false
 		}
+		// A stranded binding may be back in a moment, and the pool's peak would have gone with its last attachment.
+		if a.role == stranded && a.detachedIn == 0 && !p.floor.history.Steady() {
+			return false
+		}
 		if a.detachedIn == 0 {
 			p.floor.dropDeparted(a)
 			a.detachedIn = p.ledger.edit()
