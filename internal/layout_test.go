@@ -21,12 +21,12 @@ var layers = [][]string{
 
 	// Provisioning builds a load balancer, and then has its pools bound.
 	{"provision/ingress/*"},
-	{"provision/ingress"},
+	{"provision/ingress", "provision/gateway"},
 	{"provision"},
 	{"provision/render", "provision/driver/*"},
 	{"provision/driver"},
 	{"provision/state"},
-	{"provision/template", "provision/manifest"},
+	{"provision/template", "provision/manifest", "provision/settings"},
 	{"provision/model"},
 	{"provision/certificate", "provision/tofu"},
 
@@ -124,6 +124,15 @@ func TestPurePackagesImportNoClient(t *testing.T) {
 			if slices.ContainsFunc(p.Deps, func(dep string) bool { return within(dep, library) }) {
 				t.Errorf("%s is pure, and imports %s, directly or through another package", name, library)
 			}
+		}
+	}
+}
+
+func TestOnlyItsFrontEndKnowsWhatAGatewayIs(t *testing.T) {
+	for name, p := range packages(t) {
+		fromAPI := func(imported string) bool { return within(imported, "sigs.k8s.io/gateway-api") }
+		if slices.ContainsFunc(p.Imports, fromAPI) && name != "provision/gateway" {
+			t.Errorf("%s imports the Gateway API; ask provision/gateway for what it needs", name)
 		}
 	}
 }

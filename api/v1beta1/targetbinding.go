@@ -164,6 +164,8 @@ type AWSPool struct {
 }
 
 // OctaviaPool names an Octavia pool.
+//
+// +kubebuilder:validation:XValidation:rule="has(self.weight) || !has(oldSelf.weight) || self.poolID != oldSelf.poolID",message="weight cannot be removed, since new members would then get next to no requests; give the bindings the weights that you want"
 type OctaviaPool struct {
 	// +kubebuilder:validation:MinLength=1
 	// +kubebuilder:validation:MaxLength=64
@@ -171,6 +173,11 @@ type OctaviaPool struct {
 	// SubnetID is the members' subnet. It defaults to the load balancer's.
 	// +kubebuilder:validation:MaxLength=64
 	SubnetID string `json:"subnetID,omitempty"`
+	// Weight is this binding's part of the pool's requests, against the other bindings that have one.
+	// Hawser keeps the members' weights so that it holds however many members each has. 0 means no requests.
+	// +kubebuilder:validation:Minimum=0
+	// +kubebuilder:validation:Maximum=16000000
+	Weight *int32 `json:"weight,omitempty"`
 }
 
 // Drain sets the preStop sleep that the pod webhook gives new pods.

@@ -36,8 +36,15 @@ ingresses:
   # Where the image keeps its providers. "" lets OpenTofu download them, as the AWS module needs.
   pluginDir: /usr/share/hawser/providers
 
+gatewayAPI:
+  # Serve Gateways. It needs config.cluster-name, and the Gateway API's CRDs installed before this chart.
+  # ingresses.templateNamespaces and ingresses.pluginDir apply to them too. On OpenStack, turn on fallback as well.
+  enabled: false
+  # One GatewayClass is made for each name, and for each key of config.classes.
+  classes: [hawser]
+
 # Octavia answers 503 to a request that no route takes. This runs `hawser fallback`, which answers 404, and makes it
-# the default pool of each Octavia load balancer that has no default backend.
+# the default pool of each Octavia load balancer that has no default backend. For Gateways it also answers 500.
 fallback:
   enabled: false
   replicas: 2

@@ -296,9 +296,23 @@ spec:
                       load balancer's.
                     maxLength: 64
                     type: string
+                  weight:
+                    description: |-
+                      Weight is this binding's part of the pool's requests, against the other bindings that have one.
+                      Hawser keeps the members' weights so that it holds however many members each has. 0 means no requests.
+                    format: int32
+                    maximum: 16000000
+                    minimum: 0
+                    type: integer
                 required:
                 - poolID
                 type: object
+                x-kubernetes-validations:
+                - message: weight cannot be removed, since new members would then
+                    get next to no requests; give the bindings the weights that you
+                    want
+                  rule: has(self.weight) || !has(oldSelf.weight) || self.poolID !=
+                    oldSelf.poolID
               ownership:
                 default: Shared
                 description: Ownership is Shared to leave other owners' targets alone,

@@ -39,6 +39,8 @@ const (
 	// WebhookCertificate is off when someone else supplies the certificate.
 	WebhookCertificate Feature = "webhookCertificate"
 	Ingresses          Feature = "ingresses"
+	// Gateways need Ingresses too, whose rules cover all that provisioning needs.
+	Gateways Feature = "gateways"
 	// Drains is on wherever their CRD is installed.
 	Drains Feature = "drains"
 )
@@ -105,7 +107,7 @@ const WebhookName = "<webhook>"
 const WatchedName = "<watched>"
 
 // All returns the rules of every feature.
-func All() []Rule { return slices.Concat(bindingRules, ingressRules) }
+func All() []Rule { return slices.Concat(bindingRules, ingressRules, gatewayRules) }
 
 // Reads reports whether a verb changes nothing.
 func Reads(verb string) bool { return slices.Contains(read, verb) }

@@ -24,6 +24,7 @@ import (
 	"hawser.dev/hawser/internal/cloud"
 	"hawser.dev/hawser/internal/config"
 	"hawser.dev/hawser/internal/kube"
+	"hawser.dev/hawser/internal/provision/gateway"
 	"hawser.dev/hawser/internal/watched"
 )
 
@@ -38,6 +39,7 @@ type Options struct {
 	Namespaces          []string
 	TargetGroupBindings bool
 	SecurityGroups      bool
+	GatewayAPI          bool
 	LeaderElect         bool
 	DryRun              bool
 	MetricsAddress      string
@@ -71,6 +73,7 @@ func (o Options) Install() access.Install {
 		access.Webhook:             o.servesWebhook(),
 		access.WebhookCertificate:  o.servesWebhook() && o.WebhookCertDir == "",
 		access.Ingresses:           o.Config.ServesIngresses(),
+		access.Gateways:            o.GatewayAPI,
 	}
 	for feature, enabled := range features {
 		if enabled {
@@ -82,7 +85,7 @@ func (o Options) Install() access.Install {
 
 // Scheme returns the kinds that Hawser reads. It extends client-go's scheme, since a copy would cost memory.
 var Scheme = sync.OnceValues(func() (*runtime.Scheme, error) {
-	builder := runtime.NewSchemeBuilder(v1beta1.AddToScheme, drain.AddToScheme, tgb.AddToScheme)
+	builder := runtime.NewSchemeBuilder(v1beta1.AddToScheme, drain.AddToScheme, tgb.AddToScheme, gateway.AddToScheme)
 	return scheme.Scheme, builder.AddToScheme(scheme.Scheme)
 })
 
@@ -97,7 +100,9 @@ type wiring struct {
 	clusterID types.UID
 	// servesDrains means that the cluster has their CRD.
 	servesDrains bool
-	watched      *watched.Namespaces
+	// routeKinds is empty unless Gateways are served.
+	routeKinds []gateway.RouteKind
+	watched    *watched.Namespaces
 
 	mgr      manager.Manager
 	uncached client.Client

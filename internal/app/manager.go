@@ -3,6 +3,7 @@ package app
 import (
 	"cmp"
 	"context"
+	"errors"
 	"slices"
 	"sync"
 	"time"
@@ -35,6 +36,9 @@ func (w *wiring) preflight(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
+	if err := w.checkGatewayAPI(ctx); err != nil {
+		return err
+	}
 	var checks sync.WaitGroup
 	var crds, rbac, namespaces, identity error
 	checks.Go(func() { crds = w.Install().CheckCRDs(ctx, w.kube) })
@@ -43,6 +47,24 @@ func (w *wiring) preflight(ctx context.Context) error {
 	checks.Go(func() { namespaces = w.checkNamespaces(ctx) })
 	checks.Wait()
 	return cmp.Or(crds, rbac, namespaces, identity)
+}
+
+// checkGatewayAPI turns the flag off in a cluster that lacks the CRDs, so that all else goes on working.
+func (w *wiring) checkGatewayAPI(ctx context.Context) (err error) {
+	if !w.GatewayAPI {
+		return nil
+	}
+	if !w.Config.ServesIngresses() {
+		return errors.New("--gateway-api needs a --config with a cluster-name, which turns provisioning on")
+	}
+	var lacking []string
+	w.routeKinds, lacking, err = access.GatewayCRDs(ctx, w.kube)
+	if len(lacking) > 0 {
+		w.GatewayAPI = false
+		w.log.Warn("Gateways are not served, since the cluster lacks the Gateway API's CRDs; "+
+			"install those and restart Hawser", "missing", lacking)
+	}
+	return err
 }
 
 func (w *wiring) checkAccess(ctx context.Context) (err error) {

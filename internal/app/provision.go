@@ -11,6 +11,7 @@ import (
 	"hawser.dev/hawser/internal/provision/driver"
 	"hawser.dev/hawser/internal/provision/driver/alb"
 	"hawser.dev/hawser/internal/provision/driver/openstack"
+	"hawser.dev/hawser/internal/provision/gateway"
 	"hawser.dev/hawser/internal/provision/ingress"
 	"hawser.dev/hawser/internal/provision/render"
 	"hawser.dev/hawser/internal/provision/state"
@@ -41,7 +42,7 @@ func (w *wiring) setupProvisioning(ctx context.Context) error {
 	connector := w.clouds[cloud.Octavia].(*octavia.Connector)
 	w.sources[source.Ingress] = source.WhileItExists{Reader: w.uncached}
 	connector.BeforeAdding = openstack.AdmitMembers
-	runs, err := ingress.Add(w.mgr, provision.Options{
+	options := provision.Options{
 		Renderer: NewRenderer(w.Config, w.Namespace, w.TemplateNamespaces),
 		Drivers: []driver.Driver{
 			&openstack.Driver{Connector: connector},
@@ -58,7 +59,8 @@ func (w *wiring) setupProvisioning(ctx context.Context) error {
 		DryRun:     w.DryRun,
 		Fence:      w.fence,
 		Log:        w.log,
-	})
+	}
+	runs, err := w.addFrontEnds(options)
 	if err != nil {
 		runner.Close()
 		return err
@@ -69,4 +71,19 @@ func (w *wiring) setupProvisioning(ctx context.Context) error {
 	})
 	w.beforeExit = append(w.beforeExit, runs.Interrupt)
 	return nil
+}
+
+func (w *wiring) addFrontEnds(options provision.Options) (provision.Runs, error) {
+	frontEnds := []provision.FrontEnd{ingress.New(w.mgr.GetClient(), options)}
+	if w.GatewayAPI {
+		w.sources[source.Gateway] = source.WhileItExists{Reader: w.uncached}
+		frontEnds = append(frontEnds, gateway.New(w.mgr.GetClient(), options, w.routeKinds))
+	}
+	if w.GatewayAPI && !w.DryRun {
+		classes := &gateway.Classes{Renderer: options.Renderer, Kinds: w.routeKinds}
+		if err := classes.Setup(w.mgr); err != nil {
+			return nil, err
+		}
+	}
+	return provision.Add(w.mgr, options, frontEnds...)
 }

@@ -20,8 +20,8 @@ func newExplain() *cobra.Command {
 		Short: "Show why a pod gets traffic, or why not",
 		Long: "Follow each pod to its endpoint, its target and that target's health, " +
 			"and say what to do where the path breaks.\n" +
-			"KIND is service, pod, targetbinding, targetgroupbinding, ingress, or a workload such as deployment, " +
-			"in any of kubectl's spellings.\n" +
+			"KIND is service, pod, targetbinding, targetgroupbinding, ingress, gateway, httproute, tcproute, udproute,\n" +
+			"or a workload such as deployment, in any of kubectl's spellings.\n" +
 			"It reads the pool with your cloud credentials. Without any, it goes by what Hawser last reported.",
 	}
 	s := newSession(cmd)
@@ -112,7 +112,7 @@ func pathNode(p inspect.Path) node {
 
 // commonKinds are offered by the shell's completion.
 var commonKinds = []string{
-	"service/", "pod/", "targetbinding/", "targetgroupbinding/", "ingress/",
+	"service/", "pod/", "targetbinding/", "targetgroupbinding/", "ingress/", "gateway/", "httproute/",
 	"deployment/", "statefulset/", "daemonset/",
 }
 

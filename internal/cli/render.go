@@ -12,14 +12,16 @@ import (
 	"hawser.dev/hawser/internal/app"
 	"hawser.dev/hawser/internal/config"
 	"hawser.dev/hawser/internal/plural"
+	"hawser.dev/hawser/internal/provision/gateway"
 	"hawser.dev/hawser/internal/provision/ingress"
 	"hawser.dev/hawser/internal/provision/manifest"
+	"hawser.dev/hawser/internal/provision/render"
 )
 
 type renderOptions struct {
 	files, templateNamespaces    []string
 	config, namespace, home, out string
-	ingress                      string
+	ingress, gateway             string
 	strict                       bool
 }
 
@@ -27,10 +29,10 @@ func newRender() *cobra.Command {
 	var o renderOptions
 	cmd := &cobra.Command{
 		Use:   "render [-f] FILE...",
-		Short: "Print what would be applied for an Ingress, from files and with no cluster",
+		Short: "Print what would be applied for an Ingress or a Gateway, from files and with no cluster",
 		Long: "Print the module and the variables that Hawser would apply. " +
-			"The files hold the Ingress, its Services, and any\n" +
-			"Secrets, ConfigMaps, IngressClasses and Nodes that it needs. " +
+			"The files hold the Ingress, or the Gateway and\n" +
+			"its routes, the Services, and any Secrets, ConfigMaps, classes, ReferenceGrants and Nodes that they need.\n" +
 			"Private keys are left out. Warnings go to standard error.",
 		Example: "  hawser render --config examples/ingress-openstack/config.yaml " +
 			"-f examples/ingress-openstack/manifests.yaml",
@@ -47,8 +49,10 @@ func newRender() *cobra.Command {
 	f.StringSliceVar(&o.templateNamespaces, "template-namespaces", []string{"*"},
 		"Namespaces whose own ConfigMaps may supply templates")
 	f.StringVar(&o.ingress, "ingress", "", "Render only the load balancer of this Ingress")
+	f.StringVar(&o.gateway, "gateway", "", "Render only the load balancer of this Gateway")
 	f.StringVar(&o.out, "output-dir", "", "Write the files of one load balancer into this folder")
 	f.BoolVar(&o.strict, "strict", false, "Fail if there is a warning")
+	cmd.MarkFlagsMutuallyExclusive("ingress", "gateway")
 	return cmd
 }
 
@@ -68,15 +72,18 @@ func (o *renderOptions) run(cmd *cobra.Command) error {
 			return err
 		}
 	}
-	previews, err := ingress.Previews(app.NewRenderer(cfg, o.home, o.templateNamespaces), files, o.ingress)
+	previews, err := o.previews(app.NewRenderer(cfg, o.home, o.templateNamespaces), files)
 	switch {
 	case err != nil:
 		return err
 	case len(previews) == 0:
-		return errors.New("the files hold no such Ingress of Hawser's; " +
-			"give one the annotation kubernetes.io/ingress.class: terraform, or include its IngressClass")
+		return errors.New("the files hold no such Ingress of Hawser's, and no such Gateway; include its IngressClass " +
+			"or GatewayClass, or give an Ingress the annotation kubernetes.io/ingress.class: terraform")
 	case len(previews) > 1 && o.out != "":
-		return fmt.Errorf("the files make %s; pick one with --ingress", plural.Count(len(previews), "load balancer"))
+		return fmt.Errorf(
+			"the files make %s; pick one with --ingress or --gateway",
+			plural.Count(len(previews), "load balancer"),
+		)
 	}
 
 	for _, preview := range previews {
@@ -95,9 +102,21 @@ func (o *renderOptions) run(cmd *cobra.Command) error {
 	return err
 }
 
-func (o *renderOptions) print(cmd *cobra.Command, preview ingress.Preview) error {
+func (o *renderOptions) previews(r *render.Renderer, files *manifest.Files) ([]render.Preview, error) {
+	var ingresses, gateways []render.Preview
+	var ingressErr, gatewayErr error
+	if o.gateway == "" {
+		ingresses, ingressErr = ingress.Previews(r, files, o.ingress)
+	}
+	if o.ingress == "" {
+		gateways, gatewayErr = gateway.Previews(r, files, o.gateway)
+	}
+	return append(ingresses, gateways...), errors.Join(ingressErr, gatewayErr)
+}
+
+func (o *renderOptions) print(cmd *cobra.Command, preview render.Preview) error {
 	if preview.Err != nil {
-		return fmt.Errorf("Ingress %s: %w", preview.Name, preview.Err)
+		return fmt.Errorf("%s %s: %w", preview.Kind, preview.Name, preview.Err)
 	}
 	if o.out != "" {
 		return writeFiles(cmd, o.out, preview.Files)

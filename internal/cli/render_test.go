@@ -26,14 +26,17 @@ func executeWith(input string, args ...string) (string, error) {
 	return out.String(), err
 }
 
-func TestEveryIngressExampleRenders(t *testing.T) {
+func TestEveryProvisioningExampleRenders(t *testing.T) {
 	want := map[string]string{
 		"ingress-openstack": `"value": "^shop[.]example[.]com[.]?(:[0-9]+)?$"`,
+		"gateway-openstack": `"key": "x-canary"`,
 		"ingress-group":     `"tcp_8080"`,
 		"ingress-aws":       `"redirect": true`,
 		"ingress-template":  `"port": "8443"`,
 	}
 	folders, _ := filepath.Glob("../../examples/ingress-*")
+	gateways, _ := filepath.Glob("../../examples/gateway-*")
+	folders = append(folders, gateways...)
 	if len(folders) != len(want) {
 		t.Fatalf("the examples are %v", folders)
 	}
@@ -46,7 +49,7 @@ func TestEveryIngressExampleRenders(t *testing.T) {
 }
 
 func TestTheManifestsInTheProvisioningDocsRender(t *testing.T) {
-	for _, page := range []string{"ingress.md", "templates.md"} {
+	for _, page := range []string{"ingress.md", "templates.md", "gateway.md"} {
 		text, err := os.ReadFile("../../docs/guides/" + page)
 		if err != nil {
 			t.Fatal(err)

@@ -58,6 +58,12 @@ func (o *runOptions) addFlags(f *pflag.FlagSet) {
 	f.BoolVar(&o.TargetGroupBindings, "target-group-bindings", false, "Also serve elbv2.k8s.aws TargetGroupBindings")
 	f.BoolVar(&o.SecurityGroups, "security-groups", false,
 		"Keep the security group rules that bindings ask for under networking")
+	f.BoolVar(
+		&o.GatewayAPI,
+		"gateway-api",
+		false,
+		"Also serve the Gateways of classes whose controller is hawser.dev/gateway",
+	)
 	f.BoolVar(&o.LeaderElect, "leader-elect", true, "Act only while holding the Lease")
 	f.StringVar(&o.MetricsAddress, "metrics-bind-address", ":8080", "Where to serve /metrics; 0 turns it off")
 	f.StringVar(&o.ProbeAddress, "health-probe-bind-address", ":8081",

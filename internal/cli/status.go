@@ -24,8 +24,8 @@ const stateDeleted inspect.State = "Deleted"
 func newStatus() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "status",
-		Short: "List the bindings and Ingresses with their targets",
-		Long: "List each binding, Ingress and Drain as Hawser last reported it, and each Service or\n" +
+		Short: "List the bindings, Ingresses, Gateways and routes with their targets",
+		Long: "List each binding, Ingress, Gateway, route and Drain as Hawser last reported it, and each Service or\n" +
 			"TargetGroupBinding whose annotations cannot be read. It asks no cloud.",
 		Args: cobra.NoArgs,
 	}
@@ -43,13 +43,16 @@ func (s *session) status(cmd *cobra.Command, allNamespaces, watch bool) error {
 	if err != nil {
 		return err
 	}
-	namespace, none := "", "There is no binding, and no Ingress of Hawser's."
+	namespace, none := "", "There is no binding, and no Ingress or Gateway of Hawser's."
 	if !allNamespaces {
 		namespace, err = s.namespace()
 		if err != nil {
 			return err
 		}
-		none = fmt.Sprintf("Namespace %s has no binding, and no Ingress of Hawser's; -A lists all.", namespace)
+		none = fmt.Sprintf(
+			"Namespace %s has no binding, and no Ingress or Gateway of Hawser's; -A lists all.",
+			namespace,
+		)
 	}
 	home := sync.OnceValue(func() string {
 		found, _, _ := s.findHawser(cmd.Context(), installation.Client) // The rows are of use without it.
@@ -184,7 +187,7 @@ func (v *statusView) visible(lines [][]tinted) [][]tinted {
 
 // statusLine has a cell for each of statusColumns.
 func statusLine(out *screen, r inspect.Row) []tinted {
-	detail := cmp.Or(r.Address, r.Pool)
+	detail := cmp.Or(r.Address, r.Pool, strings.Join(r.Gateways, ", "))
 	if r.Balancer != nil && r.Balancer.LastRun != nil {
 		detail += ", last run " + r.Balancer.LastRun.At.Format(time.RFC3339)
 	}

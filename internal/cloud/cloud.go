@@ -42,6 +42,9 @@ type Ref struct {
 type Placement struct {
 	Zone     v1beta1.Zone
 	SubnetID string
+	// Weight is the binding's part of the pool's requests, if it is Weighted.
+	Weighted bool
+	Weight   int
 }
 
 // Info describes a pool.
@@ -87,6 +90,10 @@ type Registration struct {
 	Name string
 	// NodeZone is the zone's name in the cluster's own account. NodeZoneID is the same in all.
 	NodeZone, NodeZoneID string
+	// AtNodePort means that its port is a Service's node port.
+	AtNodePort bool
+	// MemberWeight counts if the Placement is Weighted.
+	MemberWeight int
 	Placement
 }
 
@@ -132,6 +139,20 @@ func Inspect(ctx context.Context, p Pool) (Info, error) {
 		return inspector.Inspect(ctx)
 	}
 	return p.Describe(ctx)
+}
+
+// Weigher is a Pool whose members have weights.
+type Weigher interface {
+	// SetWeights skips the targets that are not in the pool. It may run beside any other call.
+	SetWeights(ctx context.Context, weights map[Target]int) error
+}
+
+// SetWeights changes the weights of members, in a cloud whose Traits have a MaxWeight.
+func SetWeights(ctx context.Context, p Pool, weights map[Target]int) error {
+	if weigher, ok := p.(Weigher); ok {
+		return weigher.SetWeights(ctx, weights)
+	}
+	return errors.ErrUnsupported
 }
 
 // Description is what a cloud says of one pool.

@@ -127,6 +127,8 @@ type Member struct {
 	Failed bool
 	// Stuck says why its load balancer has stopped taking changes. It is empty if it has not.
 	Stuck string
+	// Weight is its part of the requests, in a cloud whose members have one.
+	Weight int
 	// Handle is the cloud's own ID for the member, where it has one.
 	Handle string
 }

@@ -24,6 +24,8 @@ type Traits struct {
 	DrainDelay func(v1beta1.Balancer) time.Duration
 	// MaxBatch is the most targets in one write.
 	MaxBatch int
+	// MaxWeight is the highest weight of a member. It is 0 for a cloud whose pools are no Weighers.
+	MaxWeight int
 	// MaxDescribed is the most pools that DescribeAll takes. It is 0 for a cloud that is no BatchDescriber.
 	MaxDescribed int
 	// Limits returns the size of the budget that ref draws on. It is nil if calls are not rationed.

@@ -12,11 +12,11 @@ import (
 // shutdownWait bounds the wait for the requests under way.
 const shutdownWait = 5 * time.Second
 
-// Serve answers every request with 404 until ctx ends. The reply has nothing of the request in it.
-func Serve(ctx context.Context, listener net.Listener) error {
+// Serve answers every request with one status until ctx ends. The reply has nothing of the request in it.
+func Serve(ctx context.Context, listener net.Listener, status int) error {
 	server := &http.Server{
 		Handler: http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
-			http.Error(w, http.StatusText(http.StatusNotFound), http.StatusNotFound)
+			http.Error(w, http.StatusText(status), status)
 		}),
 		DisableGeneralOptionsHandler: true,
 		ReadTimeout:                  30 * time.Second,

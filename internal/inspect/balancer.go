@@ -3,7 +3,9 @@ package inspect
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
+	"net/http"
 	"time"
 
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -33,6 +35,8 @@ type Route struct {
 	Level   Level  `json:"level"`
 	// Targets is nil if no binding fills a pool for it.
 	Targets *v1beta1.TargetCounts `json:"targets,omitempty"`
+	// Owner is the route object that asks for it, where there is one.
+	Owner string `json:"owner,omitempty"`
 }
 
 // String gives the route in one line.
@@ -68,64 +72,123 @@ func readBalancer(ctx context.Context, c client.Reader, home string, key client.
 	if lb == nil {
 		return b, nil
 	}
-	counts, err := poolCounts(ctx, c, record)
-	add := func(match string, backend model.Backend) {
+	counts, err := feedCounts(ctx, c, record)
+	add := func(match, owner string, backend model.Backend) {
 		pool, _ := lb.Pool(backend.Pool)
-		b.Routes = append(b.Routes, routeTo(match, pool, counts[record.Outputs.Pools[pool.Key]]))
+		for _, route := range routesTo(pool, counts) {
+			route.Match, route.Owner = match, owner
+			b.Routes = append(b.Routes, route)
+		}
 	}
 	for _, route := range lb.Routes {
-		host := cmp.Or(route.Host, "*")
-		if route.Redirect {
-			b.Routes = append(b.Routes, Route{Match: "http://" + host, Backend: "a redirect to HTTPS", Level: OK})
-			continue
+		switch {
+		case route.Redirect:
+			match := "http://" + cmp.Or(route.Host, "*")
+			b.Routes = append(b.Routes, Route{Match: match, Backend: "a redirect to HTTPS", Level: OK})
+		case route.Reply.Status != 0:
+			b.Routes = append(b.Routes, replyRoute(route))
+		default:
+			add(describeMatch(route.Match), route.Owner, route.Backend)
 		}
-		add(fmt.Sprintf("%s%s (%s)", host, route.Path, route.Type), route.Backend)
 	}
 	if lb.Default != nil {
-		add("any other request", *lb.Default)
+		add("any other request", "", *lb.Default)
 	}
 	for _, port := range lb.Ports {
-		add(fmt.Sprint(port.Protocol, " port ", port.Port), port.Backend)
+		add(fmt.Sprint(port.Protocol, " port ", port.Port), port.Owner, port.Backend)
 	}
 	return b, err
 }
 
-// poolCounts is keyed by the pools' IDs.
-func poolCounts(ctx context.Context, c client.Reader, record *state.Record) (map[string]*v1beta1.TargetCounts, error) {
-	namespaces := map[string]bool{}
-	for _, pool := range record.Serving.Pools {
-		namespaces[cmp.Or(pool.Namespace, record.Namespace)] = true
-	}
-	counts, ours := map[string]*v1beta1.TargetCounts{}, client.MatchingLabels{annotation.LoadBalancer: record.ID}
-	for namespace := range namespaces {
-		var bindings v1beta1.TargetBindingList
-		if err := c.List(ctx, &bindings, client.InNamespace(namespace), ours); err != nil {
-			return counts, err
-		}
-		for _, binding := range bindings.Items {
-			counts[binding.Status.Pool] = &binding.Status.Targets
+func describeMatch(m model.Match) string {
+	text := fmt.Sprintf("%s%s (%s)", cmp.Or(m.Host, "*"), m.Path, m.Type)
+	for _, part := range [][2]string{
+		{"on listener", m.Listener}, {"with method", m.Method},
+		{"with headers", string(m.Headers)}, {"with query", string(m.Query)},
+	} {
+		if part[1] != "" {
+			text += " " + part[0] + " " + part[1]
 		}
 	}
-	delete(counts, "")
-	return counts, nil
+	return text
 }
 
-func routeTo(match string, pool model.Pool, n *v1beta1.TargetCounts) Route {
-	route := Route{Match: match, Backend: fmt.Sprintf("service/%s:%d", pool.Service, pool.Port), Targets: n, Level: OK}
+func replyRoute(route model.Route) Route {
+	reply := route.Reply
+	out := Route{Match: describeMatch(route.Match), Owner: route.Owner, Level: OK}
 	switch {
-	case !pool.HasService():
-		route.Backend, route.Level = "an error, since it cannot be served; the events say why", Failure
-	case n == nil:
-		route.Level = Unknown
-	case n.Healthy+n.Unchecked == 0:
-		route.Level = Failure
-	case n.Healthy+n.Unchecked < n.Wanted:
-		route.Level = Warning
+	case reply.IsRedirect():
+		out.Backend = fmt.Sprintf("a redirect (%d) to %s://%s:%d%s",
+			reply.Status, reply.Scheme, cmp.Or(reply.Host, route.Host, "*"), reply.Port, reply.Path)
+	case reply.Status == http.StatusNotFound:
+		out.Backend = "404"
+	default:
+		out.Backend, out.Level = cannotBeServed, Failure
 	}
-	return route
+	return out
 }
 
-// AddBalancers completes the rows of Ingresses from their states, where the caller may read those.
+const cannotBeServed = "an error, since it cannot be served; the events or the route's conditions say why"
+
+// countsOf returns nil for a feed that has no binding, or whose binding the caller may not read.
+type countsOf func(model.Feed) *v1beta1.TargetCounts
+
+func feedCounts(ctx context.Context, c client.Reader, record *state.Record) (countsOf, error) {
+	byNamespace := map[string]*v1beta1.TargetBindingList{}
+	var errs []error
+	for _, pool := range record.Serving.Pools {
+		for _, feed := range pool.Feeds() {
+			if byNamespace[feed.Namespace] == nil {
+				byNamespace[feed.Namespace] = &v1beta1.TargetBindingList{}
+				errs = append(errs, c.List(ctx, byNamespace[feed.Namespace],
+					client.InNamespace(cmp.Or(feed.Namespace, record.Namespace)),
+					client.MatchingLabels{annotation.LoadBalancer: record.ID}))
+			}
+		}
+	}
+	return func(feed model.Feed) *v1beta1.TargetCounts {
+		for _, b := range byNamespace[feed.Namespace].Items {
+			fills := b.Status.Pool != "" && b.Status.Pool == record.Outputs.Pools[feed.Into]
+			if fills && (!feed.Weighted || b.Spec.Service.Name == feed.Service) {
+				return &b.Status.Targets
+			}
+		}
+		return nil
+	}, errors.Join(errs...)
+}
+
+// routesTo returns a route without a match for each Service of a pool.
+func routesTo(pool model.Pool, counts countsOf) (routes []Route) {
+	if !pool.HasService() {
+		return []Route{{Backend: cannotBeServed, Level: Failure}}
+	}
+	for _, feed := range pool.Feeds() {
+		n := counts(feed)
+		route := Route{Backend: fmt.Sprintf("service/%s:%d", feed.Service, feed.Port), Targets: n, Level: OK}
+		if feed.Namespace != "" && !feed.Fallback {
+			route.Backend += " in namespace " + feed.Namespace
+		}
+		switch {
+		case feed.Key == model.ErrorKey:
+			route = Route{Backend: cannotBeServed, Level: Failure}
+		case feed.Weight == 0:
+			route.Targets = nil
+		case n == nil:
+			route.Level = Unknown
+		case n.Healthy+n.Unchecked == 0:
+			route.Level = Failure
+		case n.Healthy+n.Unchecked < n.Wanted:
+			route.Level = Warning
+		}
+		if len(pool.Shares) > 0 {
+			route.Backend = fmt.Sprintf("weight %d: %s", feed.Weight, route.Backend)
+		}
+		routes = append(routes, route)
+	}
+	return routes
+}
+
+// AddBalancers completes the rows of Ingresses and Gateways from their states, where the caller may read those.
 // home finds Hawser's namespace, and is called only if there is such a row.
 func AddBalancers(ctx context.Context, c client.Reader, home func() string, rows []Row) {
 	for i, row := range rows {
@@ -141,7 +204,8 @@ func AddBalancers(ctx context.Context, c client.Reader, home func() string, rows
 	}
 }
 
-func (inv *inventory) balancerFindings(ctx context.Context, key client.ObjectKey) []Finding {
+// balancerFindings lists the routes of one owner, or all if that is empty.
+func (inv *inventory) balancerFindings(ctx context.Context, key client.ObjectKey, owner string) []Finding {
 	b, err := readBalancer(ctx, inv.Client, inv.Own, key)
 	if b == nil && err != nil {
 		return []Finding{finding(Unknown, "load balancer", "its runs and routes are left out: %v", err)}
@@ -165,7 +229,9 @@ func (inv *inventory) balancerFindings(ctx context.Context, key client.ObjectKey
 		found = append(found, finding(level, b.Trouble.Reason, "%s", b.Trouble.Message))
 	}
 	for _, route := range b.Routes {
-		found = append(found, finding(route.Level, "route", "%s", route))
+		if owner == "" || route.Owner == owner {
+			found = append(found, finding(route.Level, "route", "%s", route))
+		}
 	}
 	return found
 }

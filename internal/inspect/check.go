@@ -49,6 +49,17 @@ func (s *Installation) checkCRDs(ctx context.Context) Finding {
 		message, fix, _ := strings.Cut(err.Error(), "; ")
 		return Finding{Failure, "CRDs", message, fix}
 	}
+	if s.serves(access.Gateways) {
+		if _, lacking, _ := access.GatewayCRDs(ctx, s.Kube); len(lacking) > 0 {
+			return finding(
+				Failure,
+				"CRDs",
+				"Gateways are not served, since the cluster lacks %s",
+				strings.Join(lacking, ", "),
+			).
+				withFix("install the Gateway API's CRDs and restart Hawser")
+		}
+	}
 	return Finding{Level: OK, Subject: "CRDs", Message: "all are served"}
 }
 

@@ -84,6 +84,9 @@ func (s *Installation) idleView(ctx context.Context) (*kubeview.View, error) {
 	if s.serves(access.Ingresses) {
 		sources[source.Ingress] = source.WhileItExists{Reader: s.Client}
 	}
+	if s.serves(access.Gateways) {
+		sources[source.Gateway] = source.WhileItExists{Reader: s.Client}
+	}
 	config := kubeview.Config{Uncached: s.Client, Namespaces: s.Watched, Sources: sources}
 	return kubeview.NewView(config, definition), err
 }

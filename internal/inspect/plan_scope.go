@@ -24,7 +24,8 @@ func (s *Installation) notPlanned(ctx context.Context, namespace string) (found 
 		others := finding(Unknown, notLookedAt, "namespaces other than %s", strings.Join(s.Watched, ", "))
 		found = append(found, others.withFix("list them in --namespaces"))
 	}
-	return slices.Concat(found, s.targetGroupBindingsNotPlanned(ctx, scope), s.ingressesNotPlanned(ctx, scope))
+	return slices.Concat(found, s.targetGroupBindingsNotPlanned(ctx, scope), s.ingressesNotPlanned(ctx, scope),
+		s.gatewaysNotPlanned())
 }
 
 func (s *Installation) targetGroupBindingsNotPlanned(ctx context.Context, scope []string) (found []Finding) {
@@ -73,4 +74,12 @@ func (s *Installation) ingressesNotPlanned(ctx context.Context, scope []string) 
 	const message = "what OpenTofu would change for %d %s; only bindings that exist are planned"
 	f := finding(Unknown, notLookedAt, message, served, plural.Pick(served, "Ingress", "Ingresses"))
 	return []Finding{f.withFix("hawser render prints the files that an Ingress leads to")}
+}
+
+func (s *Installation) gatewaysNotPlanned() []Finding {
+	if !s.serves(access.Gateways) {
+		return nil
+	}
+	f := finding(Unknown, notLookedAt, "what OpenTofu would change for Gateways; only bindings that exist are planned")
+	return []Finding{f.withFix("hawser render prints the files that a Gateway leads to")}
 }

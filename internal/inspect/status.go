@@ -32,17 +32,18 @@ const (
 // ReasonNotSeen is the reason of a binding whose present spec no controller has reported on.
 const ReasonNotSeen = "NotSeen"
 
-// Row is the status of a binding, an Ingress or a Drain, or of a source whose wish no binding shows.
+// Row is the status of a binding, an Ingress, a Gateway, a route or a Drain, or of a source whose wish no binding shows.
 type Row struct {
 	Kind      string `json:"kind"`
 	Namespace string `json:"namespace"`
 	Name      string `json:"name"`
 	Condition
 	Targets v1beta1.TargetCounts `json:"targets"`
-	// A binding has Service and Pool, and an Ingress has Address.
-	Service string `json:"service,omitempty"`
-	Pool    string `json:"pool,omitempty"`
-	Address string `json:"address,omitempty"`
+	// A binding has Service and Pool, an Ingress or a Gateway has Address, and a route has Gateways.
+	Gateways []string `json:"gateways,omitempty"`
+	Service  string   `json:"service,omitempty"`
+	Pool     string   `json:"pool,omitempty"`
+	Address  string   `json:"address,omitempty"`
 	// Drains take some of its targets, or would if something else served.
 	Drains []string `json:"drains,omitempty"`
 	// Balancer is set by AddBalancers.
@@ -96,8 +97,7 @@ func Status(ctx context.Context, c client.Reader, namespace string) ([]Row, erro
 			row.Condition = Condition{Stalled, "NamespaceTerminating",
 				"Hawser may have lost its Role with the namespace; hawser check says how to remove the finalizer"}
 		}
-		balancer := client.ObjectKey{Namespace: b.Namespace, Name: b.Labels[annotation.LoadBalancer]}
-		byBalancer[balancer] = append(byBalancer[balancer], row)
+		byBalancer[balancerOf(b)] = append(byBalancer[balancerOf(b)], row)
 		rows = append(rows, row)
 	}
 
@@ -109,7 +109,11 @@ func Status(ctx context.Context, c client.Reader, namespace string) ([]Row, erro
 	if err != nil {
 		return nil, err
 	}
-	rows = slices.Concat(rows, sources, drains)
+	gateways, err := gatewayRows(ctx, c, namespace, byBalancer)
+	if err != nil {
+		return nil, err
+	}
+	rows = slices.Concat(rows, sources, drains, gateways)
 
 	ingresses, err := ingress.Summaries(ctx, c, namespace)
 	if err != nil {
@@ -127,6 +131,12 @@ func Status(ctx context.Context, c client.Reader, namespace string) ([]Row, erro
 	return rows, nil
 }
 
+// balancerOf returns the namespace and ID of the load balancer that a binding was made for. The ID may be empty.
+func balancerOf(b *v1beta1.TargetBinding) client.ObjectKey {
+	namespace := cmp.Or(b.Labels[annotation.LoadBalancerNamespace], b.Namespace)
+	return client.ObjectKey{Namespace: namespace, Name: b.Labels[annotation.LoadBalancer]}
+}
+
 // terminating reports whether a namespace is known to be on its way out. A tenant may not be allowed to ask.
 func terminating(ctx context.Context, c client.Reader, name string) bool {
 	var namespace corev1.Namespace
@@ -134,7 +144,6 @@ func terminating(ctx context.Context, c client.Reader, name string) bool {
 	return err == nil && namespace.DeletionTimestamp != nil
 }
 
-// ingressRow adds up the bindings of an Ingress's load balancer, and takes the state of the worst.
 func ingressRow(summary ingress.Summary, bindings []Row) Row {
 	row := Row{Kind: "Ingress", Namespace: summary.Namespace, Name: summary.Name, Address: summary.Address}
 	row.Condition, row.balancerID = Condition{State: Ready, Reason: "Published"}, summary.LoadBalancer
@@ -142,6 +151,18 @@ func ingressRow(summary ingress.Summary, bindings []Row) Row {
 		hint := fmt.Sprintf("its events say why: kubectl -n %s describe ingress %s", row.Namespace, row.Name)
 		row.Condition = Condition{Reconciling, "NoAddress", hint}
 	}
+	row.addUp(bindings)
+	// A bad annotation is the likeliest reason why there is no address.
+	for _, f := range faultsOfIngress(summary) {
+		if f.State == Stalled && row.State != Stalled || row.State == Ready || row.Reason == "NoAddress" {
+			row.Condition = f.Condition
+		}
+	}
+	return row
+}
+
+// addUp gives a row the targets of its bindings, and the state of the worst.
+func (row *Row) addUp(bindings []Row) {
 	for _, b := range bindings {
 		row.Targets.Wanted += b.Targets.Wanted
 		row.Targets.Registered += b.Targets.Registered
@@ -155,11 +176,4 @@ func ingressRow(summary ingress.Summary, bindings []Row) Row {
 			row.Condition = Condition{b.State, b.Reason, "TargetBinding " + b.Name + ": " + b.Message}
 		}
 	}
-	// A bad annotation is the likeliest reason why there is no address.
-	for _, f := range faultsOfIngress(summary) {
-		if f.State == Stalled && row.State != Stalled || row.State == Ready || row.Reason == "NoAddress" {
-			row.Condition = f.Condition
-		}
-	}
-	return row
 }

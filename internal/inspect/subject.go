@@ -19,6 +19,7 @@ import (
 	"hawser.dev/hawser/internal/annotation"
 	"hawser.dev/hawser/internal/binding/source"
 	"hawser.dev/hawser/internal/binding/source/tgb"
+	"hawser.dev/hawser/internal/provision/gateway"
 	"hawser.dev/hawser/internal/provision/ingress"
 )
 
@@ -116,6 +117,9 @@ func (inv *inventory) subjectOf(
 	case schema.GroupKind{Kind: "Pod"}:
 		return inv.podSubject(ctx, key)
 	}
+	if kind.Group == gateway.Group {
+		return inv.gatewaySubject(ctx, kind, key)
+	}
 	return inv.workloadSubject(ctx, kind, key)
 }
 
@@ -171,7 +175,7 @@ func (inv *inventory) ingressSubject(ctx context.Context, key client.ObjectKey) 
 		s.findings = append(s.findings, f.finding())
 	}
 	balancer := client.ObjectKey{Namespace: key.Namespace, Name: summary.LoadBalancer}
-	s.findings = append(s.findings, inv.balancerFindings(ctx, balancer)...)
+	s.findings = append(s.findings, inv.balancerFindings(ctx, balancer, "")...)
 	s.unbound = finding(Warning, "binding", "its load balancer has no binding").
 		withFix("its events say why: kubectl -n %s describe ingress %s", key.Namespace, key.Name)
 	return s, nil

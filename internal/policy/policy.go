@@ -91,6 +91,16 @@ func (p *Policy) Check(req Request) *problem.Error {
 		req.Namespace, lacks)
 }
 
+// CheckNewPools returns nil if a namespace could bind a pool that has yet to be built with these credentials.
+// Only a pattern can match its ID, and each binding is checked again once that is known.
+func (p *Policy) CheckNewPools(namespace, credentials string) *problem.Error {
+	return p.Check(Request{
+		Namespace:   namespace,
+		Ref:         cloud.Ref{Name: "new pools", Access: cloud.Access{Credentials: credentials}},
+		NamePattern: func(ids string) (string, bool) { return "*", strings.Contains(ids, "*") },
+	})
+}
+
 func (r Rule) coversPool(req Request) bool {
 	if req.Ref.ID != "" || req.NamePattern == nil {
 		return matchAny(r.Pools, req.Ref.ID)

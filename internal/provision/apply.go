@@ -238,6 +238,27 @@ func (a *applier) switchRoutes(ctx context.Context, wanted *state.Blueprint, r *
 	return a.executor.save(ctx)
 }
 
+// reweigh applies a blueprint that differs from the last one only in its weights.
+func (a *applier) reweigh(ctx context.Context, b *state.Blueprint) error {
+	r, err := a.renderer.Render(a.record.Identity, b, a.nodes)
+	if err != nil {
+		return err
+	}
+	// If this ends half way, a run puts the weights in order.
+	applied := a.record.Fingerprint
+	a.record.Fingerprint = ""
+	if err := a.executor.save(ctx); err != nil {
+		return err
+	}
+	if err := a.take(ctx, a.job(b, r), driver.Driver.Weigh); err != nil {
+		return err
+	}
+	a.record.Serving, _ = model.Reweigh(a.record.Serving, b.LoadBalancer)
+	a.record.Blueprint, a.record.Fingerprint = b, applied
+	a.report.log.Info("weights changed")
+	return cmp.Or(a.executor.save(ctx), a.binder.bind(ctx))
+}
+
 // admit opens the firewall for a blueprint's pools, without a run.
 func (a *applier) admit(ctx context.Context, b *state.Blueprint) error {
 	return a.take(ctx, a.job(b, nil), driver.Driver.Admit)

@@ -11,7 +11,6 @@ import (
 	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	"k8s.io/apimachinery/pkg/api/meta"
 	"k8s.io/apimachinery/pkg/util/intstr"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
@@ -34,15 +33,17 @@ type binder struct {
 	kind            source.Kind
 	owners, leavers []Owner
 	next            *wakeup
+	report          *reporter
 }
 
 // poolSpec asks the drivers whose pool a module has built.
 func (b *binder) poolSpec(
-	pool model.Pool, blueprint *state.Blueprint, outputs state.Outputs,
+	feed model.Feed, blueprint *state.Blueprint, outputs state.Outputs,
 ) (v1beta1.TargetBindingSpec, bool) {
 	built := driver.BuiltPool{
-		ID:        outputs.Pools[pool.Key],
-		Namespace: cmp.Or(pool.Namespace, b.record.Namespace),
+		ID:        outputs.Pools[feed.Into],
+		Namespace: cmp.Or(feed.Namespace, b.record.Namespace),
+		Feed:      feed,
 		Blueprint: blueprint,
 		Outputs:   outputs,
 	}
@@ -61,34 +62,50 @@ func (b *binder) checkPools(blueprint *state.Blueprint, outputs state.Outputs) e
 		forms = append(forms, d.Traits().PoolID)
 	}
 	slices.Sort(forms)
-	for _, pool := range blueprint.LoadBalancer.Pools {
-		if _, ok := b.poolSpec(pool, blueprint, outputs); !ok {
+	for _, pool := range blueprint.LoadBalancer.CloudPools() {
+		if _, ok := b.poolSpec(model.Feed{Into: pool.Key}, blueprint, outputs); !ok {
 			return fmt.Errorf("the output pools needs %s under the key %s", strings.Join(forms, " or "), pool.Key)
 		}
 	}
 	return nil
 }
 
-// wanted returns the bindings by pool key.
-func (b *binder) wanted() map[string]*v1beta1.TargetBinding {
+// feedKey names a feed among those of one load balancer.
+type feedKey struct{ into, from string }
+
+// wanted returns the binding of each feed.
+func (b *binder) wanted() map[feedKey]*v1beta1.TargetBinding {
 	blueprint := b.record.Blueprint
 	// A new load balancer gets no members until its routes are whole.
 	if blueprint == nil || b.record.Serving == nil {
 		return nil
 	}
-	wanted := map[string]*v1beta1.TargetBinding{}
+	wanted := map[feedKey]*v1beta1.TargetBinding{}
 	for _, pool := range slices.Concat(b.record.Serving.Pools, blueprint.LoadBalancer.Pools) {
-		id := b.record.Outputs.Pools[pool.Key]
-		spec, built := b.poolSpec(pool, blueprint, b.record.Outputs)
-		if !built || !pool.HasService() {
-			continue
+		for _, feed := range pool.Feeds() {
+			if binding := b.bindingOf(feed); binding != nil {
+				wanted[feedKey{feed.Into, feed.Key}] = binding
+			}
 		}
-		spec.Service = v1beta1.ServiceRef{Name: pool.Service, Port: new(intstr.FromInt32(pool.Port))}
-		spec.Credentials = blueprint.Class.Credentials
-		spec.NodeSelector, _ = config.NodeSelector(blueprint.LoadBalancer.Settings.NodeSelector) // It has been checked.
-		wanted[pool.Key] = b.newBinding(pool, id, spec)
 	}
 	return wanted
+}
+
+// bindingOf returns nil if the feed's pool has not been built.
+func (b *binder) bindingOf(feed model.Feed) *v1beta1.TargetBinding {
+	blueprint := b.record.Blueprint
+	spec, built := b.poolSpec(feed, blueprint, b.record.Outputs)
+	if !built {
+		return nil
+	}
+	spec.Service = v1beta1.ServiceRef{Name: feed.Service, Port: new(intstr.FromInt32(feed.Port))}
+	spec.Credentials = blueprint.Class.Credentials
+	spec.NodeSelector, _ = config.NodeSelector(blueprint.LoadBalancer.Settings.NodeSelector) // It has been checked.
+	id := b.record.Outputs.Pools[feed.Into]
+	if feed.Weighted {
+		id += " " + feed.Key
+	}
+	return b.newBinding(feed.Pool, id, spec)
 }
 
 // newBinding leaves the deletion policy at Deregister, since the addresses and the node ports of a deleted Service
@@ -137,7 +154,16 @@ func (b *binder) syncOwnerless(ctx context.Context, wanted []*v1beta1.TargetBind
 	if err := b.client.List(ctx, &present, ours); err != nil {
 		return err
 	}
-	errs := []error{b.tolerateLag(source.Store{Client: b.client}.Add(ctx, source.Owner{}, wanted))}
+	var errs []error
+	for _, binding := range wanted {
+		err := b.tolerateLag(source.Store{Client: b.client}.Add(ctx, source.Owner{}, []*v1beta1.TargetBinding{binding}))
+		// A namespace that is being deleted, or is at a quota, must not stop the routes of the others.
+		if err != nil {
+			b.report.warnAll(ctx, "BindingRefused", fmt.Sprintf("cannot bind Service %s/%s: %v",
+				binding.Namespace, binding.Spec.Service.Name, err))
+			b.next.within(10 * time.Second)
+		}
+	}
 	for _, binding := range present.Items {
 		same := func(want *v1beta1.TargetBinding) bool {
 			return client.ObjectKeyFromObject(want) == client.ObjectKeyFromObject(&binding)
@@ -184,19 +210,4 @@ func (b *binder) tolerateLag(err error) error {
 		return nil
 	}
 	return err
-}
-
-func filled(b *v1beta1.TargetBinding) bool {
-	return b.Status.ObservedGeneration == b.Generation && b.Status.Targets.Registered > 0 &&
-		!meta.IsStatusConditionTrue(b.Status.Conditions, v1beta1.ConditionReconciling)
-}
-
-// binding returns a pool's binding, or an empty one if it has none yet.
-func (b *binder) binding(ctx context.Context, pool model.Pool) (*v1beta1.TargetBinding, error) {
-	binding := &v1beta1.TargetBinding{}
-	want := b.wanted()[pool.Key]
-	if want == nil {
-		return binding, nil
-	}
-	return binding, client.IgnoreNotFound(b.client.Get(ctx, client.ObjectKeyFromObject(want), binding))
 }

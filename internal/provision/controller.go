@@ -76,19 +76,26 @@ type Runs interface {
 	Interrupt()
 }
 
-// Add registers a front end's controller with a manager.
-//
-// A record does not say which front end it belongs to, and one that has no owner is destroyed. So two front ends
-// cannot share a Store until their identities tell them apart.
-func Add(mgr manager.Manager, frontEnd FrontEnd, options Options) (Runs, error) {
+// Add registers a controller for each front end with a manager. They share the limit on runs.
+func Add(mgr manager.Manager, options Options, frontEnds ...FrontEnd) (Runs, error) {
+	runs := newLimiter(options.Renderer.Config.Runs)
+	for _, frontEnd := range frontEnds {
+		if err := addController(mgr, options, frontEnd, runs); err != nil {
+			return nil, err
+		}
+	}
+	return runs, nil
+}
+
+func addController(mgr manager.Manager, options Options, frontEnd FrontEnd, runs *limiter) error {
 	metadataClient, err := metadata.NewForConfigAndClient(mgr.GetConfig(), mgr.GetHTTPClient())
 	if err != nil {
-		return nil, err
+		return err
 	}
 	r := &reconciler{
 		Options: options, frontEnd: frontEnd, client: mgr.GetClient(), reader: mgr.GetAPIReader(),
 		open:    func(ctx context.Context, job tofu.Job) (workspace, error) { return options.Runner.Open(ctx, job) },
-		tracker: newTracker(metadataClient), limiter: newLimiter(options.Renderer.Config.Runs),
+		tracker: newTracker(metadataClient), limiter: runs,
 	}
 	r.nodeChanges.Store(1) // A new history has seen none, so each firewall is checked after a start.
 
@@ -96,7 +103,7 @@ func Add(mgr manager.Manager, frontEnd FrontEnd, options Options) (Runs, error) 
 		node, _ := model.NodeOf(n, options.Renderer.Config.Nodes.LeavingTaints)
 		return node
 	})
-	bindingChanged := changed(func(b *v1beta1.TargetBinding) [2]any { return [2]any{b.Generation, filled(b)} })
+	bindingChanged := changed(bindingStateOf)
 	retries := workqueue.NewTypedItemExponentialFailureRateLimiter[reconcile.Request](minWakeup, 30*time.Second)
 	enqueue := handler.EnqueueRequestsFromMapFunc
 	b := builder.ControllerManagedBy(mgr).Named(strings.ToLower(string(frontEnd.Kind()))).
@@ -106,7 +113,7 @@ func Add(mgr manager.Manager, frontEnd FrontEnd, options Options) (Runs, error) 
 		Watches(&corev1.Node{}, enqueue(r.forNode), nodeChanged).
 		Watches(&v1beta1.TargetBinding{}, enqueue(forBinding), bindingChanged)
 	frontEnd.Watch(b)
-	return r.limiter, b.Complete(r)
+	return b.Complete(r)
 }
 
 // changed passes an update only if the value that view picks differs.

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"maps"
+	"reflect"
 	"slices"
 	"strings"
 
@@ -83,6 +84,22 @@ func (c *converger) converge(ctx context.Context, wanted *state.Blueprint) error
 	return nil
 }
 
+// reweigh takes a canary step at once, with no run and whatever else is waiting. If that fails, a run takes it.
+func (c *converger) reweigh(ctx context.Context, wanted *state.Blueprint) {
+	if c.record.Serving == nil || c.record.Blueprint == nil || c.dryRun {
+		return
+	}
+	last, changed := *c.record.Blueprint, false
+	last.LoadBalancer, changed = model.Reweigh(last.LoadBalancer, wanted.LoadBalancer)
+	if !changed {
+		return
+	}
+	err := c.limiter.withTimeout(ctx, func(ctx context.Context) error { return c.applier.reweigh(ctx, &last) })
+	if err != nil {
+		c.report.log.Warn("cannot set new weights ahead of a run", "error", err)
+	}
+}
+
 // switchTo moves requests. The run before that puts all else in place, so that no new route is served under the old
 // limits on access. It does not start if only routes differ.
 func (c *converger) switchTo(ctx context.Context, target *state.Blueprint, rendering *render.Rendering) error {
@@ -104,10 +121,10 @@ func (c *converger) openNodePorts(ctx context.Context, wanted *state.Blueprint) 
 	moved.Pools = slices.Clone(moved.Pools)
 	for i, pool := range moved.Pools {
 		if current, stays := wanted.LoadBalancer.Pool(pool.Key); stays {
-			moved.Pools[i].NodePort = current.NodePort
+			moved.Pools[i].NodePort, moved.Pools[i].Shares = current.NodePort, current.Shares
 		}
 	}
-	if slices.Equal(moved.Pools, last.LoadBalancer.Pools) {
+	if reflect.DeepEqual(moved.Pools, last.LoadBalancer.Pools) {
 		return
 	}
 	last.LoadBalancer = &moved

@@ -86,7 +86,7 @@ func blueprintOf(owners []Owner, _ *state.Record, _ render.Cluster) (*state.Blue
 func (serviceFrontEnd) Admit(Owner, *state.Record, render.Cluster) *problem.Error { return nil }
 
 func (serviceFrontEnd) Identity(_ Owner, clusterUID string) model.Identity {
-	return model.Identity{ID: balancerID, Namespace: namespace, Cluster: clusterUID}
+	return model.Identity{ID: balancerID, Namespace: namespace, Cluster: clusterUID, Kind: string(source.Service)}
 }
 
 func (serviceFrontEnd) Address(owner client.Object) string {
@@ -144,6 +144,7 @@ func (c *fakeCloud) Recover(context.Context, *driver.Job) error            { ret
 func (c *fakeCloud) Prepare(context.Context, *driver.Job) (any, error)     { return "", c.note("prepare") }
 func (c *fakeCloud) Retire(context.Context, *driver.Job, *tofu.Plan) error { return c.note("retire") }
 func (c *fakeCloud) Admit(context.Context, *driver.Job) error              { return c.note("admit") }
+func (c *fakeCloud) Weigh(context.Context, *driver.Job) error              { return c.note("weigh") }
 func (c *fakeCloud) Tidy(context.Context, *driver.Job) error               { return c.note("tidy") }
 func (c *fakeCloud) Demolish(context.Context, *driver.Job) error           { return c.note("demolish") }
 func (c *fakeCloud) Sweep(context.Context, *driver.Job) error              { return c.note("sweep") }

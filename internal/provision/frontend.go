@@ -48,6 +48,25 @@ type Snapshot struct {
 	Others []Owner
 	// Blueprint describes what the admitted owners ask for. It returns problems with or without an error.
 	Blueprint func([]Owner, *state.Record, render.Cluster) (*state.Blueprint, []model.Problem, error)
+	// Status, if set, returns the edits that bring conditions up to date, on owners and on other objects. It is called
+	// after Blueprint, both before and after the runs, or else when a load balancer with no owner is gone.
+	Status func(Progress) []StatusEdit
+}
+
+// Progress is how far a load balancer has come.
+type Progress struct {
+	// Record is nil once it is gone.
+	Record *state.Record
+	// Trouble is why its owners do not have all that they ask for.
+	Trouble state.Trouble
+	// Answers means that the pools that take requests have been filled, as far as their Services allow.
+	Answers bool
+}
+
+// StatusEdit is a change to the status of one object. Change reports whether it made one.
+type StatusEdit struct {
+	Object client.Object
+	Change func(client.Object) bool
 }
 
 // Owner is an object that asks, or once asked, for a load balancer.

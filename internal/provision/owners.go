@@ -2,6 +2,8 @@ package provision
 
 import (
 	"context"
+	"errors"
+	"reflect"
 	"slices"
 
 	"k8s.io/client-go/util/retry"
@@ -65,6 +67,18 @@ func (w ownerWriter) publish(ctx context.Context, owners []Owner, record *state.
 	return nil
 }
 
+// writeStatus goes on after an error, since the objects may be those of several teams.
+func (w ownerWriter) writeStatus(ctx context.Context, snapshot Snapshot, progress Progress) error {
+	if snapshot.Status == nil {
+		return nil
+	}
+	var errs []error
+	for _, edit := range snapshot.Status(progress) {
+		errs = append(errs, w.edit(ctx, Owner{Object: edit.Object}, edit.Change, w.patchStatus))
+	}
+	return errors.Join(errs...)
+}
+
 func (w ownerWriter) unpublish(ctx context.Context, leaver Owner, record *state.Record) error {
 	if record == nil || leaver.deleted() {
 		return nil
@@ -95,8 +109,9 @@ func (w ownerWriter) stillPublished(ctx context.Context, owner Owner) bool {
 func clone(obj client.Object) client.Object { return obj.DeepCopyObject().(client.Object) }
 
 func (w ownerWriter) read(ctx context.Context, owner Owner) (client.Object, error) {
-	current := clone(owner.Object)
-	return current, w.uncached.Get(ctx, client.ObjectKeyFromObject(current), current)
+	// An empty one, since decoding leaves alone what the reply does not mention.
+	current := reflect.New(reflect.TypeOf(owner.Object).Elem()).Interface().(client.Object)
+	return current, w.uncached.Get(ctx, client.ObjectKeyFromObject(owner.Object), current)
 }
 
 type patcher func(context.Context, client.Object, client.Patch) error

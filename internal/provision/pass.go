@@ -63,7 +63,7 @@ func (r *reconciler) Reconcile(parent context.Context, key reconcile.Request) (r
 	if forOwners, ok := errors.AsType[*problem.Error](err); ok {
 		if forOwners.Message != errStopping.Error() {
 			p.report.warnAll(ctx, forOwners.Reason, forOwners.Message)
-			p.trouble = state.Trouble{Reason: forOwners.Reason, Message: kube.Clip(forOwners.Message, maxMessageSize)}
+			p.trouble = troubleOf(err)
 		}
 		p.next.after = cmp.Or(p.next.after, time.Minute)
 		err = nil
@@ -105,7 +105,10 @@ func (p *pass) run(ctx context.Context) error {
 		return err
 	}
 	if len(p.snapshot.Owners) == 0 {
-		return p.remove(ctx)
+		if err := p.remove(ctx); err != nil {
+			return err
+		}
+		return p.writer.writeStatus(ctx, p.snapshot, Progress{})
 	}
 
 	var err error
@@ -133,6 +136,10 @@ func (p *pass) load(ctx context.Context) (err error) {
 	// Anyone can write another namespace's ID into a finalizer or a label.
 	if err != nil || record == nil || record.Namespace != p.key.Namespace {
 		return err
+	}
+	// Another front end's load balancer has no owner here, and would be destroyed.
+	if record.OwnerKind() != string(p.frontEnd.Kind()) {
+		return nil
 	}
 	p.setRecord(record)
 	if len(p.snapshot.Owners) == 0 {
@@ -203,7 +210,13 @@ func (p *pass) serve(ctx context.Context) error {
 	}
 	p.history.drift.beginPass()
 	if failure == nil {
+		c.reweigh(ctx, blueprint)
+		// A run can take minutes. The write after it is the one whose failure is retried.
+		_ = p.writeStatus(ctx, c.binder, p.record.Trouble)
 		failure = c.converge(ctx, blueprint)
+	}
+	if failure == nil && blueprint.Interim {
+		p.next.within(time.Second)
 	}
 	if failure != nil {
 		c.maintainLastApplied(ctx, failure)
@@ -214,7 +227,31 @@ func (p *pass) serve(ctx context.Context) error {
 	publishErr := p.writer.publish(ctx, p.snapshot.Owners, p.record, problems)
 	bindErr := c.binder.bind(ctx)
 	firewallErr := c.admitNodes(ctx, p.nodeChanges.Load())
-	return cmp.Or(publishErr, bindErr, firewallErr, failure)
+	statusErr := p.writeStatus(ctx, c.binder, cmp.Or(troubleOf(failure), c.waiting))
+	return cmp.Or(publishErr, bindErr, firewallErr, statusErr, failure)
+}
+
+func (p *pass) writeStatus(ctx context.Context, b *binder, trouble state.Trouble) error {
+	if p.snapshot.Status == nil || p.limiter.stopped() {
+		return nil
+	}
+	progress, err := b.progress(ctx)
+	if err != nil {
+		return err
+	}
+	if trouble.Reason != "" && (trouble.Reason != ReasonWaiting || progress.Trouble.Reason == "") {
+		progress.Trouble = trouble
+	}
+	return p.writer.writeStatus(ctx, p.snapshot, progress)
+}
+
+// troubleOf is empty unless the owners should hear of the error.
+func troubleOf(err error) state.Trouble {
+	forOwners, ok := errors.AsType[*problem.Error](err)
+	if !ok || forOwners.Message == errStopping.Error() {
+		return state.Trouble{}
+	}
+	return state.Trouble{Reason: forOwners.Reason, Message: kube.Clip(forOwners.Message, maxMessageSize)}
 }
 
 // readFailure returns an error if an object could not be read, since it then looked like one that does not exist.
@@ -271,7 +308,7 @@ func (p *pass) newConverger() *converger {
 	owners, leavers := p.snapshot.Owners, p.snapshot.Leavers
 	b := &binder{
 		client: p.client, drivers: p.Drivers, dryRun: p.DryRun, record: p.record,
-		kind: p.frontEnd.Kind(), owners: owners, leavers: leavers, next: &p.next,
+		kind: p.frontEnd.Kind(), owners: owners, leavers: leavers, next: &p.next, report: &p.report,
 	}
 	e := &executor{
 		open: p.open, drivers: p.Drivers, store: p.Store, dryRun: p.DryRun, record: p.record, log: p.report.log,

@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"maps"
+	"path"
 	"slices"
 	"strings"
 	"time"
@@ -41,25 +42,33 @@ func (c *converger) unreadyPools(
 		if inUse || moving || pool.Fallback || !pool.HasService() {
 			continue
 		}
-		why, err := c.whyUnready(ctx, c.applier.job(wanted, rendering), pool)
-		if err != nil {
-			return nil, err
-		}
-		if why != "" {
-			unready[pool.Key] = fmt.Sprintf("port %d of Service %s %s", pool.Port, pool.Service, why)
+		for _, feed := range pool.Feeds() {
+			if feed.Weight == 0 || feed.Fallback {
+				continue
+			}
+			why, err := c.whyUnready(ctx, c.applier.job(wanted, rendering), pool, feed)
+			if err != nil {
+				return nil, err
+			}
+			if why != "" {
+				service := path.Join(feed.Namespace, feed.Service)
+				unready[pool.Key] = fmt.Sprintf("port %d of Service %s %s", feed.Port, service, why)
+			}
 		}
 	}
 	return unready, nil
 }
 
-func (c *converger) whyUnready(ctx context.Context, job *driver.Job, pool model.Pool) (string, error) {
-	binding, err := c.binder.binding(ctx, pool)
-	if err != nil || !filled(binding) {
+func (c *converger) whyUnready(
+	ctx context.Context, job *driver.Job, pool model.Pool, feed model.Feed,
+) (string, error) {
+	binding, err := c.binder.binding(ctx, feed)
+	if err != nil || !bindingStateOf(binding).filled {
 		return "has no members yet", err
 	}
 	// A node is a member whether or not there is a pod to forward to.
 	if binding.Status.Mode == v1beta1.ModeNodePort {
-		ready, err := hasReadyEndpoint(ctx, c.uncached, binding.Namespace, pool)
+		ready, err := hasReadyEndpoint(ctx, c.uncached, binding.Namespace, feed.Pool)
 		if err != nil || !ready {
 			c.next.within(recheckPool)
 			return "has no ready pod", err

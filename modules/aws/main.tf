@@ -99,7 +99,7 @@ resource "aws_lb_listener" "this" {
   protocol          = each.value.protocol
   port              = each.value.port
   ssl_policy        = each.value.protocol == "HTTPS" ? var.ssl_policy : null
-  certificate_arn   = each.value.protocol == "HTTPS" ? var.alb.certificate_arns[0] : null
+  certificate_arn   = each.value.protocol == "HTTPS" ? each.value.certificate_arns[0] : null
   tags              = merge(local.tags, { "hawser.dev/resource" = "aws_lb_listener.this/${each.key}" })
 
   default_action {
@@ -126,11 +126,14 @@ resource "aws_lb_listener" "this" {
   }
 }
 
+# Those of port 443 are keyed by their ARNs alone.
 resource "aws_lb_listener_certificate" "this" {
-  for_each = toset([for i, arn in var.alb.certificate_arns : arn if i > 0])
+  for_each = merge([for key, listener in var.alb.listeners : {
+    for i, arn in listener.certificate_arns : (key == "https" ? arn : "${key} ${arn}") => { listener = key, arn = arn } if i > 0
+  }]...)
 
-  listener_arn    = aws_lb_listener.this["https"].arn
-  certificate_arn = each.key
+  listener_arn    = aws_lb_listener.this[each.value.listener].arn
+  certificate_arn = each.value.arn
 }
 
 resource "aws_lb_listener_rule" "this" {
@@ -141,8 +144,42 @@ resource "aws_lb_listener_rule" "this" {
   tags         = merge(local.tags, { "hawser.dev/resource" = "aws_lb_listener_rule.this/${each.key}" })
 
   action {
-    type             = "forward"
-    target_group_arn = aws_lb_target_group.this[each.value.pool].arn
+    type             = each.value.reply.status == 0 ? "forward" : each.value.reply.status < 400 ? "redirect" : "fixed-response"
+    target_group_arn = each.value.pool == "" ? null : aws_lb_target_group.this[each.value.pool].arn
+
+    # Hawser also sets these weights between runs.
+    dynamic "forward" {
+      for_each = length(each.value.weights) > 0 ? [each.value.weights] : []
+      content {
+        dynamic "target_group" {
+          for_each = forward.value
+          content {
+            arn    = aws_lb_target_group.this[target_group.key].arn
+            weight = target_group.value
+          }
+        }
+      }
+    }
+
+    dynamic "redirect" {
+      for_each = each.value.reply.status > 0 && each.value.reply.status < 400 ? [each.value.reply] : []
+      content {
+        status_code = "HTTP_${redirect.value.status}"
+        protocol    = upper(redirect.value.scheme)
+        port        = redirect.value.port
+        host        = redirect.value.host
+        path        = redirect.value.path
+      }
+    }
+
+    dynamic "fixed_response" {
+      for_each = each.value.reply.status >= 400 ? [each.value.reply] : []
+      content {
+        content_type = "text/plain"
+        message_body = fixed_response.value.status == 404 ? "Not Found" : "Internal Server Error"
+        status_code  = fixed_response.value.status
+      }
+    }
   }
 
   condition {
@@ -157,6 +194,36 @@ resource "aws_lb_listener_rule" "this" {
       host_header {
         values       = each.value.host == "" ? null : [each.value.host]
         regex_values = each.value.host_regex == "" ? null : [each.value.host_regex]
+      }
+    }
+  }
+
+  dynamic "condition" {
+    for_each = compact([each.value.method])
+    content {
+      http_request_method {
+        values = [condition.value]
+      }
+    }
+  }
+
+  dynamic "condition" {
+    for_each = each.value.headers
+    content {
+      http_header {
+        http_header_name = condition.key
+        values           = [condition.value]
+      }
+    }
+  }
+
+  # One condition each, since the values of one are alternatives.
+  dynamic "condition" {
+    for_each = each.value.query
+    content {
+      query_string {
+        key   = condition.key
+        value = condition.value
       }
     }
   }

@@ -56,6 +56,7 @@ variable "quotas" {
     rules                = optional(number)
     certificates         = optional(number)
     target_groups        = optional(number)
+    listeners            = optional(number)
     security_group_rules = optional(number)
   })
   default = {}
@@ -106,6 +107,11 @@ variable "driver_version" {
   type        = number
 }
 
+variable "http_listeners" {
+  description = "Declaring this variable says that the module can build all that a Gateway asks for."
+  type        = any
+}
+
 variable "owner" {
   description = "Goes into a tag of each object, so that Hawser finds what a killed run left out of the state."
   type        = string
@@ -134,7 +140,7 @@ variable "alb" {
     health_check_path = string
     certificate_arns  = list(string)
     standby           = map(object({ listener = string, priority = number }))
-    listeners         = map(object({ protocol = string, port = number, redirect = bool }))
+    listeners         = map(object({ protocol = string, port = number, redirect = bool, certificate_arns = list(string) }))
     rules = map(object({
       listener   = string
       priority   = number
@@ -142,6 +148,17 @@ variable "alb" {
       host       = string
       host_regex = string
       paths      = list(string)
+      method     = optional(string, "")
+      headers    = optional(map(string), {})
+      query      = optional(map(string), {})
+      weights    = optional(map(number), {})
+      reply = optional(object({
+        status = number
+        scheme = optional(string)
+        port   = optional(number)
+        host   = optional(string, "#{host}")
+        path   = optional(string, "/#{path}")
+      }), { status = 0 })
     }))
   })
 }

@@ -25,6 +25,11 @@ variable "driver_version" {
   type        = number
 }
 
+variable "http_listeners" {
+  description = "Declaring this variable says that the module can build all that a Gateway asks for."
+  type        = any
+}
+
 variable "octavia" {
   description = "Declaring this variable asks Hawser to upload certificates and to switch what the octavia output lists."
   type = object({

@@ -33,3 +33,15 @@
 - {feature: ingresses, scope: watched, group: "", resource: events, name: "", verbs: [create], readVerbs: []}
 - {feature: ingresses, scope: own, group: "", resource: secrets, name: "", verbs: [get, list, create, update, delete], readVerbs: [get, list]}
 - {feature: ingresses, scope: own, group: "", resource: configmaps, name: "", verbs: [get, list, watch], readVerbs: [get, list, watch]}
+- {feature: gateways, scope: cluster, group: "", resource: namespaces, name: "", verbs: [get, list, watch], readVerbs: [get, list, watch]}
+- {feature: gateways, scope: cluster, group: "gateway.networking.k8s.io", resource: gatewayclasses, name: "", verbs: [get, list, watch], readVerbs: [get, list, watch]}
+- {feature: gateways, scope: cluster, group: "gateway.networking.k8s.io", resource: gatewayclasses/status, name: "", verbs: [patch], readVerbs: []}
+- {feature: gateways, scope: watched, group: "gateway.networking.k8s.io", resource: gateways, name: "", verbs: [get, list, watch, patch], readVerbs: [get, list, watch]}
+- {feature: gateways, scope: watched, group: "gateway.networking.k8s.io", resource: gateways/status, name: "", verbs: [patch], readVerbs: []}
+- {feature: gateways, scope: watched, group: "gateway.networking.k8s.io", resource: referencegrants, name: "", verbs: [list, watch], readVerbs: [list, watch]}
+- {feature: gateways, scope: watched, group: "gateway.networking.k8s.io", resource: httproutes, name: "", verbs: [get, list, watch], readVerbs: [get, list, watch]}
+- {feature: gateways, scope: watched, group: "gateway.networking.k8s.io", resource: httproutes/status, name: "", verbs: [patch], readVerbs: []}
+- {feature: gateways, scope: watched, group: "gateway.networking.k8s.io", resource: tcproutes, name: "", verbs: [get, list, watch], readVerbs: [get, list, watch]}
+- {feature: gateways, scope: watched, group: "gateway.networking.k8s.io", resource: tcproutes/status, name: "", verbs: [patch], readVerbs: []}
+- {feature: gateways, scope: watched, group: "gateway.networking.k8s.io", resource: udproutes, name: "", verbs: [get, list, watch], readVerbs: [get, list, watch]}
+- {feature: gateways, scope: watched, group: "gateway.networking.k8s.io", resource: udproutes/status, name: "", verbs: [patch], readVerbs: []}

@@ -17,9 +17,14 @@ app.kubernetes.io/managed-by: {{ .Release.Service }}
 {{- .Values.serviceAccount.name | default (include "hawser.fullname" .) -}}
 {{- end }}
 
-{{/* These two give "true", or nothing. */}}
+{{/* These three give "true", or nothing. */}}
 {{- define "hawser.servesIngresses" -}}
 {{- if get .Values.config "cluster-name" }}true{{ end -}}
+{{- end }}
+
+{{- /* After helm upgrade --reuse-values, a key that an earlier chart did not have is missing. */}}
+{{- define "hawser.servesGateways" -}}
+{{- if (.Values.gatewayAPI).enabled }}true{{ end -}}
 {{- end }}
 
 {{- define "hawser.servesWebhook" -}}
@@ -58,6 +63,7 @@ app.kubernetes.io/managed-by: {{ .Release.Service }}
   "securityGroups" $values.securityGroups
   "webhook" $webhook
   "webhookCertificate" (and $webhook (not $values.webhook.certManager.enabled))
+  "gateways" (include "hawser.servesGateways" $root)
   "ingresses" (include "hawser.servesIngresses" $root) -}}
 {{- range ($root.Files.Get "files/permissions.yaml" | fromYamlArray) }}
 {{- if not (hasKey $on .feature) }}{{ fail (printf "the chart does not know when the feature %s is on" .feature) }}{{ end }}

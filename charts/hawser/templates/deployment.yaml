@@ -80,6 +80,9 @@ spec:
             {{- if .Values.securityGroups }}
             - --security-groups
             {{- end }}
+            {{- if include "hawser.servesGateways" . }}
+            - --gateway-api
+            {{- end }}
             {{- if $webhook }}
             - --webhook-port={{ .Values.webhook.port }}
             - --webhook-configuration={{ $name }}

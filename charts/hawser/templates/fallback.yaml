@@ -4,6 +4,7 @@
 {{- fail (printf "fallback.enabled needs Hawser to watch its own namespace; add %s to namespaces" .Release.Namespace) }}
 {{- end }}
 {{- $name := printf "%s-fallback" (include "hawser.fullname" .) }}
+{{- $gateways := include "hawser.servesGateways" . }}
 {{- /* Another name, or the controller's Service and budget would select these pods too. */}}
 {{- $selector := dict "app.kubernetes.io/name" "hawser-fallback" "app.kubernetes.io/instance" .Release.Name }}
 {{- $labels := merge (dict) $selector (include "hawser.labels" . | fromYaml) }}
@@ -40,9 +41,12 @@ spec:
         - name: fallback
           image: {{ include "hawser.image" . | quote }}
           imagePullPolicy: {{ .Values.image.pullPolicy }}
-          args: [fallback, "--listen=:8080"]
+          args: [fallback, "--listen=:8080"{{ if $gateways }}, "--error-listen=:8081"{{ end }}]
           ports:
             - {name: http, containerPort: 8080}
+            {{- if $gateways }}
+            - {name: error, containerPort: 8081}
+            {{- end }}
           readinessProbe:
             tcpSocket: {port: http}
             periodSeconds: 5
@@ -64,4 +68,7 @@ spec:
   selector: {{- toYaml $selector | nindent 4 }}
   ports:
     - {name: http, port: 80, targetPort: http}
+    {{- if $gateways }}
+    - {name: error, port: 81, targetPort: error}
+    {{- end }}
 {{- end }}

@@ -110,6 +110,10 @@ func (a *attachment) judgeGate(
 		return false, reason, message
 	}
 
+	if p.weights.idle(g.Target) {
+		return true, "NoWeight", "The target's weight is 0, so it gets no requests and there is no health to wait for."
+	}
+
 	s.reads.poll(pollInterval(member.State, now.Sub(laterOf(since, p.reads.registeredAt))))
 	healthFrom := e.health.from
 	if !g.Of(e.origin) {

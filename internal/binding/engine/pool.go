@@ -36,6 +36,7 @@ type pool struct {
 	evictions evictions
 	drain     drainState
 	rollout   rolloutState
+	weights   weightState
 	// occupied is what occupiedAddresses said in the last pass.
 	occupied map[cloud.Target]bool
 
@@ -94,6 +95,7 @@ func (p *pool) pass(now time.Time) {
 	if p.info.Family != "" && (p.synced || p.view.members != nil) {
 		p.decide(now)
 	}
+	p.weigh(now)
 	p.occupied = p.occupiedAddresses()
 	p.updateRules(now)
 	p.detachEmpty()
@@ -105,6 +107,7 @@ func (p *pool) pass(now time.Time) {
 
 	// Ask for the I/O that it takes.
 	p.askToWrite(now)
+	p.writeWeights(now)
 	p.askToRead(now)
 	p.readCluster(now)
 	p.saveLedger(now)
@@ -159,7 +162,8 @@ func (p *pool) closeIfDone() {
 	if len(p.attachments) > 0 || p.ledger.stored != "" || !p.ledger.current() {
 		return
 	}
-	if p.ledger.busy() || p.freshRead.busy || slices.ContainsFunc(p.connections, (*connection).busy) {
+	if p.ledger.busy() || p.freshRead.busy || p.weights.busy ||
+		slices.ContainsFunc(p.connections, (*connection).busy) {
 		return
 	}
 	p.standStill()

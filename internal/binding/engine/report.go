@@ -225,7 +225,7 @@ func (a *attachment) trouble() *problem.Error {
 		return a.result.Err
 	}
 	err := cmp.Or(c.reading.lasting(), a.result.Err, p.ledger.saving.lasting(),
-		c.deregister.lasting(), c.register.lasting(), p.freshRead.lasting())
+		c.deregister.lasting(), c.register.lasting(), p.freshRead.lasting(), p.weights.lasting())
 	if err == nil || err.Kind != problem.Full {
 		return err
 	}

@@ -135,6 +135,7 @@ func (a *attachment) summarizeWanted(s *summary) {
 			s.counts.Healthy++
 		case member.State == cloud.Unchecked:
 			s.counts.Unchecked++
+		case member.State == cloud.Unused && p.weights.idle(t):
 		case member.State == cloud.Unhealthy || member.State == cloud.Unused:
 			add(t, cmp.Or(member.Reason, string(member.State)), p.explain(member))
 			s.reads.puzzled = s.reads.puzzled || p.traits.Advice(member, p.info) != ""

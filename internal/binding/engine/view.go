@@ -68,6 +68,16 @@ func (v *cloudView) wrote(t cloud.Target, w write) {
 	}
 }
 
+// weighed lays a finished change of weights over the view.
+func (v *cloudView) weighed(weights map[cloud.Target]int) {
+	for t, weight := range weights {
+		if member, listed := v.members[t]; listed {
+			member.Weight = weight
+			v.members[t] = member
+		}
+	}
+}
+
 func (v *cloudView) noteLeft(t cloud.Target, at time.Time) {
 	if v.leftAt == nil {
 		v.leftAt = map[cloud.Target]time.Time{}

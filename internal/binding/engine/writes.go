@@ -146,6 +146,7 @@ func (p *pool) registration(through *connection, t cloud.Target) cloud.Registrat
 	}
 	return cloud.Registration{
 		Target: t, Name: name, NodeZone: want.NodeZone, NodeZoneID: want.ZoneID, Placement: a.binding.placement,
+		AtNodePort: a.result.Mode == v1beta1.ModeNodePort, MemberWeight: p.weights.wanted[t],
 	}
 }
 

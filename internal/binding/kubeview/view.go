@@ -187,10 +187,11 @@ func (v *View) Barred(namespace string, kind source.Kind) *problem.Error {
 	if from := v.Sources[kind]; from != nil {
 		return from.Paused()
 	}
-	flag := "--target-group-bindings"
-	if kind == source.Ingress {
-		flag = "a --config that describes a cloud"
-	}
+	flag := map[source.Kind]string{
+		source.TargetGroupBinding: "--target-group-bindings",
+		source.Ingress:            "a --config that describes a cloud",
+		source.Gateway:            "--gateway-api",
+	}[kind]
 	return problem.Errorf(problem.Invalid, ReasonNotServed,
 		"the binding comes from a %s, which is served only with %s; its targets are left as they are", kind, flag)
 }

@@ -24,12 +24,14 @@ const (
 	Service            Kind = "Service"
 	TargetGroupBinding Kind = "TargetGroupBinding"
 	Ingress            Kind = "Ingress"
+	Gateway            Kind = "Gateway"
 )
 
 var apiVersions = map[Kind]string{
 	Service:            "v1",
 	TargetGroupBinding: "elbv2.k8s.aws/v1beta1",
 	Ingress:            "networking.k8s.io/v1",
+	Gateway:            "gateway.networking.k8s.io/v1",
 }
 
 // GVK returns the full kind.

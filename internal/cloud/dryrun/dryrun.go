@@ -3,6 +3,7 @@ package dryrun
 
 import (
 	"context"
+	"maps"
 	"slices"
 	"sync"
 
@@ -20,14 +21,15 @@ func (c dryCloud) DescribeAll(ctx context.Context, access cloud.Access, ids []st
 }
 
 func (c dryCloud) Pool(ref cloud.Ref) cloud.Pool {
-	return &dryPool{pool: c.Cloud.Pool(ref), added: map[cloud.Target]bool{}}
+	return &dryPool{pool: c.Cloud.Pool(ref), added: map[cloud.Target]bool{}, weights: map[cloud.Target]int{}}
 }
 
 type dryPool struct {
 	pool cloud.Pool
 	mu   sync.Mutex
 	// added is false for a target that was removed.
-	added map[cloud.Target]bool
+	added   map[cloud.Target]bool
+	weights map[cloud.Target]int
 }
 
 func (p *dryPool) Describe(ctx context.Context) (cloud.Info, error) { return p.pool.Describe(ctx) }
@@ -44,6 +46,11 @@ func (p *dryPool) List(ctx context.Context) ([]cloud.Member, error) {
 		if added {
 			// As healthy, so that the log goes on to what Exclusive would remove.
 			members = append(members, cloud.Member{Target: t, State: cloud.Healthy})
+		}
+	}
+	for i, member := range members {
+		if weight, written := p.weights[member.Target]; written {
+			members[i].Weight = weight
 		}
 	}
 	return members, nil
@@ -66,5 +73,12 @@ func (p *dryPool) Deregister(_ context.Context, removal cloud.Removal) error {
 	for _, m := range removal.Members {
 		p.added[m.Target] = false
 	}
+	return nil
+}
+
+func (p *dryPool) SetWeights(_ context.Context, weights map[cloud.Target]int) error {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	maps.Copy(p.weights, weights)
 	return nil
 }

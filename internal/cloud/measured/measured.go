@@ -83,3 +83,8 @@ func (p measuredPool) Deregister(ctx context.Context, removal cloud.Removal) (er
 	defer p.done("deregister", time.Now(), &err)
 	return p.pool.Deregister(ctx, removal)
 }
+
+func (p measuredPool) SetWeights(ctx context.Context, weights map[cloud.Target]int) (err error) {
+	defer p.done("weigh", time.Now(), &err)
+	return cloud.SetWeights(ctx, p.pool, weights)
+}

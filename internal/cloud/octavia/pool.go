@@ -134,7 +134,7 @@ func (p *pool) List(ctx context.Context) ([]cloud.Member, error) {
 		m := members[t]
 		out = append(out, cloud.Member{
 			Target: t, Handle: m.ID, State: stateOf(m), Reason: m.OperatingStatus,
-			Failed: m.ProvisioningStatus == Failed, Stuck: stuck,
+			Failed: m.ProvisioningStatus == Failed, Stuck: stuck, Weight: m.Weight,
 		})
 	}
 	awaitsCheck := func(m cloud.Member) bool {
@@ -164,7 +164,7 @@ func stateOf(m pools.Member) cloud.State {
 	case m.ProvisioningStatus == "PENDING_CREATE":
 		return cloud.Initial
 	case !m.AdminStateUp || m.Weight == 0:
-		// Someone drained it by hand. As Draining it would be registered again, which is not what they meant.
+		// Someone drained it, by hand or by its binding's weight. As Draining it would be registered again.
 		return cloud.Unused
 	case m.OperatingStatus == "ONLINE":
 		return cloud.Healthy
@@ -231,7 +231,7 @@ func (p *pool) Register(
 		return nil, err
 	}
 	if before := p.connector.BeforeAdding; before != nil {
-		if err := before(ctx, s, p.description, targets); err != nil {
+		if err := before(ctx, s, p.description, p.protocol, targets); err != nil {
 			// Whatever Neutron says, it does not mean that the pool is gone.
 			why := Explain(err, "admit members").Message
 			return nil, problem.Errorf(problem.Wait, problem.ReasonCloudError, "%s", why)
@@ -273,7 +273,7 @@ func (p *pool) add(ctx context.Context, s *Session, id string, targets []cloud.R
 			case !present:
 				batch = append(batch, restate(pools.Member{
 					Address: t.ID, ProtocolPort: int(t.Port), Name: t.Name, SubnetID: t.SubnetID,
-					Weight: 1, AdminStateUp: true,
+					Weight: firstWeight(t), AdminStateUp: true,
 				}))
 			case m.ProvisioningStatus == Failed && !additive:
 				return pools.UpdateMember(ctx, s.Octavia, p.ref.ID, m.ID, pools.UpdateMemberOpts{Weight: &m.Weight}).Err

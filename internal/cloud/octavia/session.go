@@ -8,6 +8,7 @@ import (
 	"crypto/x509"
 	"errors"
 	"fmt"
+	corev1 "k8s.io/api/core/v1"
 	"net/http"
 	"slices"
 	"strings"
@@ -39,7 +40,9 @@ type Connector struct {
 	// ReadSecret reads a Secret of Hawser's own namespace.
 	ReadSecret func(ctx context.Context, name string) (map[string][]byte, error)
 	// BeforeAdding prepares the way for members of the pool with this description. It may be nil.
-	BeforeAdding func(ctx context.Context, s *Session, description string, members []cloud.Registration) error
+	BeforeAdding func(
+		ctx context.Context, s *Session, description string, protocol corev1.Protocol, members []cloud.Registration,
+	) error
 
 	logins  locks
 	queues  locks

@@ -20,6 +20,7 @@ func (c *Connector) Traits() cloud.Traits {
 		PreferNodePorts: true,
 		DrainDelay:      c.drainDelay,
 		MaxBatch:        200,
+		MaxWeight:       256,
 		Advice:          func(cloud.Member, cloud.Info) string { return "" },
 	}
 }
@@ -31,5 +32,9 @@ func (c *Connector) drainDelay(v1beta1.Balancer) time.Duration {
 
 func refOf(spec *v1beta1.TargetBindingSpec) (cloud.Ref, cloud.Placement, *problem.Error) {
 	id := strings.ToLower(strings.TrimSpace(spec.Octavia.PoolID))
-	return cloud.Ref{PoolID: cloud.PoolID{ID: id}}, cloud.Placement{SubnetID: spec.Octavia.SubnetID}, nil
+	placement := cloud.Placement{SubnetID: spec.Octavia.SubnetID}
+	if weight := spec.Octavia.Weight; weight != nil {
+		placement.Weighted, placement.Weight = true, int(*weight)
+	}
+	return cloud.Ref{PoolID: cloud.PoolID{ID: id}}, placement, nil
 }

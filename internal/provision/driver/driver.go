@@ -50,6 +50,8 @@ type BuiltPool struct {
 	ID string
 	// Namespace is where its binding goes.
 	Namespace string
+	// Feed is the Service that the binding is for.
+	Feed      model.Feed
 	Blueprint *state.Blueprint
 	Outputs   state.Outputs
 }
@@ -97,6 +99,8 @@ type Driver interface {
 	Check(ctx context.Context, job *Job, pool model.Pool, counts v1beta1.TargetCounts) (Health, error)
 	// Route makes requests go where job.LoadBalancer says.
 	Route(ctx context.Context, job *Job) error
+	// Weigh gives the splits that exist the weights in job.LoadBalancer. It runs by itself, with no run.
+	Weigh(ctx context.Context, job *Job) error
 	// Tidy removes what nothing uses any more.
 	Tidy(ctx context.Context, job *Job) error
 	// Demolish comes before a destroy, and Sweep after it.

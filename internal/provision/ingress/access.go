@@ -2,6 +2,7 @@ package ingress
 
 import (
 	"fmt"
+	"hawser.dev/hawser/internal/provision/settings"
 	"maps"
 	"net/netip"
 	"reflect"
@@ -81,17 +82,17 @@ func holdFor(in Input, lb *model.LoadBalancer, address string) *state.Hold {
 // newlyHonoured lists the annotations of other controllers that change a setting for the first time.
 func newlyHonoured(serving, wanted model.Settings) []string {
 	var changes []string
-	for _, s := range settings {
-		value := wanted.Annotations[s.key]
-		if value.Foreign == "" || serving.Annotations[s.key].Foreign != "" {
+	for _, key := range settings.Keys() {
+		value := wanted.Annotations[key]
+		if value.Foreign == "" || serving.Annotations[key].Foreign != "" {
 			continue
 		}
 		changed := serving
 		changed.Timeouts = maps.Clone(serving.Timeouts)
-		_ = s.set(&changed, value.Value) // It has been read once already.
+		_ = settings.Set(&changed, key, value.Value) // It has been read once already.
 		if !reflect.DeepEqual(changed, serving) {
 			changes = append(changes, fmt.Sprintf("honour the annotation %s of Ingress %s as %s=%s",
-				value.Foreign, value.Owner, s.key, value.Value))
+				value.Foreign, value.Owner, key, value.Value))
 		}
 	}
 	return changes

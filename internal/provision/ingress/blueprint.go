@@ -1,7 +1,6 @@
 package ingress
 
 import (
-	"fmt"
 	"slices"
 
 	networkingv1 "k8s.io/api/networking/v1"
@@ -98,16 +97,11 @@ func templateChoice(
 	if annotated != "" || class == nil || class.Spec.Parameters == nil {
 		return choice, nil
 	}
-	parameters := class.Spec.Parameters
-	if parameters.Kind != "ConfigMap" || ptr.Deref(parameters.APIGroup, "") != "" {
-		return choice, fmt.Errorf("the parameters of IngressClass %s must name a ConfigMap, not a %s",
-			class.Name, parameters.Kind)
-	}
-	choice.Parameters.Namespace, choice.Parameters.Name = ptr.Deref(parameters.Namespace, r.Namespace), parameters.Name
-	if !r.TakesTemplatesFrom(choice.Parameters.Namespace) {
-		return choice, fmt.Errorf(
-			"IngressClass %s names a template in namespace %s, which --template-namespaces does not allow",
-			class.Name, choice.Parameters.Namespace)
-	}
-	return choice, nil
+	ref := class.Spec.Parameters
+	var err error
+	choice.Parameters, err = r.CheckParameters(render.Parameters{
+		Class: "IngressClass " + class.Name, Group: ptr.Deref(ref.APIGroup, ""), Kind: ref.Kind,
+		Namespace: ptr.Deref(ref.Namespace, ""), Name: ref.Name,
+	})
+	return choice, err
 }

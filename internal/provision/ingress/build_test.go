@@ -2,6 +2,7 @@ package ingress
 
 import (
 	"fmt"
+	"hawser.dev/hawser/internal/provision/settings"
 	"slices"
 	"strings"
 	"testing"
@@ -321,8 +322,8 @@ func FuzzAnnotationsAndPortEntries(f *testing.F) {
 	}
 	f.Fuzz(func(t *testing.T, key, value string) {
 		i := newIngress("web", key, value)
-		for _, s := range settings {
-			i.Annotations[s.key] = value
+		for _, setting := range settings.Keys() {
+			i.Annotations[setting] = value
 		}
 		got, problems := settingsOf(model.Settings{}, i)
 		if len(got.SourceRanges) == 0 && !got.Unsafe || got.Unsafe && len(problems) == 0 {

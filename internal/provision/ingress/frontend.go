@@ -14,7 +14,6 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/builder"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/handler"
-	"sigs.k8s.io/controller-runtime/pkg/manager"
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 
 	"hawser.dev/hawser/internal/binding/source"
@@ -25,9 +24,9 @@ import (
 	"hawser.dev/hawser/internal/provision/state"
 )
 
-// Add makes a manager serve Ingresses.
-func Add(mgr manager.Manager, options provision.Options) (provision.Runs, error) {
-	return provision.Add(mgr, frontEnd{renderer: options.Renderer, cache: mgr.GetClient(), log: options.Log}, options)
+// New returns the front end. cache is the manager's.
+func New(cache client.Reader, options provision.Options) provision.FrontEnd {
+	return frontEnd{renderer: options.Renderer, cache: cache, log: options.Log}
 }
 
 // frontEnd implements provision.FrontEnd.

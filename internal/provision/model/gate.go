@@ -9,11 +9,14 @@ type change struct {
 	match     Match
 	isDefault bool
 	// pool is where those requests will go, or empty if the route goes away.
-	pool string
+	pool  string
+	owner string
+	// urgent means that they must stop going where they go.
+	urgent bool
 }
 
 // Gate returns as much of wanted as can serve now. A change waits until its pool is ready, and so does every change
-// that could affect the same requests: each request then goes either where it went or where it will go.
+// of its owner that could affect the same requests: each request then goes either where it went or where it will go.
 // All of wanted's pools are in the result, and the new ones are marked Standby.
 func Gate(serving, wanted *LoadBalancer, ready func(pool string) bool) *LoadBalancer {
 	gated := *wanted
@@ -31,7 +34,7 @@ func Gate(serving, wanted *LoadBalancer, ready func(pool string) bool) *LoadBala
 	for _, port := range wanted.Ports {
 		i := slices.IndexFunc(serving.Ports, func(old Port) bool { return old.Key() == port.Key() })
 		// A new listener takes requests from nobody, so it need not wait.
-		if i >= 0 && !ready(port.Backend.Pool) {
+		if i >= 0 && !ready(port.Backend.Pool) && !wanted.Forbidden[serving.Ports[i].Backend.Pool] {
 			port = serving.Ports[i]
 		}
 		gated.Ports = append(gated.Ports, port)
@@ -68,12 +71,19 @@ func changes(serving, wanted *LoadBalancer) []change {
 	}
 	for _, route := range wanted.Routes {
 		if !slices.ContainsFunc(serving.Routes, route.same) {
-			found = append(found, change{match: route.Match, pool: route.Backend.Pool})
+			old, _ := serving.Route(route.Match)
+			found = append(found, change{
+				match: route.Match, pool: route.Backend.Pool, owner: route.Owner,
+				// Until its error is in place, the requests of a rule that is refused would go to a wider one.
+				urgent: wanted.Forbidden[old.Backend.Pool] || route.Owner != "" && route.IsError(),
+			})
 		}
 	}
 	for _, route := range serving.Routes {
 		if _, stays := wanted.Route(route.Match); !stays {
-			found = append(found, change{match: route.Match})
+			found = append(found, change{
+				match: route.Match, owner: route.Owner, urgent: wanted.Forbidden[route.Backend.Pool],
+			})
 		}
 	}
 	return found
@@ -83,16 +93,18 @@ func changes(serving, wanted *LoadBalancer) []change {
 func waiting(all []change, ready func(pool string) bool) []change {
 	var held, free []change
 	for _, c := range all {
-		if c.pool != "" && !ready(c.pool) {
+		switch {
+		case c.urgent:
+		case c.pool != "" && !ready(c.pool):
 			held = append(held, c)
-		} else {
+		default:
 			free = append(free, c)
 		}
 	}
 	for i := 0; i < len(held); i++ {
 		var still []change
 		for _, c := range free {
-			if c.match.Overlaps(held[i].match) {
+			if c.owner == held[i].owner && c.match.Overlaps(held[i].match) {
 				held = append(held, c)
 			} else {
 				still = append(still, c)

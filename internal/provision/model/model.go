@@ -8,10 +8,9 @@ import (
 	"crypto/sha256"
 	"encoding/hex"
 	"fmt"
+	"path"
 	"slices"
 	"strings"
-
-	corev1 "k8s.io/api/core/v1"
 
 	"hawser.dev/hawser/internal/provision/certificate"
 )
@@ -28,7 +27,12 @@ type Identity struct {
 	Description string `json:"description"`
 	// Unique differs between clusters, where ID does not. It is empty for a load balancer that is named after its ID.
 	Unique string `json:"unique,omitempty"`
+	// Kind is that of its owners. Read it through OwnerKind.
+	Kind string `json:"kind,omitempty"`
 }
+
+// OwnerKind says which front end the load balancer belongs to. Those of Ingresses are stored without a Kind.
+func (i Identity) OwnerKind() string { return cmp.Or(i.Kind, "Ingress") }
 
 // MadeUnique returns the identity of a load balancer that is about to be built.
 func (i Identity) MadeUnique() Identity {
@@ -49,12 +53,16 @@ type LoadBalancer struct {
 	Pools  []Pool  `json:"pools,omitempty"`
 	Routes []Route `json:"routes,omitempty"`
 	Ports  []Port  `json:"ports,omitempty"`
+	// Listeners are set by a front end whose owners list them. Read them through HTTPListeners.
+	Listeners []Listener `json:"listeners,omitempty"`
 	// Default takes the requests that no route matches.
 	Default *Backend `json:"default,omitempty"`
 	// Certificates starts with the one for clients that send no known name.
 	Certificates []Certificate `json:"certificates,omitempty"`
 	// WantsTLS is set if an owner asks for HTTPS, whether or not its certificates are usable.
 	WantsTLS bool `json:"wantsTLS,omitempty"`
+	// Forbidden has the keys of serving pools that must lose their requests now, whether or not others are ready.
+	Forbidden map[string]bool `json:"-"`
 }
 
 // Settings apply to the whole load balancer.
@@ -109,45 +117,6 @@ const (
 	Proxy Protocol = "PROXY"
 )
 
-// Pool stands for one port of one Service.
-type Pool struct {
-	Key      string   `json:"key"`
-	Protocol Protocol `json:"protocol"`
-	Service  string   `json:"service"`
-	Port     int32    `json:"port"`
-	PortName string   `json:"portName,omitempty"`
-	NodePort int32    `json:"nodePort,omitempty"`
-	// Namespace is the Service's, if that is not the load balancer's.
-	Namespace string `json:"namespace,omitempty"`
-	// Fallback marks the pool of `hawser fallback`, which only ever answers with an error.
-	Fallback bool `json:"fallback,omitempty"`
-	// Standby marks a pool that is to be health-checked although no request goes there yet.
-	Standby bool `json:"standby,omitempty"`
-}
-
-// Unavailable is the pool of the routes that must answer with an error. It has no Service and gets no members, so
-// every cloud answers 503. Its port is the discard port, for templates that make members themselves.
-var Unavailable = Pool{Key: "unavailable", Protocol: HTTP, Port: 9, NodePort: 9}
-
-// HasService reports whether the pool is to have members.
-func (p Pool) HasService() bool { return p.Service != "" }
-
-// ServesHTTP reports whether the pool is for HTTP listeners, with or without the PROXY protocol.
-func (p Pool) ServesHTTP() bool { return p.Protocol == HTTP || strings.HasPrefix(p.Key, "http_") }
-
-// NewPool describes the pool for a Service's port. Its key has all that a cloud cannot change in place, so that such
-// a change makes a second pool.
-func NewPool(protocol Protocol, service string, port corev1.ServicePort, proxyProtocol bool) Pool {
-	pool := Pool{
-		Key:      fmt.Sprintf("%s_%s_%d", strings.ToLower(string(protocol)), service, port.Port),
-		Protocol: protocol, Service: service, Port: port.Port, PortName: port.Name, NodePort: port.NodePort,
-	}
-	if proxyProtocol && protocol != UDP {
-		pool.Key, pool.Protocol = pool.Key+"_proxy", Proxy
-	}
-	return pool
-}
-
 // Backend is a reference to a pool.
 type Backend struct {
 	Pool string `json:"pool"`
@@ -155,29 +124,27 @@ type Backend struct {
 	Port string `json:"port"`
 }
 
-// PathType says how a request's path is compared with a route's. Any value but these two means a prefix of the text.
-type PathType string
-
-// The types of path. A PathPrefix matches whole segments.
-const (
-	PathExact  PathType = "Exact"
-	PathPrefix PathType = "Prefix"
-)
-
-// Match is the set of requests that a route takes.
-type Match struct {
-	// Host is empty for every host, and starts with "*." for a wildcard.
-	Host string   `json:"host,omitempty"`
-	Path string   `json:"path,omitempty"`
-	Type PathType `json:"type,omitempty"`
-	// Redirect marks the route that sends a host's plain HTTP requests to HTTPS. It has no path or backend.
-	Redirect bool `json:"redirect,omitempty"`
+// Reply is an answer that the load balancer gives by itself: an error, or a redirect.
+type Reply struct {
+	Status int `json:"status"`
+	// The rest is where a redirect leads. An empty Host or Path keeps the request's.
+	Scheme string `json:"scheme,omitempty"`
+	Host   string `json:"host,omitempty"`
+	Port   int    `json:"port,omitempty"`
+	Path   string `json:"path,omitempty"`
 }
 
-// Route sends the requests that match to a pool.
+// IsRedirect reports whether the reply sends the client elsewhere.
+func (r Reply) IsRedirect() bool { return r.Status >= 300 && r.Status < 400 }
+
+// Route sends the requests that match to a pool, or answers them.
 type Route struct {
 	Match
+	// Backend is empty if there is a Reply.
 	Backend Backend `json:"backend"`
+	Reply   Reply   `json:"reply,omitzero"`
+	// Owner is set where routes have owners of their own. One's changes then never wait for another's.
+	Owner string `json:"owner,omitempty"`
 	// Off marks a route that exists in the cloud but takes no requests.
 	Off bool `json:"off,omitempty"`
 	// Priority rises along the routes, and stays the same while others come and go.
@@ -186,7 +153,13 @@ type Route struct {
 	Order int `json:"order"`
 }
 
-// Port is a TCP or UDP listener.
+// IsError reports whether the route is there to answer with an error. It may then have a match that the cloud cannot
+// express, and takes a few more requests than that.
+func (r Route) IsError() bool {
+	return r.Reply.Status >= 400 || slices.Contains([]string{Unavailable.Key, FallbackKey, ErrorKey}, r.Backend.Pool)
+}
+
+// Port is a TCP or UDP listener. One without a backend closes each connection.
 type Port struct {
 	Protocol Protocol `json:"protocol"`
 	Port     int      `json:"port"`
@@ -200,31 +173,16 @@ func (p Port) Key() string { return fmt.Sprintf("%s_%d", strings.ToLower(string(
 
 // Certificate is one TLS Secret.
 type Certificate struct {
-	Secret      string `json:"secret"`
+	Secret string `json:"secret"`
+	// Namespace is the Secret's, if that is not the load balancer's.
+	Namespace   string `json:"namespace,omitempty"`
 	Fingerprint string `json:"fingerprint"`
 	// Bundle is nil when the Secret has gone bad and the copy in the cloud keeps serving.
 	Bundle *certificate.Bundle `json:"-"`
 }
 
-// Limits says what the module that will be applied can do. The zero value allows everything.
-type Limits struct {
-	NeedsNodePorts bool
-	// A module may take its certificates only from Secrets, or only by ARN. DefaultARNs apply if no owner names any.
-	IgnoresSecrets, IgnoresARNs bool
-	DefaultARNs                 []string
-	// NoHTTP and NoPorts give the reason why there can be no HTTP listeners, or no TCP and UDP ones.
-	NoHTTP, NoPorts error
-	// Check refuses a match that the cloud cannot express. It is nil for a template, which gets paths as written.
-	Check func(Match) error
-	// Quota refuses a load balancer that is larger than the cloud allows. It may be nil.
-	Quota func(*LoadBalancer) error
-	// TakesRefs means that Settings.CertificateRefs are served.
-	TakesRefs bool
-	// NeedsFallback means that the cloud cannot answer 404 by itself.
-	NeedsFallback bool
-	// ProxyDropsHeaders means that pools with the PROXY protocol get no X-Forwarded-For and X-Forwarded-Port.
-	ProxyDropsHeaders bool
-}
+// Name is unique among a load balancer's certificates.
+func (c Certificate) Name() string { return path.Join(c.Namespace, c.Secret) }
 
 // Problem is something that one of the load balancer's owners should hear about.
 type Problem struct {
@@ -276,12 +234,14 @@ func (lb *LoadBalancer) Backends() []Backend {
 		backends = append(backends, *lb.Default)
 	}
 	for _, route := range lb.Routes {
-		if !route.Redirect {
+		if route.Backend.Pool != "" {
 			backends = append(backends, route.Backend)
 		}
 	}
 	for _, port := range lb.Ports {
-		backends = append(backends, port.Backend)
+		if port.Backend.Pool != "" {
+			backends = append(backends, port.Backend)
+		}
 	}
 	return backends
 }
@@ -292,67 +252,6 @@ func (lb *LoadBalancer) DefaultPool() string {
 		return ""
 	}
 	return lb.Default.Pool
-}
-
-// Wildcard reports whether the host stands for any one label under a domain.
-func (m Match) Wildcard() bool { return strings.HasPrefix(m.Host, "*.") }
-
-// Overlaps reports whether one request could fit both matches. When in doubt it says yes.
-func (m Match) Overlaps(other Match) bool {
-	return !m.Redirect && !other.Redirect &&
-		(m.takesHost(other.Host) || other.takesHost(m.Host)) && (m.takesPath(other.Path) || other.takesPath(m.Path))
-}
-
-func (m Match) takesHost(host string) bool {
-	_, domain, _ := strings.Cut(host, ".")
-	return m.Host == "" || m.Host == host || m.Host == "*."+domain
-}
-
-func (m Match) takesPath(path string) bool {
-	switch prefix := strings.TrimRight(m.Path, "/"); m.Type {
-	case PathExact:
-		return path == m.Path
-	case PathPrefix:
-		return path == prefix || strings.HasPrefix(path, prefix+"/")
-	default:
-		return strings.HasPrefix(path, m.Path)
-	}
-}
-
-// Precedes reports whether m gets the requests that fit both.
-func (m Match) Precedes(other Match) bool { return m.compare(other) < 0 }
-
-// Key names the match in a form that is safe in any identifier.
-func (m Match) Key() string { return Hash(m.Host, m.Path, string(m.Type), fmt.Sprint(m.Redirect)) }
-
-func (m Match) String() string {
-	if m.Redirect {
-		return "the redirect to HTTPS for " + cmp.Or(m.Host, "any host")
-	}
-	return fmt.Sprintf("the %s path %q of %s", m.Type, m.Path, cmp.Or(m.Host, "any host"))
-}
-
-// compare orders matches so that the first to fit a request is the most specific one.
-func (m Match) compare(other Match) int {
-	first := func(a, b bool) int {
-		switch {
-		case a == b:
-			return 0
-		case a:
-			return -1
-		}
-		return 1
-	}
-	return cmp.Or(
-		first(m.Redirect, other.Redirect),
-		first(m.Host != "", other.Host != ""),
-		first(!m.Wildcard(), !other.Wildcard()),
-		cmp.Compare(m.Host, other.Host),
-		first(m.Type == PathExact, other.Type == PathExact),
-		cmp.Compare(len(other.Path), len(m.Path)),
-		first(m.Type == PathPrefix, other.Type == PathPrefix),
-		cmp.Compare(m.Path, other.Path),
-	)
 }
 
 // Hash gives 16 hexadecimal digits for a list of strings.

@@ -1,6 +1,7 @@
 package model
 
 import (
+	"cmp"
 	"errors"
 	"slices"
 	"strings"
@@ -49,7 +50,8 @@ func Renew(lb *LoadBalancer, objects Objects, refused Refusals, namespace string
 	renewed := *lb
 	renewed.Certificates = slices.Clone(lb.Certificates)
 	for i, old := range renewed.Certificates {
-		if fresh, err := ReadCertificate(objects, refused, namespace, old.Secret); err == nil {
+		if fresh, err := ReadCertificate(objects, refused, cmp.Or(old.Namespace, namespace), old.Secret); err == nil {
+			fresh.Namespace = old.Namespace
 			renewed.Certificates[i] = fresh
 		}
 	}

@@ -55,7 +55,7 @@ func merge(on, off *LoadBalancer) ([]Route, []Pool) {
 }
 
 func (r Route) same(other Route) bool {
-	return r.Match == other.Match && r.Backend.Pool == other.Backend.Pool
+	return r.Match == other.Match && r.Backend.Pool == other.Backend.Pool && r.Reply == other.Reply
 }
 
 // Reroutes reports whether going from serving to wanted sends any request elsewhere.
@@ -64,6 +64,15 @@ func Reroutes(serving, wanted *LoadBalancer) bool {
 	return serving.DefaultPool() != wanted.DefaultPool() ||
 		!slices.EqualFunc(serving.Routes, wanted.Routes, Route.same) ||
 		!slices.EqualFunc(serving.Ports, wanted.Ports, samePort)
+}
+
+// Of returns the routes and ports of one owner.
+func (lb *LoadBalancer) Of(owner string) *LoadBalancer {
+	return &LoadBalancer{
+		Routes: slices.DeleteFunc(slices.Clone(lb.Routes), func(r Route) bool { return r.Owner != owner }),
+		Ports:  slices.DeleteFunc(slices.Clone(lb.Ports), func(p Port) bool { return p.Owner != owner }),
+		Pools:  lb.Pools,
+	}
 }
 
 // Active returns the part of lb that takes requests.
@@ -86,13 +95,16 @@ func (lb *LoadBalancer) usedPools() map[string]bool {
 	return used
 }
 
+// ByPrecedence orders routes so that a request goes to the first that fits.
+func ByPrecedence(a, b Route) int { return cmp.Or(a.compare(b.Match), cmp.Compare(a.Order, b.Order)) }
+
 func byKey(a, b Pool) int { return cmp.Compare(a.Key, b.Key) }
 
 // Arrange sorts a new description, and gives its routes rising priorities. A route keeps the one that it had before,
 // and no other takes one that is still in use, because a cloud refuses two rules with one priority even for a moment.
 func (lb *LoadBalancer) Arrange(previous []Route) {
 	slices.SortFunc(lb.Pools, byKey)
-	slices.SortFunc(lb.Routes, func(a, b Route) int { return a.compare(b.Match) })
+	slices.SortFunc(lb.Routes, ByPrecedence)
 	slices.SortFunc(lb.Ports, func(a, b Port) int { return cmp.Or(cmp.Compare(a.Protocol, b.Protocol), a.Port-b.Port) })
 	kept, taken := map[Match]int{}, map[int]bool{}
 	for _, route := range previous {

@@ -67,6 +67,23 @@ func Fallback(class config.Class, objects model.Objects) (*model.Pool, error) {
 	if ref == nil {
 		return nil, err
 	}
+	return fallbackPool(*ref, model.FallbackKey, objects)
+}
+
+// ErrorPort is the port of the fallback Service that leads to the --error-listen of `hawser fallback`.
+const ErrorPort = "error"
+
+// ErrorFallback is Fallback for the pool that answers 500.
+func ErrorFallback(class config.Class, objects model.Objects) (*model.Pool, error) {
+	ref, err := class.Terraform.Fallback()
+	if ref == nil {
+		return nil, err
+	}
+	ref.Port = ErrorPort
+	return fallbackPool(*ref, model.ErrorKey, objects)
+}
+
+func fallbackPool(ref config.ServicePort, key string, objects model.Objects) (*model.Pool, error) {
 	service := objects.Service(ref.Namespace, ref.Name)
 	if service == nil {
 		return nil, fmt.Errorf("Service %s/%s does not exist", ref.Namespace, ref.Name)
@@ -79,7 +96,7 @@ func Fallback(class config.Class, objects model.Objects) (*model.Pool, error) {
 		return nil, fmt.Errorf("Service %s/%s has no node port; set its type to NodePort", ref.Namespace, ref.Name)
 	}
 	pool := model.NewPool(model.HTTP, ref.Name, port, false)
-	pool.Key, pool.Namespace, pool.Fallback = "fallback", ref.Namespace, true
+	pool.Key, pool.Namespace, pool.Fallback = key, ref.Namespace, true
 	return &pool, nil
 }
 
@@ -95,6 +112,27 @@ type TemplateChoice struct {
 	Namespace, Name string
 	// Parameters is the ConfigMap that their class object names. Its namespace defaults to Hawser's.
 	Parameters types.NamespacedName
+}
+
+// Parameters is a class object's reference to its template.
+type Parameters struct {
+	// Class is the kind and name of the class object.
+	Class           string
+	Group, Kind     string
+	Namespace, Name string
+}
+
+// CheckParameters returns the ConfigMap that a class object names, if it may supply a template.
+func (r *Renderer) CheckParameters(p Parameters) (types.NamespacedName, error) {
+	key := types.NamespacedName{Namespace: cmp.Or(p.Namespace, r.Namespace), Name: p.Name}
+	switch {
+	case p.Kind != "ConfigMap" || p.Group != "":
+		return key, fmt.Errorf("the parameters of %s must name a ConfigMap, not a %s", p.Class, p.Kind)
+	case !r.TakesTemplatesFrom(key.Namespace):
+		return key, fmt.Errorf("%s names a template in namespace %s, which --template-namespaces does not allow",
+			p.Class, key.Namespace)
+	}
+	return key, nil
 }
 
 // Template finds a load balancer's template.
@@ -122,16 +160,18 @@ func (r *Renderer) Template(choice TemplateChoice, class config.Class, objects m
 // Limits says what a blueprint's template can do.
 func (r *Renderer) Limits(b *state.Blueprint) (model.Limits, error) {
 	if b.Template.IsGo() {
-		return model.Limits{NeedsNodePorts: !b.Template.GoOutputsPools(), IgnoresARNs: true}, nil
+		return model.Limits{NeedsNodePorts: !b.Template.GoOutputsPools(), IgnoresARNs: true, Basic: true}, nil
 	}
 	module, err := b.Template.Compile(nil)
 	if err != nil {
 		return model.Limits{}, err
 	}
+	limits := model.Limits{NeedsNodePorts: module.Variables["members"]}
 	if describer := r.driverOf(module); describer != nil {
-		return describer.Limits(b.Class), nil
+		limits = describer.Limits(b.Class)
 	}
-	return model.Limits{NeedsNodePorts: module.Variables["members"]}, nil
+	limits.Basic = !module.Variables[ListenersVariable]
+	return limits, nil
 }
 
 func (r *Renderer) driverOf(module *template.Module) driver.Describer {

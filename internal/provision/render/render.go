@@ -36,6 +36,9 @@ type Rendering struct {
 	Unused []string
 	// Fingerprint changes when a run is due, and only then.
 	Fingerprint string
+
+	// unweighted is the driver's value as it would be with equal weights.
+	unweighted any
 }
 
 // Render compiles a blueprint.
@@ -72,16 +75,21 @@ func (r *Renderer) Render(id model.Identity, b *state.Blueprint, nodes func() []
 
 	for _, c := range lb.Certificates {
 		if c.Bundle == nil && (b.Template.IsGo() || module.Variables["certificates"]) {
-			out.MissingSecret = c.Secret
+			out.MissingSecret = c.Name()
 		}
 	}
 	// Such a driver switches the module's resources by more than the variables say.
 	var routing []any
 	if out.Driver.SwitchesRoutes && !out.Current {
 		staged := slices.ContainsFunc(lb.Routes, func(route model.Route) bool { return route.Off })
-		routing = []any{lb.DefaultPool(), routeValues(lb), portValues(lb), staged}
+		routing = []any{lb.DefaultPool(), routeValues(lb, false), portValues(lb, false), staged}
 	}
-	inputs, err := json.Marshal([]any{module.Files, out.Values, routing, b.Class.Credentials})
+	// A driver changes weights without a run.
+	values := maps.Clone(out.Values)
+	if out.unweighted != nil {
+		values[out.Driver.Name] = out.unweighted
+	}
+	inputs, err := json.Marshal([]any{module.Files, values, routing, b.Class.Credentials})
 	if err != nil {
 		return nil, fmt.Errorf("encode the variables: %w", err)
 	}
@@ -120,7 +128,7 @@ func (r *Renderer) goData(
 func (r *Renderer) setModuleValues(
 	out *Rendering, id model.Identity, b *state.Blueprint, nodes func() []model.Node,
 ) (err error) {
-	out.Values = variables(id, b.LoadBalancer)
+	out.Values = variables(id, b.LoadBalancer, out.Variables[ListenersVariable])
 	if out.Variables["members"] {
 		members := eligible(nodes())
 		out.Values["members"], out.NoNodes = memberValues(members), len(members) == 0
@@ -134,6 +142,11 @@ func (r *Renderer) setModuleValues(
 			return err
 		}
 		out.Values[out.Driver.Name], err = describer.Value(in)
+		if err != nil {
+			return err
+		}
+		in.LoadBalancer = model.Unweighted(b.LoadBalancer)
+		out.unweighted, err = describer.Value(in)
 	}
 	return err
 }
@@ -142,8 +155,8 @@ func (r *Renderer) setModuleValues(
 func (r *Rendering) setClassValues(b *state.Blueprint) error {
 	for _, name := range slices.Sorted(maps.Keys(b.Class.Variables)) {
 		_, reserved := r.Values[name]
-		// A class could set this one before Hawser did.
-		reserved = reserved && name != "unique_id"
+		// A class could set these before Hawser did.
+		reserved = reserved && name != "unique_id" && name != ListenersVariable
 		switch {
 		case name == "certificate_arns": // A class may give this one a default.
 			if len(b.LoadBalancer.Settings.CertificateARNs) == 0 {
@@ -189,77 +202,4 @@ func (r *Renderer) checkInternal(b *state.Blueprint, module *template.Module) er
 	return problem.Errorf(problem.Invalid, ReasonTemplate,
 		"%s cannot make the load balancer internal, as the annotation %s asks; make it use that input, "+
 			"or list the annotation in %s", b.Template.Origin, key, annotation.IngressIgnore)
-}
-
-type object = map[string]any
-
-// variables are those of a plain module. Nothing is null, so that a module needs no checks.
-func variables(id model.Identity, lb *model.LoadBalancer) object {
-	s := lb.Settings
-	pools, certificates := object{}, []object{}
-	for _, p := range lb.Pools {
-		pools[p.Key] = object{"protocol": p.Protocol, "service": p.Service, "port": p.Port, "node_port": p.NodePort}
-	}
-	for _, c := range lb.Certificates {
-		if b := c.Bundle; b != nil {
-			certificates = append(certificates, object{
-				"name": c.Secret, "certificate": b.LeafPEM(), "chain": b.ChainPEM(), "private_key": b.KeyPEM,
-			})
-		}
-	}
-	extra, timeouts := map[string]string{}, map[string]int{}
-	maps.Copy(extra, s.Extra)
-	maps.Copy(timeouts, s.Timeouts)
-	return object{
-		"id":                    id.ID,
-		"unique_id":             id.CloudID(),
-		"name":                  id.Name,
-		"description":           id.Description,
-		"owner":                 id.OwnerTag(),
-		"namespace":             id.Namespace,
-		"internal":              s.Internal,
-		"floating_ip":           s.FloatingIP,
-		"allowed_source_ranges": append([]string{}, s.SourceRanges...),
-		"http":                  !s.SkipHTTP,
-		"redirect_to_https":     s.RedirectToHTTPS,
-		"x_forwarded_headers":   s.Forwarded,
-		"method":                cmp.Or(s.Method, "ROUND_ROBIN"),
-		"timeouts":              timeouts,
-		"extra":                 extra,
-		"pools":                 pools,
-		"default_pool":          lb.DefaultPool(),
-		"routes":                routeValues(lb),
-		"ports":                 portValues(lb),
-		"certificates":          certificates,
-		"certificate_arns":      append([]string{}, s.CertificateARNs...),
-	}
-}
-
-func routeValues(lb *model.LoadBalancer) []object {
-	routes := []object{}
-	for _, r := range lb.Routes {
-		if !r.Off && !r.Redirect {
-			routes = append(routes, object{
-				"key": r.Key(), "host": r.Host, "path": r.Path, "path_type": r.Type,
-				"pool": r.Backend.Pool, "priority": r.Priority,
-			})
-		}
-	}
-	return routes
-}
-
-func portValues(lb *model.LoadBalancer) object {
-	ports := object{}
-	for _, p := range lb.Ports {
-		ports[p.Key()] = object{"protocol": p.Protocol, "port": p.Port, "pool": p.Backend.Pool}
-	}
-	return ports
-}
-
-func memberValues(nodes []model.Node) object {
-	members := object{}
-	for _, n := range nodes {
-		members[n.Name] = object{"address": n.Address, "instance_id": n.InstanceID}
-	}
-	return members
 }

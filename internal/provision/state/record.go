@@ -23,8 +23,8 @@ import (
 )
 
 const (
-	// Version is the format that this release writes. It reads each earlier one, since a format only adds fields.
-	Version = 2
+	// Version is the newest format. This release reads each earlier one, since a format only adds fields.
+	Version = 3
 	// MaxSize is the compressed size past which no apply starts. It leaves a run room below a Secret's 1 MiB.
 	MaxSize = 700 << 10
 
@@ -100,6 +100,8 @@ type Blueprint struct {
 	LoadBalancer *model.LoadBalancer `json:"loadBalancer"`
 	// Hold may be nil.
 	Hold *Hold `json:"-"`
+	// Interim means that it is a step on the way, so that the next one is due without any edit.
+	Interim bool `json:"-"`
 }
 
 // Object is something in the cloud, by its resource type and ID.
@@ -146,6 +148,15 @@ func ReadOutputs(state *tofu.State, driver string) (Outputs, error) {
 	}
 	out.Hostname = strings.ToLower(out.Hostname)
 	return out, nil
+}
+
+// format is the oldest one that holds the record, so that a rollback can still read it. Format 3 adds only what the
+// front ends after the first need, and their records have a Kind.
+func (r *Record) format() int {
+	if r.Kind == "" {
+		return 2
+	}
+	return Version
 }
 
 // State parses OpenTofu's state.

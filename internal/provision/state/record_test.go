@@ -58,7 +58,7 @@ func TestFormat1StillOpens(t *testing.T) {
 	}
 }
 
-func TestASecretOfEachFormatOpensWholeAndIsSavedInTheNewest(t *testing.T) {
+func TestASecretOfEachFormatOpensWholeAndIsSavedInTheOldestThatHoldsIt(t *testing.T) {
 	for version := 1; version <= Version; version++ {
 		text, err := os.ReadFile(fmt.Sprintf("testdata/v%d.json", version))
 		if err != nil {
@@ -83,7 +83,7 @@ func TestASecretOfEachFormatOpensWholeAndIsSavedInTheNewest(t *testing.T) {
 		if diff := cmp.Diff(want, got); diff != "" || err != nil {
 			t.Error(version, diff, err)
 		}
-		if saved := string(record.secret.Data[versionKey]); saved != fmt.Sprint(Version) {
+		if saved := string(record.secret.Data[versionKey]); saved != fmt.Sprint(max(version, 2)) {
 			t.Errorf("format %d is saved as %s", version, saved)
 		}
 		// The names in a cloud follow from this.

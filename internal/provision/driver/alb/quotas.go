@@ -21,7 +21,8 @@ func checkQuotas(class config.Class, lb *model.LoadBalancer) error {
 	}{
 		{"rules", "rules, one for each path on each listener", len(v.Rules), 100},
 		{"certificates", "certificates besides the default one", len(v.CertificateARNs) - 1, 25},
-		{"target_groups", "target groups", len(lb.Pools), 100},
+		{"target_groups", "target groups", len(lb.CloudPools()), 100},
+		{"listeners", "listeners", len(v.Listeners), 50},
 		{
 			"security_group_rules", "security group rules, one for each source range on each listener",
 			len(lb.Settings.SourceRanges) * len(v.Listeners), 60,

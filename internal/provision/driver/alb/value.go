@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"hash/crc32"
 	"maps"
-	"regexp"
 	"slices"
 	"strings"
 
@@ -44,6 +43,8 @@ type listener struct {
 	Protocol string `json:"protocol"`
 	Port     int    `json:"port"`
 	Redirect bool   `json:"redirect"`
+	// CertificateARNs starts with the default one.
+	CertificateARNs []string `json:"certificate_arns"`
 }
 
 // rule is keyed by its match alone, so that a new backend is one atomic change to the same rule.
@@ -54,6 +55,13 @@ type rule struct {
 	Host      string   `json:"host"`
 	HostRegex string   `json:"host_regex"`
 	Paths     []string `json:"paths"`
+
+	Method  string            `json:"method,omitempty"`
+	Headers map[string]string `json:"headers,omitempty"`
+	Query   map[string]string `json:"query,omitempty"`
+	// In place of Pool, a rule can have Weights by the pools' keys, or a Reply.
+	Weights map[string]int32 `json:"weights,omitempty"`
+	Reply   model.Reply      `json:"reply,omitzero"`
 }
 
 // Limits implements driver.Describer.
@@ -65,6 +73,7 @@ func (*Driver) Limits(class config.Class) model.Limits {
 			_, err := ruleOf(m)
 			return err
 		},
+		MaxShares: maxGroups, CheckRedirect: checkRedirect, NoAddress: errors.New("an ALB has no fixed address"),
 		Quota: func(lb *model.LoadBalancer) error { return checkQuotas(class, lb) },
 	}
 	switch arns := class.Variables["certificate_arns"].(type) {
@@ -112,27 +121,32 @@ func valueOf(lb *model.LoadBalancer, current bool) (*value, error) {
 	if milliseconds, ok := settings.Timeouts["client_data"]; ok {
 		v.IdleTimeout = min(max(1, (milliseconds+999)/1000), 4000)
 	}
-	if len(v.CertificateARNs) > 0 {
-		v.Listeners["https"] = listener{Protocol: "HTTPS", Port: 443}
-	}
-	if !settings.SkipHTTP {
-		redirect := settings.RedirectToHTTPS && len(v.CertificateARNs) > 0
-		v.Listeners["http"] = listener{Protocol: "HTTP", Port: 80, Redirect: redirect}
+	for _, described := range lb.HTTPListeners() {
+		l := listener{Protocol: "HTTPS", Port: described.Port, CertificateARNs: described.Stored()}
+		if !described.TLS {
+			l.Protocol, l.Redirect = "HTTP", settings.RedirectToHTTPS && len(v.CertificateARNs) > 0
+		}
+		if !described.TLS || len(l.CertificateARNs) > 0 {
+			v.Listeners[described.Key()] = l
+		}
 	}
 
 	for key, l := range v.Listeners {
 		for _, route := range lb.Routes {
-			if route.Off || route.Redirect {
+			if route.Off || route.Redirect || !route.On(key) {
 				continue
 			}
 			r, err := ruleOf(route.Match)
-			if err != nil && route.Backend.Pool == model.Unavailable.Key {
+			if err != nil && route.IsError() {
 				r, err = coveringRule(route.Match), nil
 			}
 			if err != nil {
 				return nil, fmt.Errorf("%s: %w", route.Match, err)
 			}
-			r.Listener, r.Priority, r.Pool = key, route.Priority, route.Backend.Pool
+			r.Listener, r.Priority, r.Pool, r.Reply = key, route.Priority, route.Backend.Pool, route.Reply
+			if split, _ := lb.Pool(r.Pool); len(split.Shares) > 0 {
+				r.Pool, r.Weights = "", weightsOf(split)
+			}
 			// A rule cannot say "except", so a listener that redirects keeps only what ACME needs of each rule.
 			if l.Redirect {
 				r.Paths = challengePaths(r.Paths)
@@ -160,7 +174,7 @@ func (v *value) addStandby(lb *model.LoadBalancer) {
 	const first, room = model.MaxPriority + 2, 50_000 - model.MaxPriority - 1
 	listeners := slices.Sorted(maps.Keys(v.Listeners))
 	taken := map[int]bool{}
-	for _, pool := range lb.Pools {
+	for _, pool := range lb.CloudPools() {
 		if !pool.Standby || len(listeners) == 0 || len(taken) == room {
 			continue
 		}
@@ -184,65 +198,4 @@ func challengePaths(patterns []string) []string {
 		}
 	}
 	return kept
-}
-
-// In a pattern, * and ? are wildcards that cannot be escaped.
-var unsafePath = regexp.MustCompile(`[^A-Za-z0-9_.$/~"'@:+&-]`)
-
-func ruleOf(m model.Match) (rule, error) {
-	if m.Redirect {
-		return rule{}, nil
-	}
-	if bad := unsafePath.FindString(m.Path); bad != "" {
-		return rule{}, fmt.Errorf("an ALB cannot match the character %q in a path", bad)
-	}
-	r := uncheckedRule(m)
-	if max(len(r.Host), len(r.HostRegex), len(r.Paths[len(r.Paths)-1])) > maxValueLength {
-		return rule{}, fmt.Errorf("an ALB matches hosts and paths of at most %d characters", maxValueLength)
-	}
-	return r, nil
-}
-
-// coveringRule takes at least the requests of a match that ruleOf refuses, and hardly any others.
-func coveringRule(m model.Match) rule {
-	var pattern strings.Builder
-	for _, c := range []byte(m.Path) {
-		switch {
-		case c <= ' ' || c > '~':
-			fmt.Fprintf(&pattern, "?%02X", c) // Clients send it percent-encoded.
-		case unsafePath.Match([]byte{c}):
-			pattern.WriteByte('?')
-		default:
-			pattern.WriteByte(c)
-		}
-	}
-	m.Path = pattern.String()
-	if len(m.Path) > maxValueLength-len("/*") {
-		m.Path, m.Type = m.Path[:maxValueLength-len("/*")], ""
-	}
-	r := uncheckedRule(m)
-	if max(len(r.Host), len(r.HostRegex)) > maxValueLength {
-		domain := strings.TrimPrefix(m.Host, "*")
-		r.Host, r.HostRegex = "*"+domain[max(0, len(domain)-maxValueLength+1):], ""
-	}
-	return r
-}
-
-func uncheckedRule(m model.Match) rule {
-	r := rule{Host: m.Host}
-	// An ALB's own wildcard would take several labels. An expression sees the header with its port.
-	if m.Wildcard() {
-		r.Host, r.HostRegex = "", "^[^.]+"+regexp.QuoteMeta(m.Host[1:])+`\.?(:[0-9]+)?$`
-	}
-	switch prefix := strings.TrimRight(m.Path, "/"); {
-	case m.Type == model.PathExact:
-		r.Paths = []string{m.Path}
-	case m.Type == model.PathPrefix && prefix != "":
-		r.Paths = []string{prefix, prefix + "/*"}
-	case m.Type == model.PathPrefix || m.Path == "":
-		r.Paths = []string{"/*"}
-	default:
-		r.Paths = []string{m.Path + "*"}
-	}
-	return r
 }

@@ -55,12 +55,18 @@ func (*Driver) Traits() driver.Traits {
 	}
 }
 
-// PoolSpec implements driver.Driver. A module that has a driver's output expects node ports on the class's subnet.
+// PoolSpec implements driver.Driver. A module that has a driver's output expects members on the class's subnet.
 func (*Driver) PoolSpec(pool driver.BuiltPool) (v1beta1.TargetBindingSpec, bool) {
 	spec := v1beta1.TargetBindingSpec{Octavia: &v1beta1.OctaviaPool{PoolID: pool.ID}}
 	if len(pool.Outputs.Driver) > 0 {
 		spec.Octavia.SubnetID = memberSubnet(pool.Blueprint.Class, pool.Blueprint.LoadBalancer)
 		spec.Mode = v1beta1.ModeNodePort
+		if pool.Feed.NodePort == 0 {
+			spec.Mode = v1beta1.ModePod
+		}
+	}
+	if pool.Feed.Weighted {
+		spec.Octavia.Weight = &pool.Feed.Weight
 	}
 	return spec, uuid.Validate(pool.ID) == nil
 }

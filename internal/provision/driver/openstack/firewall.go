@@ -14,7 +14,6 @@ import (
 	"github.com/gophercloud/gophercloud/v2/openstack/networking/v2/ports"
 	"github.com/gophercloud/gophercloud/v2/openstack/networking/v2/subnets"
 
-	target "hawser.dev/hawser/internal/cloud"
 	"hawser.dev/hawser/internal/cloud/octavia"
 	"hawser.dev/hawser/internal/provision/driver"
 	"hawser.dev/hawser/internal/provision/model"
@@ -96,37 +95,46 @@ func (c *cloud) openRules(ctx context.Context, group string) ([]groupRule, error
 	}
 	wanted := map[opening]bool{}
 	for _, pool := range c.LoadBalancer.Pools {
-		want := opening{Protocol: "tcp", Port: int(pool.NodePort), Remote: source.String()}
-		if pool.Protocol == model.UDP {
-			want.Protocol = "udp"
-		}
-		have := wanted[want] || slices.ContainsFunc(present, func(r groupRule) bool { return r.opening == want })
-		wanted[want] = true
-		if have || !pool.HasService() {
-			continue
-		}
-		options := rules.CreateOpts{
-			SecGroupID:     group,
-			Description:    c.Record.OwnerTag(),
-			Direction:      rules.DirIngress,
-			EtherType:      rules.EtherType4,
-			Protocol:       rules.RuleProtocol(want.Protocol),
-			PortRangeMin:   want.Port,
-			PortRangeMax:   want.Port,
-			RemoteIPPrefix: want.Remote,
-		}
-		if source.Addr().Is6() {
-			options.EtherType = rules.EtherType6
-		}
-		err := rules.Create(ctx, c.neutron, options).Err
-		// Someone else's rule may allow the same. A quota is a 409 too.
-		exists := gophercloud.ResponseCodeIs(err, http.StatusConflict) &&
-			strings.Contains(err.Error(), "already exists")
-		if err != nil && !exists {
-			return nil, octavia.Explain(err, fmt.Sprint("open node port ", want.Port))
+		for _, feed := range pool.Feeds() {
+			want := opening{Protocol: "tcp", Port: int(feed.NodePort), Remote: source.String()}
+			if pool.Protocol == model.UDP {
+				want.Protocol = "udp"
+			}
+			have := wanted[want] || slices.ContainsFunc(present, func(r groupRule) bool { return r.opening == want })
+			wanted[want] = true
+			// AdmitMembers opens the ports of pods.
+			if have || feed.NodePort == 0 {
+				continue
+			}
+			if err := c.createRule(ctx, group, c.Record.OwnerTag(), want); err != nil {
+				return nil, err
+			}
 		}
 	}
 	return slices.DeleteFunc(present, func(r groupRule) bool { return wanted[r.opening] }), nil
+}
+
+func (c *cloud) createRule(ctx context.Context, group, mark string, want opening) error {
+	options := rules.CreateOpts{
+		SecGroupID:     group,
+		Description:    mark,
+		Direction:      rules.DirIngress,
+		EtherType:      rules.EtherType4,
+		Protocol:       rules.RuleProtocol(want.Protocol),
+		PortRangeMin:   want.Port,
+		PortRangeMax:   want.Port,
+		RemoteIPPrefix: want.Remote,
+	}
+	if strings.Contains(want.Remote, ":") {
+		options.EtherType = rules.EtherType6
+	}
+	err := rules.Create(ctx, c.neutron, options).Err
+	// Someone else's rule may allow the same. A quota is a 409 too.
+	exists := gophercloud.ResponseCodeIs(err, http.StatusConflict) && strings.Contains(err.Error(), "already exists")
+	if err != nil && !exists {
+		return octavia.Explain(err, fmt.Sprint("open port ", want.Port))
+	}
+	return nil
 }
 
 // coverNodes puts the group on the nodes' ports, and returns the other ports that have it.
@@ -191,36 +199,4 @@ func (c *cloud) closeUnused(ctx context.Context, group string, spareRules []grou
 		}
 	}
 	return outcome
-}
-
-// AdmitMembers is an octavia.Connector's BeforeAdding. A binding adds a node without waiting for Admit, and requests
-// would hang until the node's port had the group. The group is found by the mark that it shares with the pool.
-func AdmitMembers(ctx context.Context, s *octavia.Session, mark string, members []target.Registration) error {
-	if !strings.HasPrefix(mark, "hawser:") {
-		return nil
-	}
-	neutron, err := s.Neutron()
-	if err != nil {
-		return err
-	}
-	groups, err := octavia.List[object](ctx, neutron, "security_groups", url.Values{"description": {mark}},
-		"security-groups")
-	i := slices.IndexFunc(groups, func(g object) bool { return g.Description == mark })
-	if err != nil || i < 0 {
-		return err
-	}
-	c := &cloud{neutron: neutron}
-	all, err := c.ports(ctx)
-	if err != nil {
-		return err
-	}
-	for _, p := range all {
-		carried := func(m target.Registration) bool { return p.carries(model.Node{Address: m.ID}, m.SubnetID) }
-		if p.takesGroups() && slices.ContainsFunc(members, carried) {
-			if err := c.setGroup(ctx, p, groups[i].ID, true); err != nil {
-				return err
-			}
-		}
-	}
-	return nil
 }

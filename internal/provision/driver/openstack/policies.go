@@ -3,8 +3,11 @@ package openstack
 import (
 	"errors"
 	"fmt"
+	"maps"
 	"regexp"
+	"slices"
 	"strings"
+	"unicode"
 
 	"hawser.dev/hawser/internal/provision/model"
 )
@@ -17,6 +20,8 @@ type policy struct {
 	Pool     string          `json:"pool"`
 	Redirect string          `json:"redirect"`
 	Rules    map[string]rule `json:"rules"`
+	// Status is that of a redirect.
+	Status int `json:"status,omitempty"`
 
 	// match is the key of its route.
 	match string
@@ -40,17 +45,30 @@ type rule struct {
 	Compare string `json:"compare"`
 	Value   string `json:"value"`
 	Invert  bool   `json:"invert"`
+	// Key is the name of a header.
+	Key string `json:"key,omitempty"`
 }
 
 // policiesOf returns a listener's policies, in the order that they must have.
 func policiesOf(lb *model.LoadBalancer, listener string) ([]policy, error) {
+	if !slices.ContainsFunc(lb.HTTPListeners(), func(l model.Listener) bool { return l.Key() == listener }) {
+		return nil, nil
+	}
 	var policies []policy
-	for _, route := range lb.Routes {
-		if listener != httpListener && (listener != httpsListener || route.Redirect) {
+	for i, route := range lb.Routes {
+		if !route.On(listener) || route.Redirect && listener != httpListener {
+			continue
+		}
+		if route.Reply.IsRedirect() {
+			redirects, err := redirectPolicies(route, lb.Routes[:i])
+			if err != nil {
+				return nil, fmt.Errorf("%s: %w", route.Match, err)
+			}
+			policies = append(policies, redirects...)
 			continue
 		}
 		rules, err := rulesOf(route.Match)
-		if err != nil && route.Backend.Pool == model.Unavailable.Key {
+		if err != nil && route.IsError() {
 			rules, err = coveringRules(route.Match), nil
 		}
 		if err != nil {
@@ -78,9 +96,16 @@ func rulesOf(m model.Match) (map[string]rule, error) {
 		return nil, errors.New("Octavia redirects only to a fixed name, so this stays on HTTP; list each host")
 	case m.Path != "" && m.Path[0] != '/':
 		return nil, errors.New("a path starts with /")
+	case m.Method != "":
+		return nil, errors.New("Octavia cannot match a request's method")
+	case m.Query != "":
+		return nil, errors.New("Octavia cannot match a query parameter")
+	}
+	if err := checkHeaders(m.Headers.Map()); err != nil {
+		return nil, err
 	}
 	rules := uncheckedRules(m)
-	for _, part := range []string{"host", "path"} {
+	for _, part := range slices.Sorted(maps.Keys(rules)) {
 		if len(rules[part].Value) > maxValueLength {
 			return nil, fmt.Errorf("the %s makes a rule of %d characters, and Octavia takes %d",
 				part, len(rules[part].Value), maxValueLength)
@@ -94,12 +119,45 @@ func uncheckedRules(m model.Match) map[string]rule {
 	// Octavia compares the Host header as it was sent: with its port, and with the dot that can end a full name.
 	const end = "[.]?(:[0-9]+)?$"
 	switch {
+	case m.Wildcard() && m.AnyDepth:
+		rules["host"] = rule{Type: "HOST_NAME", Compare: "REGEX", Value: "^.+" + quote(m.Host[1:]) + end}
 	case m.Wildcard():
 		rules["host"] = rule{Type: "HOST_NAME", Compare: "REGEX", Value: "^[^.]+" + quote(m.Host[1:]) + end}
 	case m.Host != "":
 		rules["host"] = rule{Type: "HOST_NAME", Compare: "REGEX", Value: "^" + quote(m.Host) + end}
 	}
+	for name, value := range m.Headers.Map() {
+		rules["header "+name] = headerRule(name, value)
+	}
 	return rules
+}
+
+var safeHeaderName = regexp.MustCompile(`^[a-z0-9_.-]{1,255}$`)
+
+func checkHeaders(headers map[string]string) error {
+	for _, name := range slices.Sorted(maps.Keys(headers)) {
+		switch {
+		case !safeHeaderName.MatchString(name):
+			return fmt.Errorf("Octavia cannot match the header %q; a name has letters, digits and _.-", name)
+		case strings.Contains(headers[name], ","):
+			return fmt.Errorf("Octavia splits the header %s at each comma, so it cannot match a value with one", name)
+		}
+	}
+	return nil
+}
+
+// headerRule is always an expression, in which all but letters and digits are spelled out. A plain value that
+// started with a hyphen would be a flag to HAProxy, and break the whole configuration.
+func headerRule(name, value string) rule {
+	var expression strings.Builder
+	for _, c := range []byte(value) {
+		if c < unicode.MaxASCII && (unicode.IsLetter(rune(c)) || unicode.IsDigit(rune(c)) || c == '-' || c == '_') {
+			expression.WriteByte(c)
+		} else {
+			fmt.Fprintf(&expression, `\x%02X`, c)
+		}
+	}
+	return rule{Type: "HEADER", Key: name, Compare: "REGEX", Value: "^" + expression.String() + "$"}
 }
 
 func pathRule(m model.Match) rule {

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"strings"
 	"time"
 
 	"hawser.dev/hawser/api/v1beta1"
@@ -75,6 +76,9 @@ func (c *cloud) route(ctx context.Context, key string, listener object, defaultP
 	}
 	return c.setAdminState(ctx, c.built.LoadBalancer, "listener", listener.ID, true)
 }
+
+// Weigh implements driver.Driver. The pools' bindings carry the weights.
+func (*Driver) Weigh(context.Context, *driver.Job) error { return nil }
 
 // Disown implements driver.Driver. The policies and the rules stay as they are in the cloud.
 func (*Driver) Disown(job *driver.Job, s *tofu.State) bool {
@@ -161,7 +165,8 @@ func (d *Driver) Retire(ctx context.Context, job *driver.Job, plan *tofu.Plan) e
 		}
 		for _, p := range slices.Backward(policies) {
 			own := c.isOwn(p)
-			deadEnd := p.Action == actionRedirect && (own || c.known[p.ID]) && deleted[c.built.Listeners[httpsListener]]
+			toHTTPS := p.Action == actionRedirect && !strings.Contains(p.Name, redirectMark)
+			deadEnd := toHTTPS && (own || c.known[p.ID]) && deleted[c.built.Listeners[httpsListener]]
 			switch {
 			case own && (deleted[p.Pool] || deadEnd): // Octavia does not delete a pool that a policy names.
 				err = c.remove(ctx, lb, "l7policies", p.ID)

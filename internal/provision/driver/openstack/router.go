@@ -1,9 +1,11 @@
 package openstack
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"maps"
+	"net/http"
 	"slices"
 	"strings"
 
@@ -85,17 +87,17 @@ func (r *router) ownPolicies(ctx context.Context, policies []policy) ([]slot, er
 
 // probes returns the policies that have the standby pools checked. One listener has them all.
 func (r *router) probes() []policy {
-	lb, home := r.LoadBalancer, httpListener
-	if lb.Settings.SkipHTTP {
-		home = httpsListener
+	lb := r.LoadBalancer
+	if listeners := lb.HTTPListeners(); len(listeners) == 0 || listeners[0].Key() != r.key {
+		return nil
 	}
 	var probes []policy
 	monitors, active := monitorsOf(r.Class.Terraform, lb), model.Active(lb)
 	for _, pool := range lb.Pools {
 		_, monitored := monitors[pool.Key]
 		_, used := active.Pool(pool.Key)
-		if r.key == home && pool.Standby && !used && monitored && pool.ServesHTTP() {
-			probes = append(probes, probeOf(home, pool.Key))
+		if pool.Standby && !used && monitored && pool.ServesHTTP() {
+			probes = append(probes, probeOf(r.key, pool.Key))
 		}
 	}
 	return probes
@@ -142,7 +144,8 @@ func (r *router) ensure(ctx context.Context, p policy, startOn bool) (string, er
 	if p.Redirect == "" {
 		fields["action"], fields["redirect_pool_id"] = actionPool, pool
 	} else {
-		fields["action"], fields["redirect_prefix"], fields["redirect_http_code"] = actionRedirect, p.Redirect, 308
+		fields["action"], fields["redirect_prefix"] = actionRedirect, p.Redirect
+		fields["redirect_http_code"] = cmp.Or(p.Status, http.StatusPermanentRedirect)
 	}
 	id, err := r.create(ctx, r.built.LoadBalancer, "l7policy", fields, "l7policies")
 	if err != nil {
@@ -155,11 +158,15 @@ func (r *router) ensure(ctx context.Context, p policy, startOn bool) (string, er
 
 // presentRule is a rule as Octavia lists it.
 type presentRule struct {
-	ID, Type, Value string
-	Compare         string `json:"compare_type"`
-	Invert          bool
-	On              bool   `json:"admin_state_up"`
-	Status          string `json:"provisioning_status"`
+	ID, Type, Key, Value string
+	Compare              string `json:"compare_type"`
+	Invert               bool
+	On                   bool   `json:"admin_state_up"`
+	Status               string `json:"provisioning_status"`
+}
+
+func (p presentRule) rule() rule {
+	return rule{Type: p.Type, Key: p.Key, Compare: p.Compare, Value: p.Value, Invert: p.Invert}
 }
 
 // setRules edits a rule in place, since a policy that lacked it for a moment would match too much.
@@ -171,7 +178,10 @@ func (r *router) setRules(ctx context.Context, policy string, present []presentR
 			"type": want.Type, "compare_type": want.Compare, "value": want.Value, "invert": want.Invert,
 			"admin_state_up": true,
 		}
-		i := slices.IndexFunc(present, func(have presentRule) bool { return have.Type == want.Type })
+		if want.Key != "" {
+			fields["key"] = want.Key
+		}
+		i := ruleFor(want, present, wanted)
 		if i < 0 {
 			if _, err := r.create(ctx, lb, "rule", fields, "l7policies", policy, "rules"); err != nil {
 				return err
@@ -180,8 +190,7 @@ func (r *router) setRules(ctx context.Context, policy string, present []presentR
 		}
 		have := present[i]
 		present = slices.Delete(present, i, i+1)
-		same := want == rule{Type: have.Type, Compare: have.Compare, Value: have.Value, Invert: have.Invert}
-		if same && have.On && have.Status != octavia.Failed {
+		if have.rule() == want && have.On && have.Status != octavia.Failed {
 			continue
 		}
 		if err := r.updateAt(ctx, lb, "rule", fields, "l7policies", policy, "rules", have.ID); err != nil {
@@ -194,6 +203,18 @@ func (r *router) setRules(ctx context.Context, policy string, present []presentR
 		}
 	}
 	return nil
+}
+
+// ruleFor finds the present rule that is want, or else one of its type that is none of the wanted ones. It returns
+// -1 if there is neither.
+func ruleFor(want rule, present []presentRule, wanted map[string]rule) int {
+	if i := slices.IndexFunc(present, func(have presentRule) bool { return have.rule() == want }); i >= 0 {
+		return i
+	}
+	all := slices.Collect(maps.Values(wanted))
+	return slices.IndexFunc(present, func(have presentRule) bool {
+		return have.Type == want.Type && !slices.Contains(all, have.rule())
+	})
 }
 
 // take makes one write of a cutover.

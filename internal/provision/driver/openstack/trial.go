@@ -139,7 +139,7 @@ func (c *cloud) replaceCertificate(ctx context.Context, lb string, listener obje
 		var kept []model.Certificate
 		for _, certificate := range described.Certificates {
 			if certificate.Fingerprint == bad.fingerprint {
-				certificate = model.Certificate{Secret: certificate.Secret, Fingerprint: substitute.fingerprint}
+				certificate.Fingerprint, certificate.Bundle = substitute.fingerprint, nil
 			}
 			if certificate.Fingerprint != "" {
 				kept = append(kept, certificate)

@@ -19,7 +19,7 @@ const (
 	// Provider is the provider's address without its registry.
 	Provider = "terraform-provider-openstack/openstack"
 
-	httpListener, httpsListener = "http", "https"
+	httpListener, httpsListener = model.HTTPKey, model.HTTPSKey
 	ovn                         = "ovn"
 	// unlimited is Octavia's word for no connection limit.
 	unlimited = -1
@@ -68,6 +68,7 @@ type listener struct {
 func (*Driver) Limits(class config.Class) model.Limits {
 	limits := model.Limits{
 		NeedsNodePorts: true, IgnoresARNs: true, TakesRefs: true, NeedsFallback: true, ProxyDropsHeaders: true,
+		MixesServices: true, CheckRedirect: checkRedirect, ReachesPods: class.Terraform.Provider != ovn,
 	}
 	limits.Check = func(m model.Match) error {
 		_, err := rulesOf(m)
@@ -143,14 +144,15 @@ func valueOf(in driver.Input, ref func(model.Certificate) string) (*value, error
 			"delay": int(t.MonitorDelay), "timeout": int(t.MonitorTimeout), "max_retries": t.MonitorMaxRetries,
 		}
 	}
-	if https, ok := v.Listeners[httpsListener]; ok {
-		for _, c := range lb.Certificates {
-			if !slices.Contains(https.Certificates, ref(c)) {
-				https.Certificates = append(https.Certificates, ref(c))
+	for _, described := range lb.HTTPListeners() {
+		l := v.Listeners[described.Key()]
+		for _, c := range lb.CertificatesOf(described) {
+			if !slices.Contains(l.Certificates, ref(c)) {
+				l.Certificates = append(l.Certificates, ref(c))
 			}
 		}
-		https.Certificates = append(https.Certificates, settings.CertificateRefs...)
-		v.Listeners[httpsListener] = https
+		l.Certificates = append(l.Certificates, described.Stored()...)
+		v.Listeners[described.Key()] = l
 	}
 	if in.Current {
 		return v, nil
@@ -173,7 +175,7 @@ func monitorsOf(t config.Terraform, lb *model.LoadBalancer) map[string]monitor {
 	for _, pool := range lb.Pools {
 		switch {
 		case !pool.HasService():
-		case lb.Settings.MonitorPath != "" && pool.ServesHTTP() && !pool.Fallback:
+		case lb.Settings.MonitorPath != "" && pool.ServesHTTP() && !answersErrors(pool):
 			monitors[pool.Key] = monitor{Type: "HTTP", Path: lb.Settings.MonitorPath}
 		case t.CreateMonitor && pool.Protocol == model.UDP:
 			monitors[pool.Key] = monitor{Type: "UDP-CONNECT"}
@@ -182,6 +184,11 @@ func monitorsOf(t config.Terraform, lb *model.LoadBalancer) map[string]monitor {
 		}
 	}
 	return monitors
+}
+
+// answersErrors reports whether some of a pool's members answer every request with an error, and so fail an HTTP check.
+func answersErrors(pool model.Pool) bool {
+	return slices.ContainsFunc(pool.Feeds(), func(feed model.Feed) bool { return feed.Fallback })
 }
 
 func listenersOf(lb *model.LoadBalancer) map[string]listener {
@@ -199,11 +206,12 @@ func listenersOf(lb *model.LoadBalancer) map[string]listener {
 	if lb.Settings.Forwarded {
 		headers = []string{"X-Forwarded-For", "X-Forwarded-Port", "X-Forwarded-Proto"}
 	}
-	if !lb.Settings.SkipHTTP {
-		add(httpListener, "HTTP", 80, lb.DefaultPool(), headers...)
-	}
-	if len(lb.Certificates)+len(lb.Settings.CertificateRefs) > 0 {
-		add(httpsListener, "TERMINATED_HTTPS", 443, lb.DefaultPool(), headers...)
+	for _, l := range lb.HTTPListeners() {
+		protocol := "HTTP"
+		if l.TLS {
+			protocol = "TERMINATED_HTTPS"
+		}
+		add(l.Key(), protocol, l.Port, lb.DefaultPool(), headers...)
 	}
 	for _, port := range lb.Ports {
 		add(port.Key(), string(port.Protocol), port.Port, port.Backend.Pool)

@@ -1,0 +1,60 @@
+package plan
+
+import (
+	"math"
+
+	"hawser.dev/hawser/internal/cloud"
+)
+
+// Share is one binding's part of a pool's requests.
+type Share struct {
+	// Weight is relative to that of the other shares.
+	Weight int
+	// Targets are sorted. The Failing ones get no requests whatever their weight, so the others carry the whole share.
+	Targets, Failing []cloud.Target
+}
+
+// Weigh gives each target a weight from 0 to limit, so that each share gets its part of the requests however many
+// targets it has. It returns nil if no share has any weight: two bindings that swap theirs pass through that state.
+func Weigh(shares []Share, limit int) map[cloud.Target]int {
+	// Two bindings may have a target in common, and its weight is then the sum.
+	load, weighted := map[cloud.Target]float64{}, false
+	heaviest := 0.0
+	for _, share := range shares {
+		weighted = weighted || share.Weight > 0
+		for _, t := range share.carriers() {
+			load[t] += float64(share.Weight) / float64(len(share.carriers()))
+			heaviest = max(heaviest, load[t])
+		}
+	}
+	if !weighted {
+		return nil
+	}
+
+	weights := map[cloud.Target]int{}
+	for _, share := range shares {
+		carriers, total := share.carriers(), 0
+		if share.Weight > 0 && len(carriers) > 0 {
+			// It is the total that is rounded, or a small share of many targets would grow with each of them.
+			total = max(1, int(math.Round(float64(share.Weight*limit)/heaviest)))
+		}
+		for i, t := range carriers {
+			weights[t] = min(limit, weights[t]+partOf(total, i, len(carriers)))
+		}
+		for _, t := range share.Failing {
+			// It is ready for the moment that it recovers.
+			weights[t] = max(weights[t], min(limit, partOf(total, 0, len(carriers))))
+		}
+	}
+	return weights
+}
+
+func (s Share) carriers() []cloud.Target {
+	if len(s.Targets) == 0 {
+		return s.Failing
+	}
+	return s.Targets
+}
+
+// partOf divides total into n parts that differ by one at most, the larger first, and returns part i.
+func partOf(total, i, n int) int { return (total + n - 1 - i) / n }

@@ -1,0 +1,135 @@
+package alb
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"maps"
+	"net/http"
+	"regexp"
+	"slices"
+	"strings"
+
+	"hawser.dev/hawser/internal/provision/model"
+)
+
+// The limits of one rule.
+const (
+	maxHeaderName  = 40
+	maxComparisons = 5
+)
+
+// In a pattern, * and ? are wildcards that cannot be escaped.
+var unsafePath = regexp.MustCompile(`[^A-Za-z0-9_.$/~"'@:+&-]`)
+
+var unsafeField = regexp.MustCompile(`[^ -~]|[*?\\]`)
+
+func ruleOf(m model.Match) (rule, error) {
+	if m.Redirect {
+		return rule{}, nil
+	}
+	if bad := unsafePath.FindString(m.Path); bad != "" {
+		return rule{}, fmt.Errorf("an ALB cannot match the character %q in a path", bad)
+	}
+	r := uncheckedRule(m)
+	if max(len(r.Host), len(r.HostRegex), len(r.Paths[len(r.Paths)-1])) > maxValueLength {
+		return rule{}, fmt.Errorf("an ALB matches hosts and paths of at most %d characters", maxValueLength)
+	}
+	if err := cmp.Or(
+		checkFields("header", r.Headers, maxHeaderName),
+		checkFields("query", r.Query, maxValueLength),
+	); err != nil {
+		return rule{}, err
+	}
+	comparisons := len(r.Paths) + len(r.Headers) + len(r.Query)
+	for _, single := range []string{m.Host, m.Method} {
+		if single != "" {
+			comparisons++
+		}
+	}
+	if comparisons > maxComparisons {
+		return rule{}, fmt.Errorf("the match takes %d comparisons, with two for a path's prefix, and an ALB makes %d",
+			comparisons, maxComparisons)
+	}
+	return r, nil
+}
+
+func checkFields(what string, fields map[string]string, maxName int) error {
+	for _, name := range slices.Sorted(maps.Keys(fields)) {
+		switch {
+		case unsafeField.MatchString(name + fields[name]):
+			return fmt.Errorf("an ALB cannot match the %s %s: it takes ASCII, without * ? and \\", what, name)
+		case len(name) > maxName || len(fields[name]) > maxValueLength:
+			return fmt.Errorf("an ALB cannot match the %s %s: it takes a name of %d characters and a value of %d",
+				what, name, maxName, maxValueLength)
+		case what == "header" && name == "host":
+			return errors.New("an ALB matches the header Host only as a hostname")
+		}
+	}
+	return nil
+}
+
+func checkRedirect(route model.Route, _ []model.Route) error {
+	reply := route.Reply
+	sameListener := model.Listener{Port: reply.Port, TLS: reply.Scheme == "https"}.Key() == route.Listener
+	switch {
+	case reply.Status != http.StatusMovedPermanently && reply.Status != http.StatusFound:
+		return fmt.Errorf("an ALB redirects with the status 301 or 302, and not with %d", reply.Status)
+	case strings.HasPrefix(route.Listener, model.HTTPSKey) && reply.Scheme != "https":
+		return errors.New("an ALB does not redirect from HTTPS to HTTP")
+	case sameListener && reply.Host == "" && reply.Path == "":
+		return errors.New("an ALB refuses a redirect that changes nothing")
+	case max(len(reply.Host), len(reply.Path)) > maxValueLength:
+		return fmt.Errorf("an ALB redirects to hosts and paths of at most %d characters", maxValueLength)
+	case unsafePath.MatchString(reply.Path):
+		return fmt.Errorf("an ALB cannot redirect to a path with the character %q", unsafePath.FindString(reply.Path))
+	}
+	return nil
+}
+
+// coveringRule takes at least the requests of a match that ruleOf refuses, and hardly any others.
+func coveringRule(m model.Match) rule {
+	var pattern strings.Builder
+	for _, c := range []byte(m.Path) {
+		switch {
+		case c <= ' ' || c > '~':
+			fmt.Fprintf(&pattern, "?%02X", c) // Clients send it percent-encoded.
+		case unsafePath.Match([]byte{c}):
+			pattern.WriteByte('?')
+		default:
+			pattern.WriteByte(c)
+		}
+	}
+	m.Path = pattern.String()
+	if len(m.Path) > maxValueLength-len("/*") {
+		m.Path, m.Type = m.Path[:maxValueLength-len("/*")], ""
+	}
+	r := uncheckedRule(m)
+	if max(len(r.Host), len(r.HostRegex)) > maxValueLength {
+		domain := strings.TrimPrefix(m.Host, "*")
+		r.Host, r.HostRegex = "*"+domain[max(0, len(domain)-maxValueLength+1):], ""
+	}
+	return r
+}
+
+func uncheckedRule(m model.Match) rule {
+	r := rule{Host: m.Host, Method: m.Method}
+	if m.Headers != "" || m.Query != "" {
+		r.Headers, r.Query = m.Headers.Map(), m.Query.Map()
+	}
+	// An ALB's own wildcard takes any number of labels. An expression sees the header with its port.
+	if m.Wildcard() && !m.AnyDepth {
+		r.Host, r.HostRegex = "", "^[^.]+"+regexp.QuoteMeta(m.Host[1:])+`\.?(:[0-9]+)?$`
+	}
+	switch prefix := strings.TrimRight(m.Path, "/"); {
+	case m.Type == model.PathExact:
+		r.Paths = []string{m.Path}
+	case m.Type == model.PathPrefix && prefix != "":
+		r.Paths = []string{prefix, prefix + "/*"}
+	case m.Type == model.PathPrefix || m.Path == "":
+		r.Paths = []string{"/*"}
+	default:
+		r.Paths = []string{m.Path + "*"}
+	}
+	return r
+}

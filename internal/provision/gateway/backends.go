@@ -1,0 +1,157 @@
+package gateway
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/utils/ptr"
+	gatewayv1 "sigs.k8s.io/gateway-api/apis/v1"
+
+	"hawser.dev/hawser/internal/provision/model"
+)
+
+// notPlainHTTP are the values of appProtocol whose servers would not understand a load balancer's HTTP/1.1.
+var notPlainHTTP = []string{"kubernetes.io/h2c", "kubernetes.io/wss", "h2c", "http2", "https", "grpc"}
+
+func (k RouteKind) protocol() model.Protocol {
+	return map[RouteKind]model.Protocol{HTTPRoute: model.HTTP, TCPRoute: model.TCP, UDPRoute: model.UDP}[k]
+}
+
+// forward returns where a rule's backends take its requests. It notes an invalid one in the route.
+func (d *describer) forward(a *attachedRoute, rule gatewayv1.HTTPRouteRule) action {
+	var shares []model.Share
+	var valid, invalid int32
+	for _, ref := range rule.BackendRefs {
+		weight := ptr.Deref(ref.Weight, 1)
+		pool, unresolved := d.resolve(a.route, ref.BackendObjectReference)
+		if unresolved != nil {
+			a.unresolved, invalid = cmp.Or(a.unresolved, unresolved), invalid+weight
+			continue
+		}
+		valid += weight
+		if i := slices.IndexFunc(shares, func(s model.Share) bool { return s.Key == pool.Key }); i >= 0 {
+			shares[i].Weight += weight
+		} else {
+			shares = append(shares, model.Share{Pool: pool, Weight: weight})
+		}
+	}
+	act := d.divide(a.route, rule, shares, valid, invalid)
+	act.invalid = invalid > 0
+	return act
+}
+
+// divide takes the shares of a rule's valid backends, their weight in all, and that of the invalid ones.
+func (d *describer) divide(r route, rule gatewayv1.HTTPRouteRule, shares []model.Share, valid, invalid int32) action {
+	if valid == 0 {
+		return action{}
+	}
+	slices.SortFunc(shares, func(a, b model.Share) int { return cmp.Compare(a.Key, b.Key) })
+	if invalid > 0 {
+		failing, err := d.failingShare(r.kind)
+		if err != nil {
+			return action{refusal: err}
+		}
+		shares = append(shares, model.Share{Pool: failing, Weight: invalid})
+	}
+
+	switch {
+	case len(shares) == 1:
+		return action{pool: &shares[0].Pool}
+	case d.limits.Basic:
+		return action{refusal: errBasic}
+	case d.limits.MaxShares > 0 && len(shares) > d.limits.MaxShares:
+		return action{refusal: fmt.Errorf("this cloud divides a rule among %d backends at most", d.limits.MaxShares)}
+	}
+	return action{pool: &model.Pool{
+		Key:      splitKey(r, rule, r.kind.protocol(), shares),
+		Protocol: shares[0].Protocol, Shares: shares, Mixed: d.limits.MixesServices,
+	}}
+}
+
+// failingShare returns the pool for the part of a rule's requests that its invalid backends would have had.
+func (d *describer) failingShare(kind RouteKind) (model.Pool, error) {
+	switch {
+	case kind != HTTPRoute:
+		return model.Pool{}, errors.New("one backend is invalid, and its part of the connections cannot be closed " +
+			"apart from the rest; remove it, or give it the weight 0")
+	case !d.limits.MixesServices:
+		return model.Unavailable, nil
+	case d.failed == nil:
+		return model.Pool{}, errors.New("one backend is invalid, and without a fallback-service nothing can answer " +
+			"just its part of the requests with an error; remove it, or give it the weight 0")
+	}
+	return *d.failed, nil
+}
+
+func (d *describer) mayUseService(r route, key types.NamespacedName) bool {
+	return d.permits(reference{fromKind: string(r.kind), fromNamespace: r.GetNamespace(), toKind: "Service", to: key})
+}
+
+// resolve returns the pool for a backend.
+func (d *describer) resolve(r route, ref gatewayv1.BackendObjectReference) (model.Pool, *fault) {
+	key := types.NamespacedName{Namespace: namespaceOr(ref.Namespace, r.GetNamespace()), Name: string(ref.Name)}
+	if ptr.Deref(ref.Group, "") != "" || ptr.Deref(ref.Kind, "Service") != "Service" {
+		return model.Pool{}, faultf(gatewayv1.RouteReasonInvalidKind, "the backend %s is not a Service", ref.Name)
+	}
+	if !d.mayUseService(r, key) {
+		return model.Pool{}, faultf(gatewayv1.RouteReasonRefNotPermitted,
+			"no ReferenceGrant in namespace %s lets this route use Service %s", key.Namespace, key.Name)
+	}
+	if refused := d.renderer.Config.Policy.CheckNewPools(key.Namespace, d.class.Credentials); refused != nil {
+		return model.Pool{}, faultf(gatewayv1.RouteReasonRefNotPermitted, "Service %s: %s", key, refused.Message)
+	}
+	service := d.objects.Service(key.Namespace, key.Name)
+	if service == nil {
+		return model.Pool{}, faultf(gatewayv1.RouteReasonBackendNotFound, "Service %s does not exist", key)
+	}
+	port, unusable := d.portOf(service, r.kind, ptr.Deref(ref.Port, 0))
+	if unusable != nil {
+		return model.Pool{}, unusable
+	}
+
+	// No Service's name has a dot, so these keys differ from those of the Gateway's own namespace.
+	namespace := d.otherNamespace(key.Namespace)
+	qualified := strings.TrimPrefix(namespace+"."+key.Name, ".")
+	pool := model.NewPool(r.kind.protocol(), qualified, port, d.settings.ProxyProtocol)
+	pool.Namespace, pool.Service = namespace, key.Name
+	return pool, nil
+}
+
+func (d *describer) portOf(service *corev1.Service, kind RouteKind, number int32) (port corev1.ServicePort, _ *fault) {
+	name, transport := service.Namespace+"/"+service.Name, corev1.ProtocolTCP
+	if kind == UDPRoute {
+		transport = corev1.ProtocolUDP
+	}
+	if service.Spec.Type == corev1.ServiceTypeExternalName {
+		return port, faultf(gatewayv1.RouteReasonInvalidKind,
+			"Service %s is an ExternalName, which has no addresses to make members of", name)
+	}
+	i := slices.IndexFunc(service.Spec.Ports, func(p corev1.ServicePort) bool {
+		return p.Port == number && cmp.Or(p.Protocol, corev1.ProtocolTCP) == transport
+	})
+	if i < 0 {
+		return port, faultf(
+			gatewayv1.RouteReasonBackendNotFound,
+			"Service %s has no %s port %d",
+			name,
+			transport,
+			number,
+		)
+	}
+	port = service.Spec.Ports[i]
+	spoken := strings.ToLower(ptr.Deref(port.AppProtocol, ""))
+	switch {
+	case kind == HTTPRoute && slices.Contains(notPlainHTTP, spoken):
+		return port, faultf(gatewayv1.RouteReasonUnsupportedProtocol,
+			"port %d of Service %s has the appProtocol %s, and backends get plain HTTP/1.1", number, name, spoken)
+	case port.NodePort == 0 && d.limits.NeedsNodePorts && !d.limits.ReachesPods:
+		return port, faultf(gatewayv1.RouteReasonBackendNotFound,
+			"port %d of Service %s has no node port; set its type to NodePort", number, name)
+	}
+	return port, nil
+}

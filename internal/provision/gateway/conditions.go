@@ -1,0 +1,52 @@
+package gateway
+
+import (
+	"k8s.io/apimachinery/pkg/api/meta"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"hawser.dev/hawser/internal/kube"
+)
+
+// conditionType is the type of a condition. When all is well, it is the reason too.
+type conditionType string
+
+// The classes, Gateways, listeners and routes all use the same names.
+const (
+	accepted         conditionType = "Accepted"
+	programmed       conditionType = "Programmed"
+	resolvedRefs     conditionType = "ResolvedRefs"
+	conflicted       conditionType = "Conflicted"
+	partiallyInvalid conditionType = "PartiallyInvalid"
+)
+
+const maxMessage = 2000
+
+// conditions writes conditions about one generation of an object.
+type conditions struct{ generation int64 }
+
+func conditionsAt(obj metav1.Object) conditions { return conditions{obj.GetGeneration()} }
+
+// set makes a condition false for a fault, and otherwise true with a message.
+func (c conditions) set(list *[]metav1.Condition, kind conditionType, bad *fault, message string) {
+	if bad != nil {
+		c.put(list, kind, metav1.ConditionFalse, *bad)
+	} else {
+		c.put(list, kind, metav1.ConditionTrue, fault{string(kind), message})
+	}
+}
+
+// flag keeps a condition that is there, and true, only while there is a fault.
+func (c conditions) flag(list *[]metav1.Condition, kind conditionType, bad *fault) {
+	if bad != nil {
+		c.put(list, kind, metav1.ConditionTrue, *bad)
+	} else {
+		meta.RemoveStatusCondition(list, string(kind))
+	}
+}
+
+func (c conditions) put(list *[]metav1.Condition, kind conditionType, status metav1.ConditionStatus, why fault) {
+	meta.SetStatusCondition(list, metav1.Condition{
+		Type: string(kind), Status: status, ObservedGeneration: c.generation,
+		Reason: why.reason, Message: kube.Clip(why.message, maxMessage),
+	})
+}

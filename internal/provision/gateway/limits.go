@@ -1,0 +1,137 @@
+package gateway
+
+import (
+	"fmt"
+	"net/http"
+	"slices"
+	"strings"
+
+	"hawser.dev/hawser/internal/provision/model"
+)
+
+// maxRoutes bounds the routes of the model, of which there is one for each match, host and port.
+const maxRoutes = 1000
+
+// fitIntoLimits describes the load balancer. While that is too large, it turns down the change of one route at a
+// time, the newest first, so that no route is pushed out by another's growth.
+func (d *describer) fitIntoLimits() (*model.LoadBalancer, error) {
+	forbidden := d.forbiddenPools()
+	for {
+		t := d.newTable(forbidden)
+		err := d.checkSize(t.lb)
+		if err == nil {
+			t.settle()
+			return t.lb, nil
+		}
+		grown := d.newestGrown(t.lb)
+		if grown == nil {
+			return nil, err
+		}
+		grown.tooLarge = err
+	}
+}
+
+func (d *describer) checkSize(lb *model.LoadBalancer) error {
+	if len(lb.Routes) > maxRoutes {
+		return fmt.Errorf("a Gateway takes at most %d matches, counted for each hostname and port; split it", maxRoutes)
+	}
+	// One that serves past a quota already has been allowed more.
+	if d.limits.Quota == nil || d.record.Serving != nil && d.limits.Quota(d.serving) != nil {
+		return nil
+	}
+	return d.limits.Quota(lb)
+}
+
+// newestGrown returns the newest route that takes more of lb than of what is serving, or nil.
+func (d *describer) newestGrown(lb *model.LoadBalancer) *attachedRoute {
+	before, after := sizes(d.serving), sizes(lb)
+	for _, a := range slices.Backward(d.attached) {
+		was, is := before[a.String()], after[a.String()]
+		if a.tooLarge == nil && (is.routes > was.routes || len(is.pools) > len(was.pools)) {
+			return a
+		}
+	}
+	return nil
+}
+
+// size is what one owner takes of a load balancer.
+type size struct {
+	routes int
+	pools  map[string]bool
+}
+
+func sizes(lb *model.LoadBalancer) map[string]size {
+	all := map[string]size{}
+	for _, route := range lb.Routes {
+		s := all[route.Owner]
+		if s.pools == nil {
+			s.pools = map[string]bool{}
+		}
+		s.routes++
+		pool, _ := lb.Pool(route.Backend.Pool)
+		for _, part := range pool.Parts() {
+			s.pools[part.Key] = true
+		}
+		all[route.Owner] = s
+	}
+	return all
+}
+
+// keepServing carries over what a route that has grown too large serves now, as far as it still may.
+func (t *table) keepServing(a *attachedRoute) {
+	for _, old := range t.serving.Routes {
+		_, taken := t.holders[old.Match]
+		stillAttached := slices.ContainsFunc(a.listeners, func(l *listener) bool {
+			return l.built() && l.key() == old.Listener && includes(l.host(), old.Host) && t.owns(l, old.Host)
+		})
+		if old.Owner != a.String() || taken || !stillAttached {
+			continue
+		}
+		if pool, hasPool := t.serving.Pool(old.Backend.Pool); t.lb.Forbidden[pool.Key] {
+			old.Backend = model.Backend{}
+			t.answer(&old, http.StatusInternalServerError)
+		} else if hasPool {
+			t.backend(pool)
+		}
+		t.lb.Routes = append(t.lb.Routes, old)
+	}
+}
+
+// settle makes the table the final one: the routes learn what it refused, and get their priorities.
+func (t *table) settle() {
+	for c, err := range t.refused {
+		if c != nil {
+			c.action = action{refusal: err}
+		}
+	}
+	for _, a := range t.attached {
+		for _, c := range a.claims {
+			if first := t.holders[c.match].route; a.kind != HTTPRoute && first != nil && first != a {
+				a.note = "the older " + first.String() + " gets the connections of listener " + c.match.Listener
+			}
+		}
+	}
+	t.lb.Arrange(t.serving.Routes)
+	// A Go template gets the routes in this order.
+	for i := range t.lb.Routes {
+		t.lb.Routes[i].Order = i
+	}
+}
+
+// ownersIn lists the routes that a load balancer serves, with repeats.
+func ownersIn(lb *model.LoadBalancer) (owners []string) {
+	for _, route := range lb.Routes {
+		owners = append(owners, route.Owner)
+	}
+	for _, port := range lb.Ports {
+		owners = append(owners, port.Owner)
+	}
+	return owners
+}
+
+// namespaceOfOwner reads what ownerName wrote.
+func namespaceOfOwner(owner string) string {
+	_, key, _ := strings.Cut(owner, " ")
+	namespace, _, _ := strings.Cut(key, "/")
+	return namespace
+}

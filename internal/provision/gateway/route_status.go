@@ -1,0 +1,132 @@
+package gateway
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strings"
+
+	"k8s.io/apimachinery/pkg/api/equality"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+	gatewayv1 "sigs.k8s.io/gateway-api/apis/v1"
+
+	"hawser.dev/hawser/internal/provision"
+	"hawser.dev/hawser/internal/provision/model"
+)
+
+// messageWaits is how the condition Accepted says that the load balancer does not do yet what the route asks.
+const messageWaits = "the load balancer does not serve this version yet: " +
+	"a run is under way, or a new backend has no healthy pod"
+
+// refusedRules words what the cloud cannot do, once for each rule.
+func (a *attachedRoute) refusedRules() []string {
+	var found []string
+	last := -1
+	for _, c := range a.claims {
+		if c.refusal != nil && c.rule != last {
+			found, last = append(found, fmt.Sprintf("spec.rules[%d]: %v", c.rule, c.refusal)), c.rule
+		}
+	}
+	return found
+}
+
+// refusal is why nothing of a route is served as it is written, or nil.
+func (a *attachedRoute) refusal() *fault {
+	const reason = gatewayv1.RouteReasonUnsupportedValue
+	served := slices.ContainsFunc(a.claims, func(c claim) bool { return c.refusal == nil })
+	switch {
+	case a.tooLarge != nil:
+		return faultf(reason, "the route does not fit, so it stays as it was: %v", a.tooLarge)
+	case len(a.claims) > 0 && !served:
+		return faultf(reason, "%s; its requests get an error", strings.Join(a.refusedRules(), "; "))
+	}
+	return nil
+}
+
+// partialRefusal is about a route of which some rules are served and some are not.
+func (a *attachedRoute) partialRefusal() *fault {
+	refused := a.refusedRules()
+	if len(refused) == 0 || a.refusal() != nil {
+		return nil
+	}
+	// The specification fixes the first two words.
+	return faultf(gatewayv1.RouteReasonUnsupportedValue,
+		"Dropped Rule %s; those requests get an error", strings.Join(refused, "; "))
+}
+
+// waits reports whether a load balancer sends some of a route's requests elsewhere than wanted does.
+func waits(r route, wanted *model.LoadBalancer, progress provision.Progress) bool {
+	if wanted == nil {
+		return false
+	}
+	partOf := func(lb *model.LoadBalancer) *model.LoadBalancer {
+		return cmp.Or(lb, &model.LoadBalancer{}).Of(r.String())
+	}
+	return model.Reroutes(partOf(progress.Record.Serving), partOf(wanted))
+}
+
+// unjudgedLinks are a route's references to a Gateway that is not accepted.
+func unjudgedLinks(r route, balancer types.NamespacedName) (links []link) {
+	for _, ref := range r.parents {
+		if r.leadsTo(ref, balancer) {
+			why := faultf(gatewayv1.RouteReasonPending, "Gateway %s is not accepted, so nothing is changed", ref.Name)
+			links = append(links, link{ref, why})
+		}
+	}
+	return links
+}
+
+// routeReport is all that a route's status for one Gateway is made from.
+type routeReport struct {
+	*attachedRoute
+	conditions
+	balancer types.NamespacedName
+	waits    bool
+}
+
+// write leaves the entries of other Gateways and controllers as they are, and where they are.
+func (r routeReport) write(obj client.Object) (changed bool) {
+	status := routeOf(obj).status
+	before := status.DeepCopy()
+	isFor := func(l link, parent gatewayv1.RouteParentStatus) bool {
+		return parent.ControllerName == Controller && equality.Semantic.DeepEqual(parent.ParentRef, l.ref)
+	}
+	status.Parents = slices.DeleteFunc(status.Parents, func(parent gatewayv1.RouteParentStatus) bool {
+		named := slices.ContainsFunc(r.links, func(l link) bool { return isFor(l, parent) })
+		return r.hasOurStatus(parent, r.balancer) && !named
+	})
+	for _, l := range r.links {
+		i := slices.IndexFunc(status.Parents, func(parent gatewayv1.RouteParentStatus) bool { return isFor(l, parent) })
+		if i < 0 {
+			parent := gatewayv1.RouteParentStatus{ParentRef: *l.ref.DeepCopy(), ControllerName: Controller}
+			i, status.Parents = len(status.Parents), append(status.Parents, parent)
+		}
+		r.setConditions(&status.Parents[i].Conditions, l)
+	}
+	return !equality.Semantic.DeepEqual(before, status)
+}
+
+func (r routeReport) setConditions(list *[]metav1.Condition, l link) {
+	if l.refusal != nil && l.refusal.reason == string(gatewayv1.RouteReasonPending) {
+		r.put(list, accepted, metav1.ConditionUnknown, *l.refusal)
+		r.put(list, resolvedRefs, metav1.ConditionUnknown, *l.refusal)
+		r.flag(list, partiallyInvalid, nil)
+		return
+	}
+	message := cmp.Or(r.note, "the load balancer serves the route")
+	switch {
+	case !slices.ContainsFunc(r.listeners, (*listener).usable):
+		message = "the route is attached, but its listener cannot be served"
+	case r.waits:
+		message = messageWaits
+	}
+	r.set(list, accepted, cmp.Or(l.refusal, r.refusal()), message)
+	r.set(list, resolvedRefs, r.unresolved, "all references are valid")
+	if l.refusal != nil {
+		r.flag(list, partiallyInvalid, nil)
+	} else {
+		r.flag(list, partiallyInvalid, r.partialRefusal())
+	}
+}

@@ -1,0 +1,239 @@
+package gateway
+
+import (
+	"cmp"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"net/http"
+	"regexp"
+	"strings"
+
+	"k8s.io/utils/ptr"
+	gatewayv1 "sigs.k8s.io/gateway-api/apis/v1"
+
+	"hawser.dev/hawser/internal/provision/model"
+)
+
+// claim is one match of one rule, for one host on one listener, and what is to happen to its requests.
+// For TCP and UDP, its match has only the listener.
+type claim struct {
+	match model.Match
+	// rule is its index in the route.
+	rule int
+	action
+	// widened means that the match as written cannot be expressed, and that this one takes more requests.
+	widened bool
+}
+
+// action is a pool, a redirect, or else an error.
+type action struct {
+	pool     *model.Pool
+	redirect model.Reply
+	// refusal is set if the error is because the cloud cannot do what the rule asks.
+	refusal error
+	// invalid means that some of the requests are for a backend that is.
+	invalid bool
+}
+
+func (d *describer) readRules(a *attachedRoute) {
+	for i, rule := range a.rules {
+		act := d.forward(a, rule)
+		if refusal := checkFilters(rule); refusal != nil {
+			act = action{refusal: refusal}
+		}
+		if a.kind != HTTPRoute {
+			d.addPortClaims(a, i, act)
+			continue
+		}
+		matches := rule.Matches
+		if len(matches) == 0 {
+			matches = []gatewayv1.HTTPRouteMatch{{}}
+		}
+		for _, written := range matches {
+			d.addClaims(a, i, written, act)
+		}
+	}
+}
+
+func (d *describer) addPortClaims(a *attachedRoute, rule int, act action) {
+	if rule > 0 {
+		act = action{refusal: errors.New("a connection has nothing to match, so only the first rule is served")}
+	}
+	for _, l := range a.listeners {
+		a.claims = append(a.claims, claim{match: model.Match{Listener: l.key()}, rule: rule, action: act})
+	}
+}
+
+func (d *describer) addClaims(a *attachedRoute, rule int, written gatewayv1.HTTPRouteMatch, act action) {
+	base, unsupported := matchOf(written)
+	redirect := redirectOf(a.rules[rule])
+	for _, l := range a.listeners {
+		for _, host := range hostsOn(l, a.route) {
+			// Past the limit the route is refused anyway, and one object could ask for a hundred thousand.
+			if !l.built() || !d.owns(l, host) || len(a.claims) > maxRoutes {
+				continue
+			}
+			c := claim{match: base, rule: rule, action: act}
+			c.match.Listener, c.match.Host = l.key(), host
+			c.match.AnyDepth = c.match.Wildcard()
+			if redirect != nil && act.refusal == nil {
+				c.action = redirectOn(l, *redirect)
+			}
+			if refusal := cmp.Or(unsupported, d.checkMatch(c.match)); refusal != nil {
+				c.action = action{refusal: refusal}
+				c.match, c.widened = d.widen(c.match)
+				c.widened = c.widened || unsupported != nil
+			}
+			a.claims = append(a.claims, c)
+		}
+	}
+}
+
+// matchOf reads a match. For one with an expression it also returns an error, and the match is then a wider one.
+func matchOf(written gatewayv1.HTTPRouteMatch) (match model.Match, unsupported error) {
+	path := ptr.Deref(written.Path, gatewayv1.HTTPPathMatch{})
+	match = model.Match{Path: ptr.Deref(path.Value, "/"), Method: string(ptr.Deref(written.Method, ""))}
+	switch kind := ptr.Deref(path.Type, gatewayv1.PathMatchPathPrefix); kind {
+	case gatewayv1.PathMatchExact:
+		match.Type = model.PathExact
+	case gatewayv1.PathMatchPathPrefix:
+		match.Type, match.Path = model.PathPrefix, cmp.Or(strings.TrimRight(match.Path, "/"), "/")
+	default:
+		match.Path = literalStart(match.Path)
+		if match.Path == "/" {
+			match.Type = model.PathPrefix
+		}
+		unsupported = fmt.Errorf("a path of the type %s is not supported; use Exact or PathPrefix", kind)
+	}
+
+	// Of two entries with one name, the specification counts only the first.
+	headers, query := map[string]string{}, map[string]string{}
+	add := func(to map[string]string, name, kind, value string) {
+		if _, repeated := to[name]; !repeated && kind == "Exact" {
+			to[name] = value
+		} else if !repeated {
+			unsupported = fmt.Errorf("the match of %s has the type %s, and only Exact is supported", name, kind)
+		}
+	}
+	for _, h := range written.Headers {
+		add(headers, strings.ToLower(string(h.Name)), string(ptr.Deref(h.Type, "Exact")), h.Value)
+	}
+	for _, q := range written.QueryParams {
+		add(query, string(q.Name), string(ptr.Deref(q.Type, "Exact")), q.Value)
+	}
+	match.Headers, match.Query = model.NewFields(headers), model.NewFields(query)
+	return match, unsupported
+}
+
+// literalStart returns what every path starts with that fits an expression.
+func literalStart(expression string) string {
+	compiled, err := regexp.Compile(strings.TrimPrefix(expression, "^"))
+	if err != nil {
+		return "/"
+	}
+	start, _ := compiled.LiteralPrefix()
+	if !strings.HasPrefix(start, "/") {
+		return "/"
+	}
+	return start
+}
+
+// checkMatch says why the module cannot express a match.
+func (d *describer) checkMatch(match model.Match) error {
+	switch {
+	case d.limits.Basic && (match.AnyDepth || match.Method != "" || match.Headers != "" || match.Query != ""):
+		return errBasic
+	case d.limits.Check != nil:
+		return d.limits.Check(match)
+	}
+	return nil
+}
+
+// widen keeps as many of a match's conditions as the module can express, and reports whether it left one out.
+// What is wrong with a host or a path, the driver covers by itself.
+func (d *describer) widen(match model.Match) (model.Match, bool) {
+	wider := model.Match{
+		Listener: match.Listener, Host: match.Host, AnyDepth: match.AnyDepth, Path: match.Path, Type: match.Type,
+	}
+	for _, restore := range []func(*model.Match){
+		func(m *model.Match) { m.Method = match.Method },
+		func(m *model.Match) { m.Headers = match.Headers },
+		func(m *model.Match) { m.Query = match.Query },
+	} {
+		narrower := wider
+		restore(&narrower)
+		if d.checkMatch(narrower) == nil {
+			wider = narrower
+		}
+	}
+	return wider, wider != match
+}
+
+// checkFilters refuses all that a rule can ask for, other than a redirect or backends.
+func checkFilters(rule gatewayv1.HTTPRouteRule) error {
+	for _, filter := range rule.Filters {
+		if filter.Type != gatewayv1.HTTPRouteFilterRequestRedirect || filter.RequestRedirect == nil {
+			return fmt.Errorf("the filter %s is not supported; only RequestRedirect is", filter.Type)
+		}
+	}
+	for _, backend := range rule.BackendRefs {
+		if len(backend.Filters) > 0 {
+			return fmt.Errorf("the backend %s has filters, which are not supported", backend.Name)
+		}
+	}
+	switch {
+	case ptr.Deref(rule.Timeouts, gatewayv1.HTTPRouteTimeouts{}) != gatewayv1.HTTPRouteTimeouts{}:
+		return errors.New("a rule's timeouts are not supported; the Gateway's annotations set those of all its routes")
+	case rule.Retry != nil:
+		return errors.New("retry is not supported")
+	case rule.SessionPersistence != nil:
+		return errors.New("sessionPersistence is not supported")
+	}
+	return nil
+}
+
+// redirectOf returns nil for a rule that does not redirect.
+func redirectOf(rule gatewayv1.HTTPRouteRule) *gatewayv1.HTTPRequestRedirectFilter {
+	for _, filter := range rule.Filters {
+		if filter.RequestRedirect != nil {
+			return filter.RequestRedirect
+		}
+	}
+	return nil
+}
+
+// redirectOn fills in what a redirect leaves to its listener.
+func redirectOn(l *listener, written gatewayv1.HTTPRequestRedirectFilter) action {
+	reply := model.Reply{
+		Status: ptr.Deref(written.StatusCode, http.StatusFound), Host: string(ptr.Deref(written.Hostname, "")),
+		Scheme: strings.ToLower(string(l.Protocol)), Port: int(l.Port),
+	}
+	if written.Scheme != nil {
+		reply.Scheme, reply.Port = *written.Scheme, map[string]int{"http": 80, "https": 443}[*written.Scheme]
+	}
+	if written.Port != nil {
+		reply.Port = int(*written.Port)
+	}
+	if path := written.Path; path != nil {
+		reply.Path = ptr.Deref(path.ReplaceFullPath, "")
+		if !strings.HasPrefix(reply.Path, "/") {
+			return action{refusal: errors.New("a redirect's path has to be a ReplaceFullPath that starts with /")}
+		}
+	}
+	if !reply.IsRedirect() || reply.Port == 0 {
+		return action{refusal: errors.New("a redirect has the scheme http or https, and a status from 301 to 308")}
+	}
+	return action{redirect: reply}
+}
+
+// splitKey names the pool of a rule that has several backends. It depends on neither their weights nor the rule's
+// place in its route, so changing those builds nothing.
+func splitKey(r route, rule gatewayv1.HTTPRouteRule, protocol model.Protocol, shares []model.Share) string {
+	matches, _ := json.Marshal(rule.Matches) // They came from JSON.
+	parts := []string{r.String(), string(matches)}
+	for _, share := range shares {
+		parts = append(parts, share.Key)
+	}
+	return strings.ToLower(string(protocol)) + "_split_" + model.Hash(parts...)
+}

@@ -1,0 +1,34 @@
+package model
+
+// Limits says what the module that will be applied can do. The zero value allows everything.
+type Limits struct {
+	NeedsNodePorts bool
+	// A module may take its certificates only from Secrets, or only by ARN. DefaultARNs apply if no owner names any.
+	IgnoresSecrets, IgnoresARNs bool
+	DefaultARNs                 []string
+	// NoHTTP and NoPorts give the reason why there can be no HTTP listeners, or no TCP and UDP ones.
+	NoHTTP, NoPorts error
+	// Check refuses a match that the cloud cannot express. It is nil for a template, which gets paths as written.
+	Check func(Match) error
+	// Quota refuses a load balancer that is larger than the cloud allows. It may be nil.
+	Quota func(*LoadBalancer) error
+	// TakesRefs means that Settings.CertificateRefs are served.
+	TakesRefs bool
+	// NeedsFallback means that the cloud cannot answer 404 by itself.
+	NeedsFallback bool
+	// ProxyDropsHeaders means that pools with the PROXY protocol get no X-Forwarded-For and X-Forwarded-Port.
+	ProxyDropsHeaders bool
+
+	// Basic means that the module knows only ports 80 and 443, and routes by host and path that lead to one Service.
+	Basic bool
+	// ReachesPods means that, in spite of NeedsNodePorts, the pods of a Service without one can be members.
+	ReachesPods bool
+	// MixesServices means that a split is one pool with weighted members. Otherwise it is a pool for each Service.
+	MixesServices bool
+	// MaxShares is the most Services in one split, or 0 for any number.
+	MaxShares int
+	// NoAddress is why the load balancer cannot be given an existing address.
+	NoAddress error
+	// CheckRedirect refuses a redirect that the cloud cannot give. earlier are the routes that precede it. It may be nil.
+	CheckRedirect func(route Route, earlier []Route) error
+}

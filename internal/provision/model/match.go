@@ -1,0 +1,201 @@
+package model
+
+import (
+	"cmp"
+	"fmt"
+	"net/url"
+	"strings"
+)
+
+// PathType says how a request's path is compared with a route's. Any value but these two means a prefix of the text.
+type PathType string
+
+// The types of path. A PathPrefix matches whole segments.
+const (
+	PathExact  PathType = "Exact"
+	PathPrefix PathType = "Prefix"
+)
+
+// Match is the set of requests that a route takes.
+type Match struct {
+	// Host is empty for every host, and starts with "*." for a wildcard.
+	Host string   `json:"host,omitempty"`
+	Path string   `json:"path,omitempty"`
+	Type PathType `json:"type,omitempty"`
+	// Redirect marks the route that sends a host's plain HTTP requests to HTTPS. It has no path or backend.
+	Redirect bool `json:"redirect,omitempty"`
+
+	// Listener is the key of the only listener that has the route, or empty for all of them.
+	Listener string `json:"listener,omitempty"`
+	// AnyDepth makes a wildcard stand for any number of labels, and not for one.
+	AnyDepth bool   `json:"anyDepth,omitempty"`
+	Method   string `json:"method,omitempty"`
+	// Headers have their names in lower case.
+	Headers Fields `json:"headers,omitempty"`
+	Query   Fields `json:"query,omitempty"`
+}
+
+// Fields are names that must each have one value. They are kept as a sorted query string, so that a Match can be
+// compared with ==.
+type Fields string
+
+// NewFields encodes values by name.
+func NewFields(values map[string]string) Fields {
+	encoded := url.Values{}
+	for name, value := range values {
+		encoded.Set(name, value)
+	}
+	return Fields(encoded.Encode())
+}
+
+// Map returns the values by name. It is never nil.
+func (f Fields) Map() map[string]string {
+	decoded, _ := url.ParseQuery(string(f)) // NewFields wrote it.
+	values := make(map[string]string, len(decoded))
+	for name := range decoded {
+		values[name] = decoded.Get(name)
+	}
+	return values
+}
+
+// Len is the number of names.
+func (f Fields) Len() int { return strings.Count(string(f), "=") }
+
+// agrees reports whether one request could have both.
+func (f Fields) agrees(other Fields) bool {
+	if f == "" || other == "" {
+		return true
+	}
+	others := other.Map()
+	for name, value := range f.Map() {
+		if second, both := others[name]; both && second != value {
+			return false
+		}
+	}
+	return true
+}
+
+// within reports whether other asks for all that f does.
+func (f Fields) within(other Fields) bool {
+	others := other.Map()
+	for name, value := range f.Map() {
+		if second, both := others[name]; !both || second != value {
+			return false
+		}
+	}
+	return true
+}
+
+// Wildcard reports whether the host stands for the names under a domain.
+func (m Match) Wildcard() bool { return strings.HasPrefix(m.Host, "*.") }
+
+// On reports whether the listener with this key has the route.
+func (m Match) On(listener string) bool { return m.Listener == "" || m.Listener == listener }
+
+// Overlaps reports whether one request could fit both matches. When in doubt it says yes.
+func (m Match) Overlaps(other Match) bool {
+	agree := func(a, b string) bool { return a == "" || b == "" || a == b }
+	return !m.Redirect && !other.Redirect && agree(m.Listener, other.Listener) && agree(m.Method, other.Method) &&
+		(m.TakesHost(other.Host) || other.TakesHost(m.Host)) &&
+		(m.takesPath(other.Path) || other.takesPath(m.Path)) &&
+		m.Headers.agrees(other.Headers) && m.Query.agrees(other.Query)
+}
+
+// Covers reports whether every request that fits other fits m. When in doubt it says no.
+func (m Match) Covers(other Match) bool {
+	return !m.Redirect && !other.Redirect && m.On(other.Listener) && (m.Method == "" || m.Method == other.Method) &&
+		m.TakesHost(other.Host) && m.coversPath(other) &&
+		m.Headers.within(other.Headers) && m.Query.within(other.Query)
+}
+
+func (m Match) coversPath(other Match) bool {
+	switch {
+	case other.Type == PathExact:
+		return m.takesPath(other.Path)
+	case m.Type == PathExact:
+		return false
+	case strings.TrimRight(m.Path, "/") == "":
+		return true
+	case other.Type == PathPrefix:
+		return m.takesPath(strings.TrimRight(other.Path, "/"))
+	}
+	// A prefix of the text can go on with any character, such as one that no path has.
+	return m.takesPath(other.Path + " ")
+}
+
+// TakesHost reports whether the match's host includes a name, or all that a wildcard stands for.
+func (m Match) TakesHost(host string) bool {
+	if m.Wildcard() && m.AnyDepth {
+		return strings.HasSuffix(host, m.Host[1:])
+	}
+	_, domain, _ := strings.Cut(host, ".")
+	return m.Host == "" || m.Host == host || m.Host == "*."+domain
+}
+
+func (m Match) takesPath(path string) bool {
+	switch prefix := strings.TrimRight(m.Path, "/"); m.Type {
+	case PathExact:
+		return path == m.Path
+	case PathPrefix:
+		return path == prefix || strings.HasPrefix(path, prefix+"/")
+	default:
+		return strings.HasPrefix(path, m.Path)
+	}
+}
+
+// Precedes reports whether m gets the requests that fit both.
+func (m Match) Precedes(other Match) bool { return m.compare(other) < 0 }
+
+// Key names the match in a form that is safe in any identifier.
+func (m Match) Key() string {
+	parts := []string{m.Host, m.Path, string(m.Type), fmt.Sprint(m.Redirect)}
+	// The cloud's objects are named after keys, so a match without these keeps the one that it had.
+	if m != (Match{Host: m.Host, Path: m.Path, Type: m.Type, Redirect: m.Redirect}) {
+		parts = append(parts, m.Listener, fmt.Sprint(m.AnyDepth), m.Method, string(m.Headers), string(m.Query))
+	}
+	return Hash(parts...)
+}
+
+func (m Match) String() string {
+	if m.Redirect {
+		return "the redirect to HTTPS for " + cmp.Or(m.Host, "any host")
+	}
+	return fmt.Sprintf("the %s path %q of %s", m.Type, m.Path, cmp.Or(m.Host, "any host"))
+}
+
+// compare orders matches so that the first to fit a request is the most specific one. Two that differ only in what
+// their method, headers or query must be are equally specific.
+func (m Match) compare(other Match) int {
+	first := func(a, b bool) int {
+		switch {
+		case a == b:
+			return 0
+		case a:
+			return -1
+		}
+		return 1
+	}
+	return cmp.Or(
+		cmp.Compare(m.Listener, other.Listener),
+		first(m.Redirect, other.Redirect),
+		first(m.Host != "", other.Host != ""),
+		first(!m.Wildcard(), !other.Wildcard()),
+		cmp.Compare(other.nesting(), m.nesting()),
+		cmp.Compare(m.Host, other.Host),
+		first(m.Type == PathExact, other.Type == PathExact),
+		cmp.Compare(len(other.Path), len(m.Path)),
+		first(m.Type == PathPrefix, other.Type == PathPrefix),
+		cmp.Compare(m.Path, other.Path),
+		first(m.Method != "", other.Method != ""),
+		cmp.Compare(other.Headers.Len(), m.Headers.Len()),
+		cmp.Compare(other.Query.Len(), m.Query.Len()),
+	)
+}
+
+// nesting is higher for a wildcard that lies inside another. Only those of any depth can.
+func (m Match) nesting() int {
+	if !m.AnyDepth {
+		return 0
+	}
+	return len(m.Host)
+}

@@ -1,0 +1,234 @@
+// Package settings reads the annotations that apply to a whole load balancer. They are the same for every front end.
+package settings
+
+import (
+	"cmp"
+	"fmt"
+	"maps"
+	"path"
+	"slices"
+	"strings"
+
+	"hawser.dev/hawser/internal/annotation"
+	"hawser.dev/hawser/internal/lenient"
+	"hawser.dev/hawser/internal/provision/model"
+)
+
+// setting is an annotation that applies to the whole load balancer.
+type setting struct {
+	key string
+	set func(*model.Settings, string) error
+	// limitsAccess marks what decides the address or who can reach it. It outlives the owner that set it.
+	limitsAccess bool
+}
+
+var settings = []setting{
+	{annotation.IngressFloatingIP, setFloatingIP, true},
+	{annotation.IngressInternal, boolean(func(s *model.Settings) *bool { return &s.Internal }), true},
+	{annotation.IngressSourceRanges, setSourceRanges, true},
+	{annotation.IngressTemplate, setTemplate, true},
+	{annotation.IngressSkipHTTP, boolean(func(s *model.Settings) *bool { return &s.SkipHTTP }), true},
+	{annotation.IngressUseOctavia, boolean(func(s *model.Settings) *bool { return &s.UseOctavia }), false},
+	{annotation.IngressProxyProtocol, boolean(func(s *model.Settings) *bool { return &s.ProxyProtocol }), false},
+	{annotation.IngressForwarded, boolean(func(s *model.Settings) *bool { return &s.Forwarded }), false},
+	{annotation.IngressRedirect, boolean(func(s *model.Settings) *bool { return &s.RedirectToHTTPS }), false},
+	{annotation.IngressMethod, setMethod, false},
+	{annotation.IngressLockTimeout, setLockTimeout, false},
+	{annotation.IngressCertificateARNs, setCertificateARNs, false},
+	{annotation.IngressBarbicanCertificates, setCertificateRefs, false},
+	{annotation.IngressFlavor, word(func(s *model.Settings) *string { return &s.Flavor }), false},
+	{annotation.IngressAvailabilityZone, word(func(s *model.Settings) *string { return &s.AvailabilityZone }), false},
+	{annotation.IngressMemberSubnet, word(func(s *model.Settings) *string { return &s.MemberSubnet }), false},
+	{annotation.IngressNodeSelector, setNodeSelector, false},
+	{annotation.IngressConnectionLimit, setConnectionLimit, false},
+	{annotation.IngressMonitorPath, setMonitorPath, false},
+	{annotation.IngressTimeoutClientData, timeout("client_data"), false},
+	{annotation.IngressTimeoutMemberConnect, timeout("member_connect"), false},
+	{annotation.IngressTimeoutMemberData, timeout("member_data"), false},
+	{annotation.IngressTimeoutTCPInspect, timeout("tcp_inspect"), false},
+}
+
+// lasting are the other settings that outlive their owner, since losing one would end HTTPS or replace the load
+// balancer.
+var lasting = []string{
+	annotation.IngressCertificateARNs, annotation.IngressBarbicanCertificates,
+	annotation.IngressFlavor, annotation.IngressAvailabilityZone, annotation.IngressMemberSubnet,
+}
+
+// Keys lists the annotations that are settings.
+func Keys() []string {
+	var keys []string
+	for _, s := range settings {
+		keys = append(keys, s.key)
+	}
+	return keys
+}
+
+// Set gives one setting the value of its annotation.
+func Set(to *model.Settings, key, value string) error {
+	i := slices.IndexFunc(settings, func(s setting) bool { return s.key == key })
+	if i < 0 {
+		return fmt.Errorf("%s is no setting", key)
+	}
+	return settings[i].set(to, value)
+}
+
+// HasOurPrefix reports whether an annotation is meant for Hawser, be it a known one or not.
+func HasOurPrefix(key string) bool {
+	prefix, _, _ := strings.Cut(strings.ToLower(key), "/")
+	return slices.Contains([]string{"hawser.dev", "vars.hawser.dev", "terraform.ingress.kubernetes.io"}, prefix)
+}
+
+// Owner is an object whose annotations shape a load balancer.
+type Owner struct {
+	Kind, Name  string
+	Annotations map[string]string
+	// Foreign returns the value that other controllers' annotations give a setting, and the key that gave it.
+	// That is empty if there is none. Foreign may be nil.
+	Foreign func(key string) (value, foreignKey string, err error)
+	// Ignored are the keys of other controllers that have no effect.
+	Ignored []string
+}
+
+// Read merges the annotations of owners, which are sorted oldest first. previous is what serves now, or nil.
+func Read(owners []Owner, previous *model.LoadBalancer, internalByDefault bool) (model.Settings, []model.Problem) {
+	r := settingsReader{owners: owners, out: model.Settings{Internal: internalByDefault}}
+	if previous != nil {
+		r.previous = previous.Settings.Annotations
+	}
+	for _, s := range settings {
+		r.read(s)
+	}
+	if set, ok := r.out.Annotations[annotation.IngressFloatingIP]; ok && r.out.Internal {
+		r.out.FloatingIP = ""
+		r.report(set.Owner, model.ReasonAnnotation,
+			"%s is ignored, because the load balancer is internal", annotation.IngressFloatingIP)
+	}
+	for _, owner := range owners {
+		r.readOthers(owner)
+		if len(owner.Ignored) > 0 {
+			r.report(owner.Name, model.ReasonIgnored, "these annotations of other controllers have no effect: %s; "+
+				"remove them, or list them in %s", strings.Join(owner.Ignored, ", "), annotation.IngressIgnore)
+		}
+	}
+	return r.out, r.problems
+}
+
+type settingsReader struct {
+	owners   []Owner
+	problems []model.Problem
+	previous map[string]model.AnnotationValue
+	out      model.Settings
+}
+
+// read gives a setting the value from the oldest owner that has a usable one.
+func (r *settingsReader) read(s setting) {
+	var winner *model.AnnotationValue
+	var decided model.Settings
+	last, wasSet := r.previous[s.key]
+	for _, owner := range r.owners {
+		var own model.Settings
+		value, found, err := lenient.Lookup(owner.Annotations, s.key)
+		foreignKey := ""
+		if !found && owner.Foreign != nil {
+			value, foreignKey, err = owner.Foreign(s.key)
+		}
+		if !found && foreignKey == "" {
+			continue
+		}
+		key := cmp.Or(foreignKey, s.key)
+		if err == nil {
+			err = s.set(&own, value)
+		}
+		if err != nil {
+			consequence := "the setting stays as it was"
+			if s.limitsAccess {
+				r.out.Unsafe, consequence = true, "nothing is built or changed until it is fixed"
+			}
+			r.report(owner.Name, model.ReasonAnnotation, "annotation %s: %v; %s", key, err, consequence)
+			if winner != nil || !wasSet || last.Owner != owner.Name {
+				continue
+			}
+			if err := s.set(&own, last.Value); err != nil {
+				continue
+			}
+			value, foreignKey = last.Value, last.Foreign
+		}
+		if winner == nil {
+			winner, decided = &model.AnnotationValue{Owner: owner.Name, Value: value, Foreign: foreignKey}, own
+		} else if fmt.Sprint(own) != fmt.Sprint(decided) {
+			r.report(owner.Name, model.ReasonConflict,
+				"annotation %s: %q is ignored, because the older %s %s sets %q",
+				key, value, owner.Kind, winner.Owner, winner.Value)
+		}
+	}
+	setIt := func(o Owner) bool { return o.Name == last.Owner }
+	departed := !slices.ContainsFunc(r.owners, setIt)
+	if winner == nil && wasSet && departed && (s.limitsAccess || slices.Contains(lasting, s.key)) {
+		winner = &last
+	}
+	if winner == nil {
+		return
+	}
+	if err := s.set(&r.out, winner.Value); err == nil {
+		put(&r.out.Annotations, s.key, *winner)
+	}
+}
+
+// readOthers collects the extra values, and reports keys that look like ours but are not.
+func (r *settingsReader) readOthers(owner Owner) {
+	for _, key := range slices.Sorted(maps.Keys(owner.Annotations)) {
+		prefix, name, _ := strings.Cut(key, "/")
+		value := owner.Annotations[key]
+		switch {
+		case strings.ToLower(prefix)+"/" == annotation.IngressVariablePrefix:
+			if older, set := r.out.Extra[name]; !set {
+				put(&r.out.Extra, name, value)
+			} else if older != value {
+				r.report(owner.Name, model.ReasonConflict,
+					"annotation %s is ignored, because an older %s sets another value", key, owner.Kind)
+			}
+		case HasOurPrefix(key):
+			r.checkKnown(owner, key, name)
+		}
+	}
+}
+
+// checkKnown reports a key that is none of ours. name is the part after its prefix.
+func (r *settingsReader) checkKnown(owner Owner, key, name string) {
+	known := []string{
+		annotation.IngressGroup, annotation.IngressApprovePlan, annotation.IngressIgnore,
+		annotation.IngressTCPConfigMap, annotation.IngressUDPConfigMap,
+	}
+	known = append(known, Keys()...)
+	// Names are compared without prefixes, since a right name under the other prefix is the likeliest slip.
+	byName := map[string]string{}
+	for _, k := range known {
+		if lenient.Key(k) == lenient.Key(key) {
+			return
+		}
+		byName[path.Base(k)] = k
+	}
+	nearest := lenient.Nearest(name, slices.Collect(maps.Keys(byName)))
+	meant, consequence := byName[nearest], "is ignored"
+	_, alsoSet, _ := lenient.Lookup(owner.Annotations, meant)
+	limitsAccess := slices.ContainsFunc(settings, func(s setting) bool { return s.key == meant && s.limitsAccess })
+	// Ignoring a slip in the key of "internal" would build a public load balancer.
+	if limitsAccess && !alsoSet && lenient.Slip(name, nearest) {
+		r.out.Unsafe = true
+		consequence = "may be meant to limit access, so nothing is built or changed until it is fixed"
+	}
+	r.report(owner.Name, model.ReasonUnknownKey,
+		"the unknown annotation %s %s; the nearest known one is %s", key, consequence, meant)
+}
+
+func put[K comparable, V any](m *map[K]V, key K, value V) {
+	if *m == nil {
+		*m = map[K]V{}
+	}
+	(*m)[key] = value
+}
+
+func (r *settingsReader) report(owner, reason, format string, args ...any) {
+	r.problems = append(r.problems, model.Problem{Owner: owner, Reason: reason, Message: fmt.Sprintf(format, args...)})
+}
