@@ -39,6 +39,7 @@ verify: ## Fail if a generated file is stale
 lint: ## Run golangci-lint
 	@$(TOOLS) golangci-lint
 	$(TOOLS_BIN)/golangci-lint run --build-tags='$(TAGS)' $(PACKAGES)
+	$(if $(filter ./...,$(PACKAGES)),cd test/conformance && $(TOOLS_BIN)/golangci-lint run)
 
 # A shell script is known by the line that names its interpreter, since not all end in .sh.
 lint-scripts: ## Run shellcheck on the shell scripts, ruff on the Python, and actionlint on the workflows
@@ -49,6 +50,7 @@ lint-scripts: ## Run shellcheck on the shell scripts, ruff on the Python, and ac
 
 vet: ## Run go vet
 	go vet -tags='$(TAGS)' $(PACKAGES)
+	$(if $(filter ./...,$(PACKAGES)),go vet -C test/conformance ./...)
 
 test: ## Run the tests with the race detector (PACKAGES, TESTFLAGS)
 	@$(TOOLS) $(TEST_TOOLS)
@@ -75,7 +77,7 @@ soak: ## Run the long fault tests (hours)
 	go test -tags soak -count=1 -timeout 0 -v ./test/soak/
 	go test -tags soak -count=1 -run '^TestBrokenRulesAreCaught$$' ./test/simulation/
 	HAWSER_HISTORIES=100000 go test -count=1 -timeout 3h ./test/simulation/
-	$(MAKE) soak-openstack
+	$(MAKE) soak-openstack conformance
 	HAWSER_PLATFORMS='$(PLATFORMS)' $(MAKE) test-release
 
 include $(wildcard mk/*.mk)

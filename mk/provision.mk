@@ -9,7 +9,7 @@ PROVISION_TEST = $(PROVISION_ENV) go test -count=1 -parallel 5 $(TESTFLAGS)
 LAB = $(CURDIR)/test/openstack/lab/openstack-lab
 IN_LAB = -exec '$(LAB) $(if $(HAWSER_LAB),enter $(HAWSER_LAB),isolate)'
 
-.PHONY: bench-provision openstack-tools test-openstack soak-openstack demo-openstack test-aws-module
+.PHONY: bench-provision openstack-tools test-openstack soak-openstack demo-openstack test-aws-module conformance
 
 # The provider is built while the packages download. The race detector has no business in it.
 openstack-tools:
@@ -28,6 +28,16 @@ bin/released/hawser:
 
 soak-openstack: build openstack-tools bin/released/hawser ## Run the longer tests against it: kills, a failing cloud, drift, logins
 	HAWSER_RELEASED=$(CURDIR)/bin/released/hawser $(PROVISION_TEST) $(IN_LAB) -timeout 2h -tags openstack,soak -v -run '^TestSoak' ./test/openstack/
+
+# The suite is a module of its own. Nothing can be downloaded inside the lab, so it is built first.
+conformance: build openstack-tools ## Run the Gateway API's conformance suite against the lab, and print its report
+	@$(TOOLS) helm
+	go build -C test/conformance -o $(CURDIR)/bin/echo-basic sigs.k8s.io/gateway-api/conformance/echo-basic
+	@rm -f bin/conformance.yaml
+	HAWSER_ECHO=$(CURDIR)/bin/echo-basic HAWSER_REPORT=$(CURDIR)/bin/conformance.yaml $(PROVISION_ENV) \
+		go test -C test/conformance -count=1 -parallel 5 $(IN_LAB) -timeout 2h -v . $(TESTFLAGS) >bin/conformance.log; \
+		status=$$?; grep -E '^ {0,4}--- FAIL' bin/conformance.log; cat bin/conformance.yaml; \
+		echo "bin/conformance.log has the suite's output"; exit $$status
 
 bench-provision: build openstack-tools ## Count the writes of a create and of route changes in the OpenStack lab
 	$(PROVISION_TEST) $(IN_LAB) -timeout 40m -tags openstack,soak -v -run '^TestBench' ./test/openstack/

@@ -50,10 +50,14 @@ func (w *world) expectGate(name, address string, status corev1.ConditionStatus, 
 	pod.Annotations = map[string]string{sandbox.PodIPAnnotation: address}
 	pod.Spec.ReadinessGates = []corev1.PodReadinessGate{{ConditionType: gate}}
 	w.Put(pod)
+	w.awaitGate(pod, gate, status, reason)
+}
+
+func (w *world) awaitGate(pod *corev1.Pod, gate string, status corev1.ConditionStatus, reason string) {
 	w.Eventually(func() error {
 		w.Must(w.Cluster.Client.Get(w.T.Context(), client.ObjectKeyFromObject(pod), pod))
 		for _, c := range pod.Status.Conditions {
-			if c.Type == gate && c.Status == status && c.Reason == reason {
+			if string(c.Type) == gate && c.Status == status && c.Reason == reason {
 				return nil
 			}
 		}

@@ -8,6 +8,7 @@ import (
 	"crypto/x509"
 	"fmt"
 	"io"
+	"maps"
 	"net"
 	"net/http"
 	"sync"
@@ -61,13 +62,14 @@ func (w *world) answer(service string) (stop func()) {
 // runFallback runs `hawser fallback` behind a Service in Hawser's namespace, as the chart does.
 func (w *world) runFallback() {
 	w.Must(w.Cluster.Apply(w.Context(), w.Home, `{apiVersion: v1, kind: Service, metadata: {name: fallback},
-		spec: {type: NodePort, ports: [{name: http, port: 80}]}}`))
+		spec: {type: NodePort, ports: [{name: http, port: 80}, {name: error, port: 81}]}}`))
 	var service corev1.Service
 	w.Must(w.Cluster.Client.Get(w.Context(), client.ObjectKey{Namespace: w.Home, Name: "fallback"}, &service))
 	for i := range baseNodes {
 		_, _, node := openStack.Node(i)
 		address := fmt.Sprint(node, ":", service.Spec.Ports[0].NodePort)
-		process, err := sandbox.ExecHawser([]string{"fallback", "--listen", address}, nil)
+		failing := fmt.Sprint(node, ":", service.Spec.Ports[1].NodePort)
+		process, err := sandbox.ExecHawser([]string{"fallback", "--listen", address, "--error-listen", failing}, nil)
 		w.Must(err)
 		w.Cleanup(process.Kill)
 		w.Eventually(func() error { return listening(process) })
@@ -87,8 +89,9 @@ func listening(process *proc.Process) error {
 type visitor struct {
 	address string
 	// from is its own address, or empty.
-	from  string
-	trust []certs.Chain
+	from   string
+	trust  []certs.Chain
+	header http.Header
 }
 
 type answer struct {
@@ -116,7 +119,8 @@ func (v visitor) do(ctx context.Context, method, url string) (answer, error) {
 		TLSClientConfig:   &tls.Config{RootCAs: roots},
 		DialContext: func(ctx context.Context, network, address string) (net.Conn, error) {
 			_, port, _ := net.SplitHostPort(address)
-			if port != "443" {
+			// 9000 is a Gateway's own. Any other is there to be sent in the Host header.
+			if port != "443" && port != "9000" {
 				port = "80"
 			}
 			return dialer.DialContext(ctx, network, net.JoinHostPort(v.address, port))
@@ -128,6 +132,7 @@ func (v visitor) do(ctx context.Context, method, url string) (answer, error) {
 	if err != nil {
 		return answer{}, err
 	}
+	maps.Copy(request.Header, v.header)
 	request.Header.Set("User-Agent", "visitor")
 	reply, err := transport.RoundTrip(request)
 	if err != nil {

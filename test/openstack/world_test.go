@@ -48,6 +48,9 @@ func run(m *testing.M) (code int, err error) {
 		return 0, err
 	}
 	defer openStack.Stop()
+	if err := openStack.RoutePods(); err != nil {
+		return 0, err
+	}
 	cluster, _, err = startCluster(true)
 	if err != nil {
 		return 0, err

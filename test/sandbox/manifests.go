@@ -5,6 +5,8 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"os"
+	"os/exec"
 	"path/filepath"
 	"strings"
 
@@ -24,6 +26,17 @@ const (
 	// TargetGroupBindingCRDs holds our own rendering of the elbv2.k8s.aws kinds.
 	TargetGroupBindingCRDs = "test/sandbox/testdata/elbv2"
 )
+
+// GatewayAPI returns the path of a file or folder of the Gateway API's release that Hawser is built with.
+func GatewayAPI(path string) (string, error) {
+	list := exec.Command("go", "list", "-m", "-f={{.Dir}}", "sigs.k8s.io/gateway-api")
+	list.Stderr = os.Stderr
+	dir, err := list.Output()
+	return filepath.Join(strings.TrimSpace(string(dir)), path), err
+}
+
+// GatewayCRDs is where GatewayAPI has the CRDs of the standard channel.
+const GatewayCRDs = "config/crd/standard"
 
 // InstallCRDs installs files or folders of CRDs and waits until they are served. A relative path
 // starts at the checkout's root.

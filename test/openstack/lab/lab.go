@@ -158,3 +158,14 @@ func (l *Lab) CallAs(token, method, path, body string, out any) error {
 	}
 	return nil
 }
+
+// PodRange has addresses for pods. It lies in no Neutron subnet, so no security group filters it.
+const PodRange = "10.244.0.0/16"
+
+// RoutePods makes each address of PodRange local. Call it after Start, which makes sure that the network is the lab's.
+func (*Lab) RoutePods() error {
+	if out, err := exec.Command("ip", "route", "replace", "local", PodRange, "dev", "lo").CombinedOutput(); err != nil {
+		return fmt.Errorf("route the pods' addresses: %w: %s", err, out)
+	}
+	return nil
+}

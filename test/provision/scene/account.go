@@ -1,6 +1,10 @@
 package scene
 
-import "hawser.dev/hawser/test/chart"
+import (
+	"slices"
+
+	"hawser.dev/hawser/test/chart"
+)
 
 // UseChartAccount makes Hawser run as the chart's service account, so that a permission which the chart lacks
 // fails the test.
@@ -10,8 +14,9 @@ func (s *Scene) UseChartAccount() {
 		"namespaces": []string{
 			s.Namespace,
 		},
-		"webhook": chart.Values{"enabled": false},
-		"config":  chart.Values{"cluster-name": "test"},
+		"gatewayAPI": chart.Values{"enabled": slices.Contains(s.Args, "--gateway-api")},
+		"webhook":    chart.Values{"enabled": false},
+		"config":     chart.Values{"cluster-name": "test"},
 	})
 	s.Must(err)
 	s.kubeconfig = account.Kubeconfig

@@ -49,7 +49,7 @@ func (s *Scene) Events() []corev1.Event {
 	return list.Items
 }
 
-// Event waits for an event on an Ingress, and returns its message.
+// Event waits for an event on an Ingress or a Gateway, and returns its message.
 func (s *Scene) Event(name, reason, text string) (message string) {
 	s.Helper()
 	s.Eventually(func() error {

@@ -15,6 +15,7 @@ import (
 
 	"hawser.dev/hawser/api/v1beta1"
 	"hawser.dev/hawser/api/v1beta1/drain"
+	"hawser.dev/hawser/internal/provision/gateway"
 	"hawser.dev/hawser/test/sandbox"
 	"hawser.dev/hawser/test/tool"
 )
@@ -25,11 +26,15 @@ const patience = 15 * time.Minute
 // Legacy is the prefix of ingress-terraform's annotations.
 const Legacy = "terraform.ingress.kubernetes.io/"
 
-// StartCluster starts a cluster that knows Hawser's types.
+// StartCluster starts a cluster that knows Hawser's types, and the Gateway API's.
 func StartCluster(controllers bool) (*sandbox.Cluster, error) {
+	gatewayCRDs, err := sandbox.GatewayAPI(sandbox.GatewayCRDs)
+	if err != nil {
+		return nil, err
+	}
 	return sandbox.Start(context.Background(), sandbox.Options{
-		Controllers: controllers, CRDs: []string{sandbox.HawserCRDs},
-		AddToScheme: []func(*runtime.Scheme) error{v1beta1.AddToScheme, drain.AddToScheme},
+		Controllers: controllers, CRDs: []string{sandbox.HawserCRDs, gatewayCRDs},
+		AddToScheme: []func(*runtime.Scheme) error{v1beta1.AddToScheme, drain.AddToScheme, gateway.AddToScheme},
 	})
 }
 
