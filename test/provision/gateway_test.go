@@ -10,7 +10,6 @@ import (
 	gatewayv1 "sigs.k8s.io/gateway-api/apis/v1"
 
 	"hawser.dev/hawser/test/provision/scene"
-	"hawser.dev/hawser/test/sandbox"
 )
 
 const (
@@ -26,21 +25,6 @@ func newGatewayWorld(t *testing.T) *world {
 	w.Gateway("edge", onPort80)
 	w.HTTPRoute("shop", "edge", toOne)
 	return w
-}
-
-// says runs a command that only reads, and checks what it prints.
-func (w *world) says(command string, texts ...string) {
-	w.Helper()
-	process, err := sandbox.ExecHawser(append(strings.Fields(command),
-		"--kubeconfig="+w.Cluster.Kubeconfig, "--namespace="+w.Namespace, "--hawser-namespace="+w.Home), nil)
-	w.Must(err)
-	w.Eventually(func() error { return scene.Equal(command+" has ended", process.Exited(), true) })
-	printed := strings.Join(strings.Fields(process.Log()), " ")
-	for _, text := range texts {
-		if !strings.Contains(printed, text) {
-			w.Errorf("hawser %s does not say %q:\n%s", command, text, process.Log())
-		}
-	}
 }
 
 func TestAGatewayAndAnIngressOfOneNameLeaveEachOtherAlone(t *testing.T) {
@@ -78,7 +62,7 @@ func TestAGatewaysAddressIsNotGivenUpWithoutApproval(t *testing.T) {
 	w.PatchAPI("Gateway", "edge",
 		`[{"op": "add", "path": "/metadata/annotations", "value": {"vars.hawser.dev/address": "192.0.2.2"}}]`)
 	w.HasCondition("Gateway", "edge", "Accepted=True", "Programmed=False/Pending: PlanHeld")
-	w.says("status", "gateway/edge Stalled", "PlanHeld")
+	w.says([]string{"status"}, "gateway/edge Stalled", "PlanHeld")
 	approve := func(text string) {
 		_, hash, _ := strings.Cut(w.Event("edge", "PlanHeld", text), "approve-plan=")
 		w.Must(scene.Equal("states", len(w.States()), 1))
@@ -128,20 +112,18 @@ func TestATemplateGetsTheWholeModelAndTheCommandsShowIt(t *testing.T) {
 	w.HasCondition("HTTPRoute", "shop", "Accepted=True/Accepted: the load balancer serves", "Theirs=True")
 	w.HasCondition("HTTPRoute", "bad", "Accepted=True/Accepted: the load balancer serves", "ResolvedRefs=False")
 
-	w.says(
-		"status",
+	w.says([]string{"status"},
 		"gateway/edge Ready",
 		"192.0.2.1",
 		"httproute/shop Ready",
 		"httproute/bad Stalled",
 		"BackendNotFound",
 	)
-	w.says(
-		"explain gateway/edge",
+	w.says([]string{"explain", "gateway/edge"},
 		"*.example.com/ (Prefix) on listener http_8080 with method PUT",
 		"weight 9: service/one:80",
 	)
-	w.says("explain httproute/bad", "Service "+w.Namespace+"/gone does not exist", "/bad (Prefix)")
+	w.says([]string{"explain", "httproute/bad"}, "Service "+w.Namespace+"/gone does not exist", "/bad (Prefix)")
 }
 
 func TestAClassWithBadParametersIsNotAccepted(t *testing.T) {

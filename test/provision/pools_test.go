@@ -70,7 +70,7 @@ func TestARouteWaitsForMembersAndTheOldPoolIsKeptUpUntilItHasMoved(t *testing.T)
 	w.Eventually(func() error { return two.Holds() })
 }
 
-// says waits until a command prints all the texts.
+// says waits until a command prints all the texts, in which one space stands for any.
 func (w *world) says(args []string, texts ...string) {
 	w.Helper()
 	args = append(args, "--kubeconfig="+cluster.Kubeconfig, "--namespace="+w.Namespace, "--hawser-namespace="+w.Home)
@@ -79,7 +79,7 @@ func (w *world) says(args []string, texts ...string) {
 		w.Must(err)
 		w.Must(process.Wait())
 		for _, text := range texts {
-			if !strings.Contains(process.Log(), text) {
+			if !strings.Contains(strings.Join(strings.Fields(process.Log()), " "), text) {
 				return fmt.Errorf("hawser %s does not say %q:\n%s", args[0], text, process.Log())
 			}
 		}
