@@ -35,6 +35,9 @@ type converger struct {
 	next    *wakeup
 	// waiting is set if routes wait for their pools.
 	waiting state.Trouble
+	// moving means that requests are about to go elsewhere, with no one's help. ran means that this pass made a run,
+	// during which the owners may have asked for more.
+	moving, ran bool
 }
 
 // converge leads from what is serving towards a blueprint, as far as the health of its pools allows.
@@ -167,6 +170,7 @@ func (c *converger) run(ctx context.Context, b *state.Blueprint) error {
 			"no node is ready, and a run of %s would remove every member; nothing is changed until one is",
 			b.Template.Origin)
 	}
+	c.ran = true
 	apply := func(ctx context.Context) error { return c.applier.apply(ctx, b, rendering) }
 	if err := c.retries.attempt(fingerprint, func() error { return c.limiter.inSlot(ctx, apply) }); err != nil {
 		return err

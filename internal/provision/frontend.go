@@ -59,7 +59,7 @@ type Progress struct {
 	Record *state.Record
 	// Trouble is why its owners do not have all that they ask for.
 	Trouble state.Trouble
-	// Answers means that the pools that take requests have been filled, as far as their Services allow.
+	// Answers means that all that is asked for now is served, as far as the Services' pods allow.
 	Answers bool
 }
 

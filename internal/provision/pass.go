@@ -212,7 +212,7 @@ func (p *pass) serve(ctx context.Context) error {
 	if failure == nil {
 		c.reweigh(ctx, blueprint)
 		// A run can take minutes. The write after it is the one whose failure is retried.
-		_ = p.writeStatus(ctx, c.binder, p.record.Trouble)
+		_ = p.writeStatus(ctx, c.binder, p.record.Trouble, false)
 		failure = c.converge(ctx, blueprint)
 	}
 	if failure == nil && blueprint.Interim {
@@ -227,11 +227,15 @@ func (p *pass) serve(ctx context.Context) error {
 	publishErr := p.writer.publish(ctx, p.snapshot.Owners, p.record, problems)
 	bindErr := c.binder.bind(ctx)
 	firewallErr := c.admitNodes(ctx, p.nodeChanges.Load())
-	statusErr := p.writeStatus(ctx, c.binder, cmp.Or(troubleOf(failure), c.waiting))
+	statusErr := p.writeStatus(ctx, c.binder, cmp.Or(troubleOf(failure), c.waiting), !c.moving && !c.ran)
+	if c.ran && failure == nil && p.snapshot.Status != nil {
+		p.next.within(minWakeup)
+	}
 	return cmp.Or(publishErr, bindErr, firewallErr, statusErr, failure)
 }
 
-func (p *pass) writeStatus(ctx context.Context, b *binder, trouble state.Trouble) error {
+// writeStatus is told whether the pass has found nothing left to do.
+func (p *pass) writeStatus(ctx context.Context, b *binder, trouble state.Trouble, atRest bool) error {
 	if p.snapshot.Status == nil || p.limiter.stopped() {
 		return nil
 	}
@@ -239,6 +243,7 @@ func (p *pass) writeStatus(ctx context.Context, b *binder, trouble state.Trouble
 	if err != nil {
 		return err
 	}
+	progress.Answers = progress.Answers && atRest
 	if trouble.Reason != "" && (trouble.Reason != ReasonWaiting || progress.Trouble.Reason == "") {
 		progress.Trouble = trouble
 	}

@@ -63,7 +63,8 @@ func (c *converger) whyUnready(
 	ctx context.Context, job *driver.Job, pool model.Pool, feed model.Feed,
 ) (string, error) {
 	binding, err := c.binder.binding(ctx, feed)
-	if err != nil || !bindingStateOf(binding).filled {
+	if s := bindingStateOf(binding); err != nil || !s.filled {
+		c.moving = c.moving || !s.settled
 		return "has no members yet", err
 	}
 	// A node is a member whether or not there is a pod to forward to.
@@ -85,6 +86,7 @@ func (c *converger) whyUnready(
 			c.report.warnAll(ctx, problem.ReasonCloudError, "cannot read the health of a new pool: "+sorted.Message)
 		}
 		if !c.settled(pool, health) {
+			c.moving = c.moving || health.Healthy || len(binding.Status.Problems) == 0
 			c.next.within(recheckPool)
 			return "has not passed its health checks yet", nil
 		}

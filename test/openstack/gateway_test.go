@@ -73,13 +73,18 @@ func (w *world) applyFile(path, class string) {
 	w.Apply(strings.ReplaceAll(string(text), "ClassName: "+class, "ClassName: "+w.Namespace))
 }
 
-// destroyGateway deletes a Gateway, and checks that nothing is left.
-func (w *world) destroyGateway(name string) {
-	w.Helper()
+// gatewayMark is the description of what Hawser makes for a Gateway.
+func (w *world) gatewayMark(name string) string {
 	var system corev1.Namespace
 	w.Must(w.Cluster.Client.Get(w.Context(), client.ObjectKey{Name: "kube-system"}, &system))
 	id := gateway.IDOf(client.ObjectKey{Namespace: w.Namespace, Name: name})
-	mark := model.Identity{ID: id, Cluster: string(system.UID)}.OwnerTag()
+	return model.Identity{ID: id, Cluster: string(system.UID)}.OwnerTag()
+}
+
+// destroyGateway deletes a Gateway, and checks that nothing is left.
+func (w *world) destroyGateway(name string) {
+	w.Helper()
+	mark := w.gatewayMark(name)
 	w.Must(scene.Equal("load balancers", len(w.list("/v2/lbaas/loadbalancers?description="+mark)), 1))
 	w.DeleteAPI("Gateway", name)
 	w.inventory(mark, 0, 0, 0, 0, 0)
@@ -94,12 +99,14 @@ func TestTheGatewayAPIsOwnFirstExampleAnswersOnceItIsProgrammed(t *testing.T) {
 		`{apiVersion: v1, kind: Service, metadata: {name: foo-svc}, spec: {selector: {app: foo}, ports: [{port: 8080}]}}`,
 	)
 	w.startPods(w.Namespace, "foo", 1, nil)
+	w.Start()
 	for _, file := range []string{"gateway.yaml", "httproute.yaml"} {
 		path, err := sandbox.GatewayAPI("examples/standard/simple-gateway/" + file)
 		w.Must(err)
 		w.applyFile(path, "example")
+		// The route comes while the load balancer is being built without it.
+		w.Logged("run started", 1)
 	}
-	w.Start()
 	v := visitor{address: w.Programmed("prod-web")}
 	w.Must(scene.Equal("the first request", v.get(w.Context(), "http://"+v.address+"/"), "foo"))
 	w.destroyGateway("prod-web")
@@ -156,6 +163,9 @@ func TestCanaryStepsNeedNoRunAndHoldWhateverTheNumberOfPods(t *testing.T) {
 	w := newWorld(t, guarded, "create-monitor: true")
 	v := w.startExample()
 	w.awaitCanaryShare(v, 10)
+	// The lab's pods are behind no Neutron port, so no request shows this.
+	opened := w.list("/v2.0/security-group-rules?port_range_min=8080&description=" + w.gatewayMark("edge") + ":pods")
+	w.Must(scene.Equal("rules that let the load balancer reach the pods", len(opened), 1))
 	w.reaches(
 		visitor{address: v.address, header: http.Header{"X-Canary": {"always"}}},
 		map[string]string{shop: "canary"},

@@ -11,7 +11,7 @@ import (
 )
 
 // weighTogether is how long a binding's new weight waits for those of the others, which change in the same step.
-const weighTogether = 100 * time.Millisecond
+const weighTogether = 50 * time.Millisecond
 
 // weightState keeps the weights of a pool's members in step with those of its bindings.
 type weightState struct {

@@ -1,6 +1,7 @@
 package octavia
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -224,14 +225,18 @@ func (p *pool) takesAdditive(ctx context.Context, s *Session) bool {
 }
 
 func (p *pool) Register(
-	ctx context.Context, _ cloud.Info, targets []cloud.Registration,
+	ctx context.Context, info cloud.Info, targets []cloud.Registration,
 ) (map[cloud.Target]string, error) {
 	s, id, err := p.open(ctx)
 	if err != nil {
 		return nil, err
 	}
 	if before := p.connector.BeforeAdding; before != nil {
-		if err := before(ctx, s, p.description, p.protocol, targets); err != nil {
+		placed := slices.Clone(targets)
+		for i := range placed {
+			placed[i].SubnetID = cmp.Or(placed[i].SubnetID, info.Network)
+		}
+		if err := before(ctx, s, p.description, p.protocol, placed); err != nil {
 			// Whatever Neutron says, it does not mean that the pool is gone.
 			why := Explain(err, "admit members").Message
 			return nil, problem.Errorf(problem.Wait, problem.ReasonCloudError, "%s", why)

@@ -12,6 +12,7 @@ import (
 	"k8s.io/utils/ptr"
 	gatewayv1 "sigs.k8s.io/gateway-api/apis/v1"
 
+	"hawser.dev/hawser/internal/plural"
 	"hawser.dev/hawser/internal/provision/model"
 )
 
@@ -65,7 +66,7 @@ func (d *describer) divide(r route, rule gatewayv1.HTTPRouteRule, shares []model
 	case d.limits.Basic:
 		return action{refusal: errBasic}
 	case d.limits.MaxShares > 0 && len(shares) > d.limits.MaxShares:
-		return action{refusal: fmt.Errorf("this cloud divides a rule among %d backends at most", d.limits.MaxShares)}
+		return action{refusal: fmt.Errorf("on this cloud a rule has %s at most", plural.Count(d.limits.MaxShares, "backend"))}
 	}
 	return action{pool: &model.Pool{
 		Key:      splitKey(r, rule, r.kind.protocol(), shares),

@@ -117,7 +117,7 @@ func (g gatewayReport) whyNotProgrammed() *fault {
 		return faultf(gatewayv1.GatewayReasonPending, "the load balancer's listeners are being changed")
 	case !g.Answers:
 		return faultf(gatewayv1.GatewayReasonPending,
-			"the load balancer's pools have no healthy members yet; `kubectl get targetbindings` shows more")
+			"the load balancer's routes and members are being put in place; `kubectl get targetbindings` shows more")
 	}
 	return nil
 }

@@ -64,6 +64,12 @@ func (*Driver) PoolSpec(pool driver.BuiltPool) (v1beta1.TargetBindingSpec, bool)
 		if pool.Feed.NodePort == 0 {
 			spec.Mode = v1beta1.ModePod
 		}
+		// At each write, Octavia asks Neutron about every member that names a subnet. An amphora needs none for
+		// its own, and these two kinds of member are served only by amphorae.
+		onOwnSubnet := spec.Octavia.SubnetID == pool.Blueprint.Class.Terraform.SubnetID
+		if onOwnSubnet && (pool.Feed.Weighted || spec.Mode == v1beta1.ModePod) {
+			spec.Octavia.SubnetID = ""
+		}
 	}
 	if pool.Feed.Weighted {
 		spec.Octavia.Weight = &pool.Feed.Weight

@@ -68,7 +68,7 @@ type listener struct {
 func (*Driver) Limits(class config.Class) model.Limits {
 	limits := model.Limits{
 		NeedsNodePorts: true, IgnoresARNs: true, TakesRefs: true, NeedsFallback: true, ProxyDropsHeaders: true,
-		MixesServices: true, CheckRedirect: checkRedirect, ReachesPods: class.Terraform.Provider != ovn,
+		MixesServices: true, CheckRedirect: checkRedirect, ReachesPods: true,
 	}
 	limits.Check = func(m model.Match) error {
 		_, err := rulesOf(m)
@@ -76,6 +76,8 @@ func (*Driver) Limits(class config.Class) model.Limits {
 	}
 	if class.Terraform.Provider == ovn {
 		limits.NoHTTP = errors.New("Octavia's ovn provider has only TCP and UDP listeners")
+		// It ignores the members' weights.
+		limits.ReachesPods, limits.MaxShares = false, 1
 	}
 	return limits
 }
