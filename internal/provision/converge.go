@@ -92,11 +92,12 @@ func (c *converger) reweigh(ctx context.Context, wanted *state.Blueprint) {
 	if c.record.Serving == nil || c.record.Blueprint == nil || c.dryRun {
 		return
 	}
-	last, changed := *c.record.Blueprint, false
-	last.LoadBalancer, changed = model.Reweigh(last.LoadBalancer, wanted.LoadBalancer)
+	reweighed, changed := model.Reweigh(c.record.Blueprint.LoadBalancer, wanted.LoadBalancer)
 	if !changed {
 		return
 	}
+	last := *c.record.Blueprint
+	last.LoadBalancer = reweighed
 	err := c.limiter.withTimeout(ctx, func(ctx context.Context) error { return c.applier.reweigh(ctx, &last) })
 	if err != nil {
 		c.report.log.Warn("cannot set new weights ahead of a run", "error", err)

@@ -74,6 +74,7 @@ func TestBadValuesAreRefused(t *testing.T) {
 		"config: {policy: {rules: [{pools: ['*']}]}}":               "namespaces",
 		"config: {runs: {grace-period: 1m}}":                        "grace-period",
 		"{config: {cluster-name: a}, ingresses: {defaultClass: b}}": "ingresses.defaultClass",
+		"gatewayAPI: {enabled: true}":                               "cluster-name",
 	} {
 		if _, err := render(t, values); err == nil || !strings.Contains(err.Error(), cause) {
 			t.Errorf("%s: got %v, want an error about %s", values, err, cause)
@@ -90,6 +91,9 @@ func TestRBACIsExactlyWhatTheFeaturesNeed(t *testing.T) {
 		"webhook: {certManager: {enabled: true}}": {Features: usual[:3]},
 		"{dryRun: true, targetGroupBindings: true}": {
 			Features: []access.Feature{access.Base, access.TargetGroupBindings}, ReadOnly: true,
+		},
+		"{config: {cluster-name: a}, gatewayAPI: {enabled: true}, webhook: {enabled: false}}": {
+			Features: append(usual[:2:2], access.Ingresses, access.Gateways),
 		},
 		"{config: {cluster-name: a}, namespaces: [a]}": {
 			Features: append(usual[:4:4], access.Ingresses), Watched: []string{"a"},
@@ -142,6 +146,7 @@ config:
   classes: {alb: {module: aws}}
   credentials: {edge: {openstack: {secret-name: edge}}, plain: {aws: {profile: p}}}
 ingresses: {defaultClass: alb, templateNamespaces: ["*"]}
+gatewayAPI: {enabled: true}
 aws: {roleARN: "arn:aws:iam::123456789012:role/hawser", region: eu-west-1}
 webhook: {certManager: {enabled: true}}
 metrics: {serviceMonitor: {enabled: true}, prometheusRule: {enabled: true}, dashboard: {enabled: true}}
@@ -156,6 +161,9 @@ extraVolumeMounts: [{name: extra, mountPath: /extra}]
 	run, args, err := cli.NewRoot().Find(pod.Containers[0].Args)
 	must(t, err)
 	must(t, run.ParseFlags(args))
+	if !run.Flags().Changed("gateway-api") {
+		t.Errorf("the arguments are %v", args)
+	}
 
 	cfg, warnings, err := config.Parse(objects[corev1.Secret](t, manifests, "Secret")[0].Data["config.yaml"])
 	must(t, err)
@@ -178,7 +186,7 @@ extraVolumeMounts: [{name: extra, mountPath: /extra}]
 	}
 	for kind, want := range map[string]int{
 		"PodDisruptionBudget": 1, "IngressClass": 2, "Certificate": 1, "Issuer": 1, "ServiceMonitor": 1,
-		"PrometheusRule": 1, "ConfigMap": 1, "CustomResourceDefinition": 3,
+		"PrometheusRule": 1, "ConfigMap": 1, "CustomResourceDefinition": 3, "GatewayClass": 2,
 	} {
 		if got := len(objects[map[string]any](t, manifests, kind)); got != want {
 			t.Errorf("there are %d of %s, want %d", got, kind, want)

@@ -1,6 +1,8 @@
 package chart
 
 import (
+	"fmt"
+	"slices"
 	"strings"
 	"testing"
 
@@ -10,6 +12,7 @@ import (
 
 	"hawser.dev/hawser/internal/cli"
 	"hawser.dev/hawser/internal/config"
+	files "hawser.dev/hawser/internal/provision/render"
 )
 
 func TestTheFallbackIsConfiguredAndOnlyItsOwnServiceSelectsIt(t *testing.T) {
@@ -41,5 +44,25 @@ func TestTheFallbackIsConfiguredAndOnlyItsOwnServiceSelectsIt(t *testing.T) {
 	_, err = render(t, "{config: {cluster-name: c}, fallback: {enabled: true}, namespaces: [shop]}")
 	if err == nil || !strings.Contains(err.Error(), "add home to namespaces") {
 		t.Errorf("with its namespace unwatched, got %v", err)
+	}
+}
+
+func TestForGatewaysTheFallbacksErrorPortLeadsToIts500s(t *testing.T) {
+	manifests, err := render(t, "{config: {cluster-name: c}, fallback: {enabled: true}, gatewayAPI: {enabled: true}}")
+	must(t, err)
+	isFallback := func(name string) bool { return strings.HasSuffix(name, "-fallback") }
+	deployments := objects[appsv1.Deployment](t, manifests, "Deployment")
+	services := objects[corev1.Service](t, manifests, "Service")
+	deployment := deployments[slices.IndexFunc(deployments, func(d appsv1.Deployment) bool { return isFallback(d.Name) })]
+	service := services[slices.IndexFunc(services, func(s corev1.Service) bool { return isFallback(s.Name) })]
+
+	container, port := deployment.Spec.Template.Spec.Containers[0], service.Spec.Ports[1]
+	command, flags, err := cli.NewRoot().Find(container.Args)
+	must(t, err)
+	must(t, command.ParseFlags(flags))
+	listens, behind := command.Flag("error-listen").Value.String(), container.Ports[1]
+	if port.Name != files.ErrorPort || port.TargetPort.StrVal != behind.Name ||
+		listens != fmt.Sprint(":", behind.ContainerPort) {
+		t.Errorf("the Service has %+v, the container %+v, and the command listens on %q", port, behind, listens)
 	}
 }

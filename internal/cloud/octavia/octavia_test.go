@@ -204,6 +204,29 @@ func TestAnOldAPIGetsNoBatch(t *testing.T) {
 	}
 }
 
+func TestWeightsAreWrittenOnlyForMembersThatAreThereAndAreReadBack(t *testing.T) {
+	weighing := func(weight string) reply {
+		return reply{200, strings.Replace(listOf("ACTIVE").body, `"weight": 5`, `"weight": `+weight, 1)}
+	}
+	weights := map[cloud.Target]int{first[0].Target: 0, cloud.NewTarget("10.0.0.2", 80): 256}
+	for version, write := range map[string]string{
+		"v2.11": "PUT " + membersPath + "?additive_only=true", "v2.9": "PUT " + membersPath + "/m1",
+	} {
+		for after, works := range map[string]bool{"0": true, "5": false} {
+			pool, s := open(t, map[string][]reply{
+				"GET /":              {{200, `{"versions": [{"id": "` + version + `"}]}`}},
+				"GET " + membersPath: {weighing("5"), weighing(after)},
+				write:                {{202, "{}"}},
+			})
+			err := cloud.SetWeights(t.Context(), pool, weights)
+			if (err == nil) != works || !strings.Contains(s.writes[0], `"weight":0`) ||
+				strings.Contains(s.writes[0], "10.0.0.2") {
+				t.Errorf("%s, with the weight %s afterwards: got %v after %q", version, after, err, s.writes)
+			}
+		}
+	}
+}
+
 func TestIdentitiesAreNeverMixed(t *testing.T) {
 	connector := &Connector{
 		Environ: func() []string {

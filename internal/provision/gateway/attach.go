@@ -5,7 +5,6 @@ import (
 	"slices"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/utils/ptr"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	gatewayv1 "sigs.k8s.io/gateway-api/apis/v1"
@@ -114,7 +113,7 @@ func (d *describer) allowsNamespace(l *listener, namespace string) bool {
 		return namespace == d.gateway.Namespace
 	case gatewayv1.NamespacesFromSelector:
 		selector, err := metav1.LabelSelectorAsSelector(allowed.Selector)
-		return err == nil && selector.Matches(labels.Set(d.labels[namespace]))
+		return err == nil && selector.Matches(d.labels[namespace])
 	default:
 		return false
 	}

@@ -66,7 +66,9 @@ func (d *describer) divide(r route, rule gatewayv1.HTTPRouteRule, shares []model
 	case d.limits.Basic:
 		return action{refusal: errBasic}
 	case d.limits.MaxShares > 0 && len(shares) > d.limits.MaxShares:
-		return action{refusal: fmt.Errorf("on this cloud a rule has %s at most", plural.Count(d.limits.MaxShares, "backend"))}
+		return action{
+			refusal: fmt.Errorf("on this cloud a rule has %s at most", plural.Count(d.limits.MaxShares, "backend")),
+		}
 	}
 	return action{pool: &model.Pool{
 		Key:      splitKey(r, rule, r.kind.protocol(), shares),

@@ -117,7 +117,10 @@ func (r route) concerns(balancer types.NamespacedName) bool {
 		r.parents,
 		func(ref gatewayv1.ParentReference) bool { return r.leadsTo(ref, balancer) },
 	) ||
-		slices.ContainsFunc(r.status.Parents, func(p gatewayv1.RouteParentStatus) bool { return r.hasOurStatus(p, balancer) })
+		slices.ContainsFunc(
+			r.status.Parents,
+			func(p gatewayv1.RouteParentStatus) bool { return r.hasOurStatus(p, balancer) },
+		)
 }
 
 // byAge is the order in which the specification settles ties between routes.

@@ -14,13 +14,17 @@ func checkQuotas(class config.Class, lb *model.LoadBalancer) error {
 	if err != nil {
 		return nil //nolint:nilerr // Rendering reports it.
 	}
+	extraCertificates := 0
+	for _, l := range v.Listeners {
+		extraCertificates += max(0, len(l.CertificateARNs)-1)
+	}
 	raised, _ := class.Variables["quotas"].(map[string]any)
 	for _, quota := range []struct {
 		key, what   string
 		used, limit int
 	}{
 		{"rules", "rules, one for each path on each listener", len(v.Rules), 100},
-		{"certificates", "certificates besides the default one", len(v.CertificateARNs) - 1, 25},
+		{"certificates", "certificates besides the default one", extraCertificates, 25},
 		{"target_groups", "target groups", len(lb.CloudPools()), 100},
 		{"listeners", "listeners", len(v.Listeners), 50},
 		{

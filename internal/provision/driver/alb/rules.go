@@ -112,14 +112,21 @@ func coveringRule(m model.Match) rule {
 	return r
 }
 
+// plainHost is what AWS takes as a host's value: it has a dot, and only letters after the last one.
+var plainHost = regexp.MustCompile(`\.[a-z]+$`)
+
 func uncheckedRule(m model.Match) rule {
 	r := rule{Host: m.Host, Method: m.Method}
 	if m.Headers != "" || m.Query != "" {
 		r.Headers, r.Query = m.Headers.Map(), m.Query.Map()
 	}
-	// An ALB's own wildcard takes any number of labels. An expression sees the header with its port.
-	if m.Wildcard() && !m.AnyDepth {
-		r.Host, r.HostRegex = "", "^[^.]+"+regexp.QuoteMeta(m.Host[1:])+`\.?(:[0-9]+)?$`
+	// An expression sees the header with its port.
+	const end = `\.?(:[0-9]+)?$`
+	switch {
+	case m.Wildcard() && !m.AnyDepth: // An ALB's own wildcard takes any number of labels.
+		r.Host, r.HostRegex = "", "^[^.]+"+regexp.QuoteMeta(m.Host[1:])+end
+	case m.Host != "" && !plainHost.MatchString(m.Host):
+		r.Host, r.HostRegex = "", "^"+strings.Replace(regexp.QuoteMeta(m.Host), `\*`, ".+", 1)+end
 	}
 	switch prefix := strings.TrimRight(m.Path, "/"); {
 	case m.Type == model.PathExact:

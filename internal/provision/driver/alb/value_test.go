@@ -115,7 +115,9 @@ func TestQuotasAreCheckedAndCanBeRaised(t *testing.T) {
 	for i := range 101 {
 		rules.Routes = append(rules.Routes, model.Route{Match: model.Match{Path: fmt.Sprint("/", i)}})
 	}
-	certificates.Settings.CertificateARNs = make([]string, 27)
+	for i := range 27 {
+		certificates.Settings.CertificateARNs = append(certificates.Settings.CertificateARNs, fmt.Sprint("arn:", i))
+	}
 	for key, lb := range map[string]*model.LoadBalancer{"rules": &rules, "certificates": &certificates} {
 		if err := checkQuotas(config.Class{}, lb); err == nil || !strings.Contains(err.Error(), "quotas."+key) {
 			t.Errorf("%s: got %v", key, err)
@@ -123,6 +125,18 @@ func TestQuotasAreCheckedAndCanBeRaised(t *testing.T) {
 		raised := config.Class{Variables: map[string]any{"quotas": map[string]any{key: 200}}}
 		if err := checkQuotas(raised, lb); err != nil {
 			t.Errorf("%s, raised: %v", key, err)
+		}
+	}
+}
+
+func TestAHostThatAWSWouldRefuseAsAValueIsAnExpression(t *testing.T) {
+	for match, request := range map[model.Match]string{
+		{Host: "intranet"}: "intranet:8080", {Host: "*.k8s", AnyDepth: true}: "a.b.k8s",
+	} {
+		r, err := ruleOf(match)
+		if err != nil || r.Host != "" || !routing.Regexp(r.HostRegex).MatchString(request) ||
+			routing.Regexp(r.HostRegex).MatchString("x"+strings.TrimPrefix(match.Host, "*.")) {
+			t.Errorf("%s: got %+v, %v", match.Host, r, err)
 		}
 	}
 }
