@@ -11,6 +11,7 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"testing"
 
 	corev1 "k8s.io/api/core/v1"
@@ -215,4 +216,31 @@ func TestPoolWrites(t *testing.T) {
 		_, err := pool.List(ctx)
 		return scene.Equal("a deleted pool is gone", octavia.IsGone(err), true)
 	})
+}
+
+func TestALateRegistrationDoesNotHoldUpADeletion(t *testing.T) {
+	w := newWorld(t, guarded)
+	w.Services("one")
+	w.Ingress("web", nil, "default one")
+	w.Start()
+	w.Address("web")
+	group := w.list("/v2.0/security-groups?description=" + w.mark("web"))[0]
+
+	// The group comes back to a port at the last moment, as a registration that was under way would put it.
+	spare := w.call(http.MethodPost, "/v2.0/networks", `{"network": {"name": "late"}}`)
+	port := w.call(http.MethodPost, "/v2.0/ports", `{"port": {"network_id": %q}}`, spare.ID)
+	var cameBack atomic.Bool
+	w.watch(func(write string, forward func()) {
+		if strings.HasPrefix(write, "DELETE") && strings.Contains(write, group.ID) && !cameBack.Swap(true) {
+			body := fmt.Sprintf(`{"port": {"security_groups": [%q]}}`, group.ID)
+			if err := openStack.Call(http.MethodPut, "/v2.0/ports/"+port.ID, body, nil); err != nil {
+				t.Error(err)
+			}
+		}
+		forward()
+	})
+	w.destroy("web")
+	w.Must(scene.Equal("the group came back", cameBack.Load(), true))
+	w.call(http.MethodDelete, "/v2.0/ports/"+port.ID, "")
+	w.call(http.MethodDelete, "/v2.0/networks/"+spare.ID, "")
 }

@@ -84,8 +84,10 @@ func (d *Driver) Demolish(ctx context.Context, job *driver.Job) error {
 			return err
 		}
 	}
+	// The group is not left to OpenTofu. While it exists, a registration that is under way can put it back on a port,
+	// and OpenTofu would wait ten minutes for that port to let go.
 	if group := c.built.SecurityGroup; group != "" && c.known[group] {
-		return c.clearPorts(ctx, group)
+		return c.removeGroup(ctx, group)
 	}
 	return nil
 }
