@@ -227,6 +227,15 @@ func (c *cluster) lives(l life) bool {
 	return (l.pod == "" || podExists && !p.ended()) && (l.node == "" || nodeExists)
 }
 
+func (c *cluster) hasLivingPodAt(address string) bool {
+	for _, p := range c.pods {
+		if p.address == address && !p.ended() {
+			return true
+		}
+	}
+	return false
+}
+
 func (c *cluster) noteWanted(p placed, role string) {
 	if !slices.Contains(c.ever[p], role) {
 		c.ever[p] = append(c.ever[p], role)
@@ -295,6 +304,9 @@ func (c *cluster) noteSeen(arn string, q resolve.Query, result resolve.Result) {
 	for t := range result.Wanted {
 		if q.Binding != c.bindings[q.Recorded.Name] {
 			c.release(placed{g, t}) // The user has changed or deleted that binding since.
+		}
+		if c.hasLivingPodAt(t.ID) {
+			delete(c.endedAt, placed{g, t}) // The leader knows the address as that pod's, and not as a dead one's.
 		}
 		c.noteWanted(placed{g, t}, role)
 		c.everBy[claim{q.Recorded.Name, placed{g, t}}] = true
