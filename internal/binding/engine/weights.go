@@ -30,6 +30,8 @@ func (w *weightState) idle(t cloud.Target) bool {
 
 func (a *attachment) hasWeight() bool { return a.role == live && a.binding.placement.Weighted }
 
+func (a *attachment) mayWeigh() bool { return a.hasWeight() && a.mayRegister() }
+
 // weigh works out the weights for the targets that are in the pool, or on their way into it.
 func (p *pool) weigh(now time.Time) {
 	var shares []plan.Share
@@ -71,15 +73,13 @@ func (p *pool) misweighed() (map[cloud.Target]int, *attachment) {
 		if !p.view.holds(t) || p.view.members[t].Weight == weight {
 			continue
 		}
-		mayWeigh := func(a *attachment) bool {
-			return a.hasWeight() && a.mayRegister() && p.owned.entries[t].claimOf(a) != nil
-		}
-		if slices.ContainsFunc(p.attachments, mayWeigh) {
+		weighsIt := func(a *attachment) bool { return a.mayWeigh() && p.owned.entries[t].claimOf(a) != nil }
+		if slices.ContainsFunc(p.attachments, weighsIt) {
 			weights[t] = weight
 		}
 	}
 	if len(weights) > 0 {
-		through = p.bestAttachment(func(a *attachment) bool { return a.hasWeight() && a.mayRegister() })
+		through = p.bestAttachment((*attachment).mayWeigh)
 	}
 	return weights, through
 }

@@ -75,7 +75,12 @@ func (f frontEnd) Watch(b *builder.Builder) {
 // concerns reports whether a Gateway is Hawser's, or has been. When in doubt it says yes.
 func (f frontEnd) concerns(ctx context.Context, gateway *gatewayv1.Gateway) bool {
 	class, err := readClass(ctx, f.cache, gateway)
-	return err != nil || isOurs(class) || len(provision.Joined(source.Gateway, gateway)) > 0
+	return err != nil || isOrWasOurs(gateway, class)
+}
+
+// isOrWasOurs reports whether a Gateway has one of Hawser's classes, or still has a load balancer from one.
+func isOrWasOurs(gateway *gatewayv1.Gateway, class *gatewayv1.GatewayClass) bool {
+	return isOurs(class) || len(provision.Joined(source.Gateway, gateway)) > 0
 }
 
 func (f frontEnd) forGateway(ctx context.Context, obj client.Object) []reconcile.Request {

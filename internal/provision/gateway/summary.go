@@ -16,7 +16,6 @@ import (
 	gatewayv1 "sigs.k8s.io/gateway-api/apis/v1"
 
 	"hawser.dev/hawser/internal/binding/source"
-	"hawser.dev/hawser/internal/provision"
 )
 
 // Summary is what hawser status and explain need to know of a Gateway or a route. It goes by their conditions.
@@ -63,8 +62,7 @@ func Summaries(ctx context.Context, c client.Reader, namespace string) ([]Summar
 	for i := range gateways.Items {
 		gateway := &gateways.Items[i]
 		class, _ := readClass(ctx, c, gateway) // A tenant may have no right to it.
-		served := isOurs(class) || len(provision.Joined(source.Gateway, gateway)) > 0
-		summaries = append(summaries, summarizeGateway(gateway, served))
+		summaries = append(summaries, summarizeGateway(gateway, isOrWasOurs(gateway, class)))
 	}
 	for _, kind := range RouteKinds {
 		routes, err := listRoutes(ctx, c, kind, namespace)
