@@ -105,6 +105,9 @@ func (dryCluster) Leave(engine.AttachmentKey) {}
 
 func (c dryCluster) Read(ctx context.Context, read engine.FreshRead) (facts engine.FreshFacts, err error) {
 	facts.Result, err = c.r.reader.Resolve(ctx, read.Query, true)
+	if err == nil && read.Meant {
+		facts.Meant, err = c.r.reader.Meant(ctx, read.Query)
+	}
 	if err == nil && read.Leaving {
 		facts.Intent, err = c.DeletionIntent(ctx, read.Recorded, read.Binding)
 	}

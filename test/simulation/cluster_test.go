@@ -255,5 +255,10 @@ func (c *cluster) Read(_ context.Context, read engine.FreshRead) (engine.FreshFa
 	case len(c.events) > 0 || (b == nil) != (cached == nil) || b != nil && !engine.SameIntent(b, cached):
 		return engine.FreshFacts{Stale: true}, nil
 	}
-	return engine.FreshFacts{Intent: source.Unwanted, Result: c.resolve(read.Query, read.AllPods)}, nil
+	facts := engine.FreshFacts{Intent: source.Unwanted, Result: c.resolve(read.Query, read.AllPods)}
+	if read.Meant {
+		read.ReadPods = true
+		facts.Meant = resolve.Meant(c.input(read.Query))
+	}
+	return facts, nil
 }

@@ -99,28 +99,35 @@ func (o objects) writeSlices() {
 	}
 }
 
-// resolve answers as package kubeview does: it shows only the pods that are asked for.
-func (o objects) resolve(q resolve.Query, allPods bool) resolve.Result {
+// input answers as package kubeview does: it shows only the pods that are asked for.
+func (o objects) input(q resolve.Query) resolve.Input {
 	in := resolve.Input{Query: q, Nodes: o.nodes, Rollouts: true}
 	if q.Binding != nil {
 		in.Service, in.Slices = o.services[q.Binding.Spec.Service.Name], o.slices[q.Binding.Spec.Service.Name]
 		// One Service's namespace has rollouts enabled, and so its pods are always watched.
 		in.Rollouts = q.Binding.Spec.Service.Name == serviceNames[0]
 	}
-	selectPods := func() {
-		in.Pods = map[string]resolve.Pod{}
-		for name, p := range o.pods {
-			if p.app == in.Service.Spec.Selector["app"] {
-				in.Pods[name] = p.trimmed()
-			}
+	if resolve.NeedsPods(in) {
+		in.Pods = o.podsOf(in.Service)
+	}
+	return in
+}
+
+func (o objects) podsOf(svc *corev1.Service) map[string]resolve.Pod {
+	selected := map[string]resolve.Pod{}
+	for name, p := range o.pods {
+		if p.app == svc.Spec.Selector["app"] {
+			selected[name] = p.trimmed()
 		}
 	}
-	if resolve.NeedsPods(in) {
-		selectPods()
-	}
+	return selected
+}
+
+func (o objects) resolve(q resolve.Query, allPods bool) resolve.Result {
+	in := o.input(q)
 	examination := resolve.Examine(in, resolve.Resolve(in))
 	if in.Pods == nil && in.Service != nil && (allPods || examination.Selected) {
-		selectPods()
+		in.Pods = o.podsOf(in.Service)
 	}
 	named := map[string]*resolve.Pod{}
 	for _, name := range examination.Named(in) {

@@ -50,6 +50,9 @@ func (s *story) expectAfter(d time.Duration, n int, present bool) {
 	}
 }
 
+// noFloor is minServing: 0.
+var noFloor = new(intstr.FromInt32(0))
+
 func (s *story) count(line string) int { return strings.Count(strings.Join(s.log, "\n"), line) }
 
 func TestATargetRemovedByHandIsBackWithin45Seconds(t *testing.T) {
@@ -121,7 +124,7 @@ func TestANewLeaderDoesNotSpendTheLastRemovalOnALaggingRead(t *testing.T) {
 
 func TestWithNoFloorOldTargetsWaitOnlyUpToTheLimit(t *testing.T) {
 	stories(t, func(s *story, first, _ *cluster) {
-		first.apply("x", func(spec *v1beta1.TargetBindingSpec) { spec.MinServing = new(intstr.FromInt32(0)) })
+		first.apply("x", func(spec *v1beta1.TargetBindingSpec) { spec.MinServing = noFloor })
 		first.switchSelector(0, 1) // The new selector matches no pod.
 		s.expectAfter(time.Minute, 1, true)
 		first.crash(0, 0)

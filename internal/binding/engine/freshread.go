@@ -27,6 +27,8 @@ type FreshRead struct {
 	Leaving bool
 	// AllPods asks for the Service's pods, even if no target of ours calls for them.
 	AllPods bool
+	// Meant asks for the targets that the binding stands for, ready or not.
+	Meant bool
 	// Drains are the cached ones, in the order of their names.
 	Drains []*drain.Drain
 }
@@ -37,6 +39,8 @@ type FreshFacts struct {
 	Stale  bool
 	Intent source.DeletionIntent
 	Result resolve.Result
+	// Meant is that of resolve.Meant, if the read asked for it.
+	Meant map[cloud.Target]resolve.Want
 }
 
 // freshReadState is the state of checking the caches before a removal.
@@ -99,7 +103,7 @@ func (p *pool) readCluster(now time.Time) {
 			continue
 		}
 		read := FreshRead{Query: a.query(), Leaving: a.role == leaving, AllPods: len(round.suspects) > 0}
-		read.Drains = p.engine.drains.objects
+		read.Meant, read.Drains = a.mayTakeOver(round.claims), p.engine.drains.objects
 		// The read runs on another goroutine, so it gets a copy.
 		read.Owned = maps.All(maps.Collect(read.Owned))
 		round.reads = append(round.reads, &attachmentRead{attachment: a, epoch: a.epoch, read: read})
@@ -152,6 +156,7 @@ func (p *pool) conclude(round *readRound, now time.Time) bool {
 		if each.read.Leaving {
 			each.attachment.intent, each.attachment.intentRead = &each.facts.Intent, now
 		}
+		each.attachment.takeOver(round.claims, each.facts.Meant)
 	}
 	agreed, sameEnds := true, round.sameEnds()
 	for _, q := range round.claims {

@@ -55,6 +55,12 @@ func (v *View) Read(ctx context.Context, read engine.FreshRead) (engine.FreshFac
 		facts.Result, err = v.Reader.Resolve(ctx, read.Query, read.AllPods)
 		return err
 	})
+	if read.Meant {
+		reads.Go(func() (err error) {
+			facts.Meant, err = v.Reader.Meant(ctx, read.Query)
+			return err
+		})
+	}
 	var drains []*drain.Drain
 	if len(read.Drains) > 0 {
 		reads.Go(func() (err error) {

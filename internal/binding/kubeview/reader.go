@@ -14,6 +14,7 @@ import (
 
 	"hawser.dev/hawser/internal/binding/engine"
 	"hawser.dev/hawser/internal/binding/resolve"
+	"hawser.dev/hawser/internal/cloud"
 )
 
 // Reader reads straight from the API server.
@@ -65,6 +66,16 @@ func (r *Reader) Resolve(ctx context.Context, q resolve.Query, allPods bool) (re
 		in.Nodes, err = r.nodes(ctx)
 	}
 	return examination.Conclude(in, named), err
+}
+
+// Meant returns the targets that a binding stands for, ready or not.
+func (r *Reader) Meant(ctx context.Context, q resolve.Query) (map[cloud.Target]resolve.Want, error) {
+	q.ReadPods = true
+	in, err := r.Input(ctx, q)
+	if err != nil {
+		return nil, err
+	}
+	return resolve.Meant(in), nil
 }
 
 // Input reads all that a binding's wanted targets depend on. Nodes are empty if reading them fails.

@@ -69,11 +69,10 @@ func NewNode(n *corev1.Node, moreTaints ...string) Node {
 
 // excludingLabel returns a label that keeps traffic away from the node's node ports, or "".
 func (n Node) excludingLabel() string {
-	const computeType = "eks.amazonaws.com/compute-type"
-	if n.Labels[computeType] == "fargate" {
-		return computeType
+	if n.Labels[computeTypeLabel] == "fargate" {
+		return computeTypeLabel
 	}
-	for _, key := range slices.Concat(exclusionLabels, []string{"node-role.kubernetes.io/master"}) {
+	for _, key := range slices.Concat(exclusionLabels, []string{masterLabel}) {
 		if _, labelled := n.Labels[key]; labelled {
 			return key
 		}
