@@ -108,6 +108,7 @@ func (a *attachment) query() resolve.Query {
 	return resolve.Query{
 		Binding: a.binding.obj, Recorded: a.record, Info: p.info, Traits: p.traits, ReadPods: a.readsPods,
 		ReadZones:      p.engine.drains.needZones(a.binding.key.Namespace),
+		CheckWanted:    p.floor.inQuestion,
 		SecurityGroups: p.engine.rules != nil,
 		LeftWithNode:   p.floor.leftWithNode(),
 		Owned: func(yield func(cloud.Target, resolve.Origin) bool) {

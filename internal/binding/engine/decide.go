@@ -130,7 +130,7 @@ func (p *pool) noteDecisions(next plan.Plan, in plan.Input) {
 	for _, c := range next.Deregister {
 		leaving[c.Target] = true
 	}
-	holding, unsettled := false, false
+	holding, unsettled, inQuestion := false, false, false
 	p.floor.sparesSleeper = false
 	for t, decisions := range next.Decisions {
 		e := p.owned.entries[t]
@@ -148,6 +148,7 @@ func (p *pool) noteDecisions(next plan.Plan, in plan.Input) {
 			}
 			p.alarm.reached(d.LookAgain, in.Now)
 			holding = holding || d.Hold == plan.ForFloor
+			inQuestion = inQuestion || d.Cause().HeedsFloor()
 			p.floor.sparesSleeper = p.floor.sparesSleeper || d.Hold == plan.ForSleep
 			unsettled = unsettled || d.Fact == plan.NotReadYet || d.Action == plan.ReadPool
 			if p.engine.Decided != nil && !in.Wanted[t] && !in.Kept[t] {
@@ -164,6 +165,11 @@ func (p *pool) noteDecisions(next plan.Plan, in plan.Input) {
 		}
 	}
 	p.floor.setHolding(holding || p.floor.holding && unsettled)
+	if p.floor.setInQuestion(inQuestion) {
+		for _, a := range p.attachments {
+			a.stale = true
+		}
+	}
 }
 
 func (p *pool) queueDeregistrations(changes []plan.Change, now time.Time) {

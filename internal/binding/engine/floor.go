@@ -22,6 +22,8 @@ type floorState struct {
 	departed map[cloud.Target]departure
 	// holding means that the floor holds a target.
 	holding bool
+	// inQuestion means that some target may leave only as far as the floor allows.
+	inQuestion bool
 	// sparesSleeper means that an ended pod is kept until its successor is healthy.
 	sparesSleeper bool
 	stagger       time.Duration
@@ -131,6 +133,12 @@ func (f *floorState) facts() map[cloud.Target]plan.Fact {
 func (f *floorState) setHolding(holding bool) {
 	f.changed = f.changed || holding != f.holding
 	f.holding = holding
+}
+
+// setInQuestion reports whether that is news.
+func (f *floorState) setInQuestion(inQuestion bool) (changed bool) {
+	changed, f.inQuestion = inQuestion != f.inQuestion, inQuestion
+	return changed
 }
 
 func (f *floorState) expire(now time.Time) {

@@ -214,13 +214,16 @@ func (r *readRound) wants(t cloud.Target) bool {
 	})
 }
 
-// sameEnds reports whether the caches and the round agree on which of our targets have ended.
+// sameEnds reports whether the caches and the round agree on which of our targets have ended, or may have.
 func (r *readRound) sameEnds() bool {
 	for _, each := range r.reads {
 		a := each.attachment
 		for t := range a.query().Owned {
 			cached, fresh := a.result.Evidence[t].Fact.Cause(), each.facts.Result.Evidence[t].Fact.Cause()
 			if (cached == plan.Ended) != (fresh == plan.Ended) {
+				return false
+			}
+			if each.facts.Result.Lagging[t] && a.wants(t) && !a.result.Lagging[t] {
 				return false
 			}
 		}

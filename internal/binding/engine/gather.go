@@ -19,7 +19,7 @@ func (p *pool) gather(now time.Time) plan.Input {
 		Present: p.view.members, ReadBegan: p.view.readBegan, ReadEnded: p.view.readEnded, Synced: p.synced,
 		Deregistering: p.changes.deregistering(now), InheritedAt: p.ledger.inheritedAt,
 		History: p.floor.history, Departed: p.floor.facts(), Stagger: p.floor.stagger,
-		Misplaced: map[cloud.Target]plan.MinServing{},
+		Misplaced: map[cloud.Target]plan.MinServing{}, Lagging: p.lagging(),
 		Exclusive: p.exclusive(), Condemned: p.evictions.condemned,
 	}
 	loading := false
@@ -63,6 +63,20 @@ func (p *pool) gather(now time.Time) plan.Input {
 	mayRemove := len(in.Unwanted)+len(p.evictions.suspects)+len(in.Condemned) > 0
 	in.Unsure = loading || mayRemove && p.awaitsLookup()
 	return in
+}
+
+// lagging returns the targets that are wanted only by EndpointSlices that are behind their pods.
+func (p *pool) lagging() plan.Set {
+	lagging := plan.Set{}
+	for _, a := range p.attachments {
+		for t := range a.result.Lagging {
+			sure := func(other *attachment) bool { return other.wants(t) && !other.result.Lagging[t] }
+			if a.wants(t) && !slices.ContainsFunc(p.attachments, sure) {
+				lagging[t] = true
+			}
+		}
+	}
+	return lagging
 }
 
 // claim brings the claims on t, and what stands behind it, up to date.

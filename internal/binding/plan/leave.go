@@ -101,7 +101,7 @@ func (c candidate) ended() bool {
 }
 
 // lost returns the targets that count for nothing, neither now nor in the past: the ended
-// ones, and those that leave whatever the floor says.
+// ones, those that may only seem to serve, and those that leave whatever the floor says.
 func (in Input) lost(candidates []candidate) Set {
 	lost := Set{}
 	for t, fact := range in.Departed {
@@ -115,6 +115,9 @@ func (in Input) lost(candidates []candidate) Set {
 	for _, c := range candidates {
 		withdrawn := !c.wanted && !c.any(func(v verdict) bool { return v.Cause() != Withdrawn || v.Hold != ForGrace })
 		lost[c.Target] = c.ended() || withdrawn || c.leaves() && !c.needsRoom()
+	}
+	for t := range in.Lagging {
+		lost[t] = lost[t] || in.serves(t)
 	}
 	return lost
 }

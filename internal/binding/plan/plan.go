@@ -21,6 +21,8 @@ type Input struct {
 
 	// Wanted is the union over the bindings that may register targets, and Kept over those that may not.
 	Wanted, Kept Set
+	// Lagging are wanted by an EndpointSlice that is behind its pods. Nothing may answer there.
+	Lagging Set
 	// Ours is what the ledger holds.
 	Ours Set
 	// Renew are ours, and have to be registered whatever Present says.

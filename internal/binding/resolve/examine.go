@@ -35,22 +35,21 @@ type Examination struct {
 	pods     []string
 	result   Result
 	unwanted map[cloud.Target]Origin
-	// outdated means that some wanted target was last known to be meant by an earlier revision.
-	outdated bool
+	// checksWanted means that the pods have to bear the wanted targets out: because the query
+	// asks for that, or some target was last known to be meant by an earlier revision.
+	checksWanted bool
 }
 
 // Examine begins to look into the owned targets that result does not account for.
 func Examine(in Input, result Result) Examination {
-	x := Examination{result: result}
+	x := Examination{result: result, checksWanted: in.CheckWanted}
 	if in.Owned == nil {
 		return x
 	}
 	var terminating map[identity]bool
 	for t, origin := range in.Owned {
 		if _, wanted := result.Wanted[t]; wanted {
-			if origin.Revision != result.Revision {
-				x.outdated, x.Selected = true, true
-			}
+			x.checksWanted = x.checksWanted || origin.Revision != result.Revision
 			continue
 		}
 		if x.unwanted == nil {
@@ -67,7 +66,7 @@ func Examine(in Input, result Result) Examination {
 			x.pods = append(x.pods, origin.Pod)
 		}
 	}
-	x.Selected = x.Selected && in.followsPods(result.Mode)
+	x.Selected = (x.Selected || x.checksWanted) && in.followsPods(result.Mode)
 	slices.Sort(x.pods)
 	x.pods = slices.Compact(x.pods)
 	return x
@@ -88,14 +87,14 @@ func (x Examination) Settled(named map[string]*Pod) bool {
 			return false
 		}
 	}
-	return !x.outdated
+	return !x.checksWanted
 }
 
 // Conclude returns the result with its evidence. named has nil for a pod that does not
 // exist, and lacks one that has not been read.
 func (x Examination) Conclude(in Input, named map[string]*Pod) Result {
 	result := x.result
-	if len(x.unwanted) == 0 && !x.outdated && in.Pods == nil {
+	if len(x.unwanted) == 0 && !x.checksWanted && in.Pods == nil {
 		return result
 	}
 	in.Info.Family = cmp.Or(in.Info.Family, cloud.IPv4)

@@ -50,6 +50,8 @@ type Query struct {
 	ReadPods bool
 	// ReadZones asks for the nodes even if the wanted targets do not depend on them, since a Drain goes by zones.
 	ReadZones bool
+	// CheckWanted asks which of the wanted targets are Lagging, since the pool's floor counts on them.
+	CheckWanted bool
 	// SecurityGroups means that the binding's networking is served.
 	SecurityGroups bool
 	// Owned yields the targets that it once wanted. It may be nil.
