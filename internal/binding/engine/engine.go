@@ -146,15 +146,8 @@ func (e *Engine) Tick(now time.Time) Output {
 	e.timers.ring(now)
 	e.scanLedgers(now)
 	// Nothing is decided before the ledgers have been read: not knowing is not the same as empty.
-	for e.scan.done && len(e.dirtyBindings)+len(e.dirtyPools) > 0 {
-		for _, b := range take(&e.dirtyBindings) {
-			b.dirty = false
-			e.place(b, now)
-		}
-		for _, p := range take(&e.dirtyPools) {
-			p.dirty = false
-			p.pass(now)
-		}
+	if e.scan.done {
+		e.settle(now)
 	}
 	e.tickRules(now)
 	for _, q := range e.queues {
@@ -169,6 +162,27 @@ func (e *Engine) Tick(now time.Time) Output {
 	e.reportDrains()
 	e.due(e.timers.next())
 	return e.out
+}
+
+// maxRounds bounds a Tick. A pass can call for another, but a pool that never came to rest would stop all the others.
+const maxRounds = 100
+
+// settle looks at each binding and pool that may have changed, until none is left.
+func (e *Engine) settle(now time.Time) {
+	for round := 0; len(e.dirtyBindings)+len(e.dirtyPools) > 0; round++ {
+		if round == maxRounds {
+			e.due(now)
+			return
+		}
+		for _, b := range take(&e.dirtyBindings) {
+			b.dirty = false
+			e.place(b, now)
+		}
+		for _, p := range take(&e.dirtyPools) {
+			p.dirty = false
+			p.pass(now)
+		}
+	}
 }
 
 // take empties a list, and returns what it held.

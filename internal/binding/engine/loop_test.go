@@ -38,6 +38,8 @@ type stage struct {
 	// latency is how long a pool takes to answer a registration.
 	latency map[string]time.Duration
 	reports map[string]Report
+	// restless is how many more times the binding of that name changes when it is looked at, until web has targets.
+	restless int
 }
 
 func onStage(t *testing.T, test func(*testing.T, *stage)) {
@@ -95,6 +97,13 @@ func (*stage) Notice(Notice)     {}
 func (s *stage) Resolve(key AttachmentKey, q resolve.Query) resolve.Result {
 	defer s.lock()()
 	result := resolve.Result{Wanted: s.wanted[key.Key], Evidence: map[cloud.Target]resolve.Evidence{}}
+	if key.Name == "restless" && s.restless > 0 && len(s.members["web"]) == 0 {
+		s.restless--
+		result.Wanted = maps.Clone(result.Wanted)
+		for t := range result.Wanted {
+			result.Wanted[t] = resolve.Want{Origin: resolve.Origin{Revision: fmt.Sprint(s.restless)}}
+		}
+	}
 	for t := range q.Owned {
 		if _, wanted := result.Wanted[t]; !wanted {
 			result.Evidence[t] = resolve.Evidence{Fact: plan.AddressRemoved}
@@ -202,6 +211,25 @@ func TestAHangingPoolDelaysNoOther(t *testing.T) {
 		s.bind("web", "web", 1, 3, 0)
 		if got := s.after(time.Millisecond, "web", "web"); got != "3 Ready" {
 			t.Error(got)
+		}
+	})
+}
+
+func TestAPoolThatNeverComesToRestStopsNoOther(t *testing.T) {
+	onStage(t, func(t *testing.T, s *stage) {
+		s.bind("restless", "restless", 1, 1, 0)
+		time.Sleep(time.Second)
+		synctest.Wait()
+
+		unlock := s.lock()
+		s.restless = 200_000
+		s.Touch(Key{Name: "restless"})
+		unlock()
+		s.bind("web", "web", 1, 3, 0)
+		synctest.Wait()
+		defer s.lock()()
+		if s.restless == 0 {
+			t.Error("the other pool had to wait until the restless one had come to rest")
 		}
 	})
 }
