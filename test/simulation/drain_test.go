@@ -279,3 +279,23 @@ func TestANewPodThatIsDrainedPassesItsGateAndIsNeverRegistered(t *testing.T) {
 		}
 	})
 }
+
+// The role of the binding that is left is another account's, so it finds no such group.
+func TestNothingIsAdoptedFromTheLastReadOfABindingThatHasGone(t *testing.T) {
+	stories(t, func(s *story, first, second *cluster) {
+		second.startPod(0, 2)
+		first.copyBinding("x", "y")
+		first.apply("y", func(spec *v1beta1.TargetBindingSpec) { spec.AWS.RoleARN = otherAccountsRole })
+		first.apply("x", func(spec *v1beta1.TargetBindingSpec) { spec.DeletionPolicy = v1beta1.DeletionRetain })
+		s.run(time.Minute)
+		first.unbind(0, 0)
+		for first.bindings["x"] != nil {
+			s.run(time.Millisecond)
+		}
+		first.setDrain(drain.Spec{})
+		s.run(time.Second)
+		if counts := first.reports["y"].Status.Targets; counts.Registered+counts.Foreign > 0 {
+			t.Errorf("a binding that cannot find its group reports %+v", counts)
+		}
+	})
+}

@@ -74,6 +74,10 @@ func (p *pool) connect() {
 		c.standStill()
 		return !c.busy()
 	})
+	// The connection that could still read the pool may just have closed. Nothing may be adopted from its last read.
+	if p.gone() {
+		p.view.clear()
+	}
 }
 
 func (p *pool) connectionFor(access cloud.Access) *connection {
