@@ -148,7 +148,7 @@ func (p *pool) noteDecisions(next plan.Plan, in plan.Input) {
 			}
 			p.alarm.reached(d.LookAgain, in.Now)
 			holding = holding || d.Hold == plan.ForFloor
-			inQuestion = inQuestion || d.Cause().HeedsFloor()
+			inQuestion = inQuestion || d.HeedsFloor()
 			p.floor.sparesSleeper = p.floor.sparesSleeper || d.Hold == plan.ForSleep
 			unsettled = unsettled || d.Fact == plan.NotReadYet || d.Action == plan.ReadPool
 			if p.engine.Decided != nil && !in.Wanted[t] && !in.Kept[t] {

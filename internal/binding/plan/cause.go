@@ -22,9 +22,6 @@ const (
 // Causes lists them all.
 var Causes = []Cause{Ended, Withdrawn, Retired, Replaced, Silent, Unexplained}
 
-// HeedsFloor reports whether the floor can keep a target that has this cause.
-func (c Cause) HeedsFloor() bool { return c == Retired || c == Replaced || c == Silent }
-
 // Fact is what is known of a target that is no longer wanted. Its text finishes a sentence for users.
 type Fact string
 

@@ -64,6 +64,12 @@ type Decision struct {
 // Cause returns why the target is no longer wanted.
 func (d Decision) Cause() Cause { return d.Fact.Cause() }
 
+// HeedsFloor reports whether the floor has a say, now or later, in when the target leaves.
+func (d Decision) HeedsFloor() bool {
+	cause := d.Cause()
+	return d.Action != Release && (cause == Retired || cause == Replaced || cause == Silent)
+}
+
 // WaitsForHealth reports whether a change of some target's health could release the target.
 func (d Decision) WaitsForHealth() bool {
 	return d.Hold == ForLoadBalancer || d.Hold == ForFloor || d.Hold == ForSuccessors || d.Hold == ForSleep
