@@ -107,6 +107,7 @@ type wiring struct {
 	mgr      manager.Manager
 	uncached client.Client
 	events   kube.Events
+	notices  kube.Events
 	// fence fails once this replica may no longer write.
 	fence func() error
 

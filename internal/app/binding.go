@@ -12,6 +12,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/manager"
 
 	"hawser.dev/hawser/api/v1beta1"
+	"hawser.dev/hawser/api/v1beta1/drain"
 	"hawser.dev/hawser/internal/binding/engine"
 	"hawser.dev/hawser/internal/binding/kubeview"
 	"hawser.dev/hawser/internal/binding/ledger"
@@ -50,11 +51,17 @@ func (w *wiring) setupEngine(ctx context.Context) error {
 	}, crdUID)
 	w.watched.Changed = w.view.NamespaceChanged
 	w.store = source.Store{Client: w.mgr.GetClient()}
-	writer := &status.Writer{Client: w.mgr.GetClient(), Events: w.events}
+	writer := &status.Writer{Client: w.mgr.GetClient(), Events: w.events, Notices: w.notices}
 	if w.DryRun {
 		w.store.Pretend = w.view.Pretend
 	} else if err := w.setupWriters(writer); err != nil {
 		return err
+	}
+	if w.servesDrains {
+		// Asked for now, this cache fills together with the others, and not after them.
+		if _, err := w.mgr.GetCache().GetInformer(ctx, &drain.Drain{}); err != nil {
+			return err
+		}
 	}
 	return errors.Join(
 		source.Index(ctx, w.mgr.GetFieldIndexer()),

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"os"
 	"slices"
 	"sync"
 	"time"
@@ -111,12 +112,25 @@ func (w *wiring) setupManager(context.Context) error {
 	if err != nil {
 		return err
 	}
-	w.events = kube.Events{Log: w.log}
-	if !w.DryRun {
-		w.events.Recorder = w.mgr.GetEventRecorder("hawser")
-	}
 	shared := client.Options{Scheme: kinds, Mapper: w.mgr.GetRESTMapper(), HTTPClient: w.mgr.GetHTTPClient()}
 	w.uncached, err = client.New(w.server, shared)
+	if err != nil {
+		return err
+	}
+	return w.setupEvents()
+}
+
+func (w *wiring) setupEvents() error {
+	const controller = "hawser"
+	w.events, w.notices = kube.Events{Log: w.log}, kube.Events{Log: w.log}
+	if w.DryRun {
+		return nil
+	}
+	host, err := os.Hostname()
+	w.events.Recorder = w.mgr.GetEventRecorder(controller)
+	w.notices.Recorder = kube.OneOffRecorder{
+		Client: w.uncached, Controller: controller, Instance: controller + "-" + host, Log: w.log,
+	}
 	return err
 }
 

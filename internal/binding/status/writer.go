@@ -43,7 +43,8 @@ type Gates interface {
 // Writer implements engine.Sink. Nothing in the engine waits for it.
 type Writer struct {
 	Client client.Client
-	Events kube.Events
+	// Events are about a binding's state, which can come again. Notices are about what the engine did once.
+	Events, Notices kube.Events
 	// Gates is nil in a dry run, in which the Writer only logs.
 	Gates Gates
 	// Drains is nil in a dry run too, and where the cluster has no CRD for them.
@@ -124,16 +125,16 @@ func (w *Writer) Drain(r engine.DrainReport) {
 }
 
 // Notice implements engine.Sink.
-func (w *Writer) Notice(n engine.Notice) { w.tell(n.Binding, n.Warning, n.Reason, n.Message) }
+func (w *Writer) Notice(n engine.Notice) { tell(w.Notices, n.Binding, n.Warning, n.Reason, n.Message) }
 
 // tell records an event on a binding and on its source, which is where its user looks.
-func (w *Writer) tell(b *v1beta1.TargetBinding, warning bool, reason, message string) {
-	record := w.Events.Normal
+func tell(events kube.Events, b *v1beta1.TargetBinding, warning bool, reason, message string) {
+	record := events.Normal
 	if warning {
-		record = w.Events.Warn
+		record = events.Warn
 	}
 	record(b, reason, message)
-	if owner, ok := source.OwnerOf(b); ok && w.Events.Recorder != nil {
+	if owner, ok := source.OwnerOf(b); ok && events.Recorder != nil {
 		obj := &metav1.PartialObjectMetadata{ObjectMeta: metav1.ObjectMeta{Namespace: owner.Namespace, Name: owner.Name,
 			UID: owner.UID}}
 		obj.SetGroupVersionKind(owner.Kind.GVK())
@@ -144,7 +145,7 @@ func (w *Writer) tell(b *v1beta1.TargetBinding, warning bool, reason, message st
 		if reason == resolve.ReasonInvalidPort && owner.Kind == source.Service {
 			message += ", as <port>=<ARN> in " + annotation.TargetGroup
 		}
-		w.Events.Record(obj, kind, reason, "TargetBinding "+b.Name+": "+message)
+		events.Record(obj, kind, reason, "TargetBinding "+b.Name+": "+message)
 	}
 }
 
@@ -217,13 +218,13 @@ func (w *Writer) announceProblems(b *v1beta1.TargetBinding, before v1beta1.Targe
 	for _, p := range b.Status.Problems {
 		newHold = newHold || engine.IsHold(p) && isNew(p)
 		if p.Reason == resolve.ReasonPortKept && isNew(p) {
-			w.tell(b, true, p.Reason, p.Message)
+			tell(w.Events, b, true, p.Reason, p.Message)
 		}
 	}
 	if newHold && held != nil {
 		// Waiting for successors is what a switch to other pods should do.
 		warning := held.Hold != plan.ForSuccessors || held.Err.Kind.NeedsPerson()
-		w.tell(b, warning, held.Err.Reason, held.Err.Message)
+		tell(w.Events, b, warning, held.Err.Reason, held.Err.Message)
 	}
 }
 
@@ -233,12 +234,12 @@ func (w *Writer) announce(b *v1beta1.TargetBinding, before v1beta1.TargetBinding
 	stalled := meta.IsStatusConditionTrue(before.Conditions, v1beta1.ConditionStalled)
 	switch {
 	case err == nil && stalled:
-		w.tell(b, false, ReasonRegistered, "All wanted targets are registered.")
+		tell(w.Events, b, false, ReasonRegistered, "All wanted targets are registered.")
 	case err == nil || err.Reason == engine.ReasonTargetsHeld:
 	case was != nil && was.Reason == err.Reason && (before.ObservedGeneration == b.Generation || !stalled):
 	case err.Reason == resolve.ReasonServiceNotFound:
 		w.Events.Warn(b, err.Reason, err.Message)
 	case err.Kind.NeedsPerson() || err.Kind == problem.Retry:
-		w.tell(b, true, err.Reason, err.Message)
+		tell(w.Events, b, true, err.Reason, err.Message)
 	}
 }
