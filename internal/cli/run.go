@@ -25,8 +25,8 @@ import (
 	"hawser.dev/hawser/internal/lenient"
 )
 
-// gcPercent is a quarter of Go's default. A controller mostly idles, so its memory costs more than its CPU.
-const gcPercent = 25
+// gcPercent is far under Go's default of 100. A controller mostly idles, so its memory costs more than its CPU.
+const gcPercent = 15
 
 // runOptions are the flags of hawser run.
 type runOptions struct {

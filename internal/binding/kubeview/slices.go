@@ -15,7 +15,8 @@ import (
 
 // service is a Service that some binding names. Only such a Service's EndpointSlices are kept.
 type service struct {
-	bindings map[engine.Key]bool
+	// bindings nearly always has one entry, and a map of one takes ten times the memory.
+	bindings []engine.Key
 	// listedAt is the version of the last full read of its slices, and 0 before the first.
 	listedAt uint64
 	slices   map[string]*slice
@@ -67,18 +68,20 @@ func serviceOf(s *discoveryv1.EndpointSlice) engine.Key {
 func (v *View) interest(key, binding engine.Key) {
 	s := v.services[key]
 	if s == nil {
-		s = &service{bindings: map[engine.Key]bool{}, slices: map[string]*slice{}}
+		s = &service{slices: map[string]*slice{}}
 		v.services[key] = s
 		if v.following {
 			v.fetchSlices(key, s)
 		}
 	}
-	s.bindings[binding] = true
+	if !slices.Contains(s.bindings, binding) {
+		s.bindings = append(s.bindings, binding)
+	}
 }
 
 func (v *View) loseInterest(key, binding engine.Key) {
 	if s := v.services[key]; s != nil {
-		delete(s.bindings, binding)
+		s.bindings = slices.DeleteFunc(s.bindings, func(other engine.Key) bool { return other == binding })
 		if len(s.bindings) == 0 {
 			delete(v.services, key)
 		}
@@ -192,7 +195,7 @@ func (v *View) sliceMoved(obj *discoveryv1.EndpointSlice, now engine.Key, versio
 }
 
 func (v *View) touchService(s *service) {
-	for key := range s.bindings {
+	for _, key := range s.bindings {
 		v.touch(key)
 	}
 }
