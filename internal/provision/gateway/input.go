@@ -74,16 +74,24 @@ func (s scope) read(ctx context.Context, reader client.Reader, balancer types.Na
 	}
 	slices.SortFunc(in.routes, byAge)
 
-	for _, r := range in.routes {
-		var namespace corev1.Namespace
-		// Without its labels, a route that serves would seem not to be allowed.
-		if err := reader.Get(ctx, client.ObjectKey{Name: r.GetNamespace()}, &namespace); err != nil {
-			in.unread[r.GetNamespace()] = err
-		}
-		in.labels[r.GetNamespace()] = namespace.Labels
-	}
+	in.readLabels(ctx, reader)
 	in.routes = slices.DeleteFunc(in.routes, func(r route) bool { return in.unread[r.GetNamespace()] != nil })
 	return in, nil
+}
+
+// readLabels reads those of each route's namespace. Without them, a route that serves would seem not to be allowed.
+func (in *input) readLabels(ctx context.Context, reader client.Reader) {
+	for _, r := range in.routes {
+		name := r.GetNamespace()
+		if _, read := in.labels[name]; read {
+			continue
+		}
+		var namespace corev1.Namespace
+		if err := reader.Get(ctx, client.ObjectKey{Name: name}, &namespace); err != nil {
+			in.unread[name] = err
+		}
+		in.labels[name] = namespace.Labels
+	}
 }
 
 func (in *input) readGateway(ctx context.Context, reader client.Reader, balancer types.NamespacedName) (err error) {
