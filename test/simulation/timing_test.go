@@ -172,6 +172,36 @@ func TestNeitherTimeNorRestartsWearTheFloorDown(t *testing.T) {
 	})
 }
 
+// The most targets that ever served were six. But three of those have ended, so the floor rests on a later five.
+func TestAFloorThatRestsOnALaterPeakIsNotWornDownEither(t *testing.T) {
+	for _, restart := range []bool{false, true} {
+		stories(t, func(s *story, first, _ *cluster) {
+			for n := 2; n <= 6; n++ {
+				first.startPod(0, n)
+			}
+			s.expectSize(time.Minute, 6)
+			failing := first.podNames()[:3]
+			for _, name := range failing {
+				first.editPod(name, func(p *pod) { p.probeFails = true })
+			}
+			s.expectSize(time.Minute, 3)
+			for _, name := range failing {
+				first.deletePod(name)
+			}
+			first.startPod(0, 7)
+			first.startPod(0, 8)
+			s.expectSize(time.Minute, 5)
+
+			first.failAllProbes(0, 0)
+			s.expectSize(time.Minute, 3)
+			if restart {
+				first.crash(0, 0)
+			}
+			s.expectSize(time.Hour, 3)
+		})
+	}
+}
+
 func TestClustersThatLoseTheSameDatabaseKeepHalfBetweenThem(t *testing.T) {
 	stories(t, func(s *story, first, second *cluster) {
 		for n := 2; n <= 4; n++ {

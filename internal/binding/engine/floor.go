@@ -130,6 +130,12 @@ func (f *floorState) facts() map[cloud.Target]plan.Fact {
 	return facts
 }
 
+// counts reports whether t is still part of the peaks in which it served.
+func (f *floorState) counts(t cloud.Target) bool {
+	d, departed := f.departed[t]
+	return !departed || !d.follower().result.Evidence[t].Fact.Cause().LowersPeak()
+}
+
 func (f *floorState) setHolding(holding bool) {
 	f.changed = f.changed || holding != f.holding
 	f.holding = holding
@@ -142,7 +148,7 @@ func (f *floorState) setInQuestion(inQuestion bool) (changed bool) {
 }
 
 func (f *floorState) expire(now time.Time) {
-	f.history.Expire(f.holding, now)
+	f.history.Expire(f.holding, f.counts, now)
 	for t, d := range f.departed {
 		if !f.history.Remembers(t) {
 			delete(f.departed, t)
@@ -158,7 +164,9 @@ func (f *floorState) takeNews(now time.Time) bool {
 	}
 	f.changed = false
 	var peak plan.Peak
-	if f.holding || !f.history.Steady() {
+	if f.holding {
+		peak = f.history.Peak(f.counts, now)
+	} else if !f.history.Steady() {
 		peak = f.history.Peak(func(cloud.Target) bool { return true }, now)
 	}
 	if !f.holding && peak.At.Equal(now) {

@@ -22,6 +22,9 @@ const (
 // Causes lists them all.
 var Causes = []Cause{Ended, Withdrawn, Retired, Replaced, Silent, Unexplained}
 
+// LowersPeak reports whether a target that has left for this cause no longer counts towards the peak.
+func (c Cause) LowersPeak() bool { return c == Ended || c == Withdrawn }
+
 // Fact is what is known of a target that is no longer wanted. Its text finishes a sentence for users.
 type Fact string
 

@@ -106,14 +106,14 @@ func (h *History) Remembers(t cloud.Target) bool {
 // Steady reports whether no target has stopped serving lately, so that the peak is what serves now.
 func (h *History) Steady() bool { return len(h.past) == 0 }
 
-// Expire forgets what is older than PeakWindow. While the floor holds a target the peak is
-// spared, or an outage that lasts would halve the pool every ten minutes.
-func (h *History) Expire(holding bool, now time.Time) {
+// Expire forgets what is older than PeakWindow. While the floor holds a target, the peak of the
+// targets that count is spared, or an outage that lasts would halve the pool every ten minutes.
+func (h *History) Expire(holding bool, counts func(cloud.Target) bool, now time.Time) {
 	old := func(s stint) bool { return now.Sub(s.until) > PeakWindow }
 	if !slices.ContainsFunc(h.past, old) {
 		return
 	}
-	peak := h.Peak(func(cloud.Target) bool { return true }, now).At
+	peak := h.Peak(counts, now).At
 	h.past = slices.DeleteFunc(h.past, func(s stint) bool { return old(s) && !(holding && s.covers(peak)) })
 }
 

@@ -105,7 +105,7 @@ func (c candidate) ended() bool {
 func (in Input) lost(candidates []candidate) Set {
 	lost := Set{}
 	for t, fact := range in.Departed {
-		lost[t] = fact.Cause() == Ended || fact.Cause() == Withdrawn
+		lost[t] = fact.Cause().LowersPeak()
 	}
 	if in.evicting() {
 		for t := range in.Present {

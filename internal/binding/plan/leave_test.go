@@ -92,7 +92,7 @@ func (p *pool) sleeping(d time.Duration) *pool {
 }
 
 func (p *pool) expire(holding bool) *pool {
-	p.History.Expire(holding, p.Now)
+	p.History.Expire(holding, func(cloud.Target) bool { return true }, p.Now)
 	return p
 }
 
