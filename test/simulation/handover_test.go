@@ -7,6 +7,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"hawser.dev/hawser/api/v1beta1"
+	"hawser.dev/hawser/internal/cloud"
 )
 
 // A binding lets go of a target that another binding of the pool means, and has never seen ready.
@@ -117,4 +118,31 @@ func TestABindingThatMeansOtherTargetsTakesNoneOver(t *testing.T) {
 		first.unbind(0, 0)
 		s.expectAfter(11*time.Second, 1, false)
 	})
+}
+
+func TestRenamingABindingReleasesNoRuleOfItsTargets(t *testing.T) {
+	for name, trouble := range map[string]func(*cluster){
+		"all is well":           func(*cluster) {},
+		"the nodes are cut off": func(c *cluster) { c.cutOffNodes(0, 0) },
+	} {
+		t.Run(name, func(t *testing.T) {
+			stories(t, func(s *story, first, _ *cluster) {
+				s.addSecurityGroups()
+				first.bind(0, 3)
+				s.run(3 * time.Minute)
+				trouble(first)
+				s.run(time.Minute)
+
+				// The old binding vanishes, so that the new one is not its successor.
+				spec := first.bindings["x"].Spec
+				first.unbind(0, 2)
+				s.run(time.Second)
+				first.apply("y", func(next *v1beta1.TargetBindingSpec) { *next = *spec.DeepCopy() })
+				s.expectKept(1)
+				if s.count(string(cloud.TagReleasing)) > 0 {
+					t.Error("the rule was released")
+				}
+			})
+		})
+	}
 }

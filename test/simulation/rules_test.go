@@ -122,8 +122,8 @@ func (w *world) revokeByHand(n int) {
 	}
 }
 
-func simulateRules(seed uint64, clusters int, history []step, trace func(string, ...any)) *world {
-	w := newWorld(seed, clusters, trace)
+// addSecurityGroups restarts each cluster with the feature on.
+func (w *world) addSecurityGroups() {
 	w.securityGroups = &securityGroups{
 		rules: map[cloud.Rule]storedRule{
 			ruleFrom("sg-b", "sg-0"): {id: "by hand", keeper: cloud.KeptBySomeoneElse},
@@ -132,6 +132,11 @@ func simulateRules(seed uint64, clusters int, history []step, trace func(string,
 		lostAt: map[cloud.Rule]time.Time{}, user: map[placed]*cluster{},
 	}
 	w.each((*cluster).elect)
+}
+
+func simulateRules(seed uint64, clusters int, history []step, trace func(string, ...any)) *world {
+	w := newWorld(seed, clusters, trace)
+	w.addSecurityGroups()
 	w.open()
 	for _, s := range history {
 		switch {

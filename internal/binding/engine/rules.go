@@ -79,6 +79,10 @@ func (a *attachment) admits(t cloud.Target) bool {
 
 // updateRules brings each attachment's rules in line with its targets.
 func (p *pool) updateRules(now time.Time) {
+	// A binding with no claim admits every target. So a new one gets its claim before another asks about it.
+	for _, a := range p.attachments {
+		a.openClaim()
+	}
 	for _, a := range p.attachments {
 		a.updateRules(now)
 	}
@@ -93,9 +97,6 @@ func (a *attachment) updateRules(now time.Time) {
 		a.closeClaim()
 		a.recordRules(nil)
 		return
-	}
-	if r.claim == nil && p.engine.rules != nil && (a.networking() != nil || len(r.recorded) > 0) {
-		r.claim = p.engine.rules.Claim(p.id, r.recorded, p.wake)
 	}
 	if r.claim == nil {
 		return
@@ -120,6 +121,13 @@ func (a *attachment) updateRules(now time.Time) {
 	}
 	if len(r.recorded) == 0 && a.networking() == nil {
 		a.closeClaim()
+	}
+}
+
+func (a *attachment) openClaim() {
+	p, r := a.pool, &a.rules
+	if r.claim == nil && p.engine.rules != nil && (a.networking() != nil || len(r.recorded) > 0) {
+		r.claim = p.engine.rules.Claim(p.id, r.recorded, p.wake)
 	}
 }
 
@@ -222,9 +230,7 @@ func (a *attachment) mayGetTraffic(t cloud.Target, leftAt map[cloud.Target]time.
 	case p.gone():
 		return false
 	case e != nil && !e.removed && p.view.holds(t):
-		// Another binding has it now, and may be making rules of its own.
-		waits := func(other *attachment) bool { return other.wants(t) && !other.admits(t) }
-		return slices.ContainsFunc(p.attachments, waits)
+		return slices.ContainsFunc(p.attachments, func(other *attachment) bool { return other.mayLackRules(t, e) })
 	case p.view.holds(t) && a.record.DeletionPolicy == v1beta1.DeletionRetain:
 		return true
 	}
@@ -239,6 +245,15 @@ func (a *attachment) mayGetTraffic(t cloud.Target, leftAt map[cloud.Target]time.
 	}
 	// This ends the wait in a pool that can no longer be read.
 	return !p.alarm.reached(leftAt[t].Add(longestDrain), now)
+}
+
+// mayLackRules reports whether a binding that has taken t over may still rely on another's rules for it.
+// It may be making its own. Or it only holds t, and makes none for a target that it does not want.
+func (a *attachment) mayLackRules(t cloud.Target, e *entry) bool {
+	if a.wants(t) {
+		return !a.admits(t)
+	}
+	return e.claimOf(a) != nil && a.rules.claim != nil
 }
 
 // showsAllTargets reports whether the view has each target that an earlier leader made rules for.
