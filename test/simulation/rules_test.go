@@ -100,13 +100,14 @@ func (w *world) checkRulesInPlace() {
 	})
 }
 
-// checkNoRuleLeft follows the deletion of every binding. Only one that left its targets may leave its rules.
+// checkNoRuleLeft follows the deletion of every binding. Only one with Retain, or one that
+// had to leave its targets, may leave its rules.
 func (w *world) checkNoRuleLeft() {
-	leftTargets := slices.ContainsFunc(w.clusters, func(c *cluster) bool {
-		return slices.Contains(slices.Collect(maps.Values(c.mayRemain)), true)
+	mayLeave := slices.ContainsFunc(w.clusters, func(c *cluster) bool {
+		return c.retains || slices.Contains(slices.Collect(maps.Values(c.mayRemain)), true)
 	})
 	for key, rule := range w.securityGroups.rules {
-		if rule.keeper == cloud.KeptByHawser && !leftTargets {
+		if rule.keeper == cloud.KeptByHawser && !mayLeave {
 			w.violate("rules: %s is left: %+v", key, rule)
 		}
 	}
