@@ -133,12 +133,14 @@ func TestRenamingABindingReleasesNoRuleOfItsTargets(t *testing.T) {
 				trouble(first)
 				s.run(time.Minute)
 
-				// The old binding vanishes, so that the new one is not its successor.
+				// Each old binding vanishes, so that the new one is not its successor.
 				spec := first.bindings["x"].Spec
-				first.unbind(0, 2)
-				s.run(time.Second)
-				first.apply("y", func(next *v1beta1.TargetBindingSpec) { *next = *spec.DeepCopy() })
-				s.expectKept(1)
+				for old, next := range bindingNames[1:] {
+					first.unbind(old, 2)
+					s.run(time.Second)
+					first.apply(next, func(renamed *v1beta1.TargetBindingSpec) { *renamed = *spec.DeepCopy() })
+					s.expectKept(1)
+				}
 				if s.count(string(cloud.TagReleasing)) > 0 {
 					t.Error("the rule was released")
 				}

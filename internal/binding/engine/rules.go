@@ -253,7 +253,8 @@ func (a *attachment) mayLackRules(t cloud.Target, e *entry) bool {
 	if a.wants(t) {
 		return !a.admits(t)
 	}
-	return e.claimOf(a) != nil && a.rules.claim != nil
+	needsNone := a.role == live && a.rules.claim == nil
+	return e.claimOf(a) != nil && !needsNone
 }
 
 // showsAllTargets reports whether the view has each target that an earlier leader made rules for.
