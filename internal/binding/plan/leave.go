@@ -234,7 +234,7 @@ func (in Input) awaitReads(c candidate, i int) Action {
 		return v.Action
 	}
 	floorless := v.Cause() == Retired && claim.Binding.MinServing.Off()
-	fresh := !in.ReadBegan.Before(claim.Since) && in.Now.Sub(in.ReadEnded) <= readLife
+	fresh := in.Present != nil && !in.ReadBegan.Before(claim.Since) && in.Now.Sub(in.ReadEnded) <= readLife
 	switch {
 	case v.restsOnHealth && !floorless && !fresh && !c.wanted:
 		return ReadPool

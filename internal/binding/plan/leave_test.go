@@ -271,6 +271,9 @@ func TestARemovalWaitsForFreshFacts(t *testing.T) {
 	unconfirmed := func(c *Claim) { c.Confirmed, c.SeenWanted = false, true }
 	stale := serving("ab").because(ProbeFailed, "a")
 	stale.Now = stale.Now.Add(time.Minute)
+	// A failing role can make the pool seem gone for a moment, and the engine then drops its last read.
+	dropped := serving("a").because(ProbeFailed, "a")
+	dropped.Present = nil
 	for name, c := range map[string]struct {
 		pool *pool
 		want Action
@@ -281,6 +284,7 @@ func TestARemovalWaitsForFreshFacts(t *testing.T) {
 		"as does a living target": {serving("ab").because(ProbeFailed, "a").each(unconfirmed),
 			ReadCluster},
 		"the floor goes by a fresh read's word": {stale, ReadPool},
+		"and not by one that was dropped":       {dropped, ReadPool},
 	} {
 		if got := Make(c.pool.Input).Decisions[target('a')][0].Action; got != c.want {
 			t.Errorf("%s: got action %d, want %d", name, got, c.want)
