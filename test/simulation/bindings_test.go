@@ -24,7 +24,7 @@ func (c *cluster) apply(name string, change func(*v1beta1.TargetBindingSpec)) {
 	c.w.addNetworking(&next.Spec)
 	next.Generation++
 	c.exclusive = c.exclusive || next.Spec.Ownership == v1beta1.OwnershipExclusive
-	c.retains = c.retains || next.Spec.DeletionPolicy == v1beta1.DeletionRetain
+	c.leavesRules = c.leavesRules || next.Spec.Suspend || next.Spec.DeletionPolicy == v1beta1.DeletionRetain
 	if c.w.trace != nil {
 		spec, _ := json.Marshal(next.Spec)
 		c.w.logf("%s: binding %s: %s", c.name, name, spec)

@@ -100,11 +100,11 @@ func (w *world) checkRulesInPlace() {
 	})
 }
 
-// checkNoRuleLeft follows the deletion of every binding. Only one with Retain, or one that
-// had to leave its targets, may leave its rules.
+// checkNoRuleLeft follows the deletion of every binding. Only one with Retain, one that was
+// suspended, or one that had to leave its targets may leave its rules.
 func (w *world) checkNoRuleLeft() {
 	mayLeave := slices.ContainsFunc(w.clusters, func(c *cluster) bool {
-		return c.retains || slices.Contains(slices.Collect(maps.Values(c.mayRemain)), true)
+		return c.leavesRules || slices.Contains(slices.Collect(maps.Values(c.mayRemain)), true)
 	})
 	for key, rule := range w.securityGroups.rules {
 		if rule.keeper == cloud.KeptByHawser && !mayLeave {

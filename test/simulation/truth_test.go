@@ -40,8 +40,9 @@ type truth struct {
 	// mayRemain are the targets of bindings that were told to leave theirs, or could not reach them.
 	mayRemain map[placed]bool
 	exclusive bool
-	// retains means that some binding has had Retain, which leaves even the rules of targets that have gone.
-	retains bool
+	// leavesRules means that some binding has had Retain or been suspended. Either can leave
+	// even the rules of targets that have gone.
+	leavesRules bool
 
 	// claims are the targets that a binding has wanted, until they end or are withdrawn.
 	claims map[claim]*claimed
