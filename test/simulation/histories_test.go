@@ -1,0 +1,114 @@
+package simulation
+
+import (
+	"fmt"
+	"maps"
+	"os"
+	"runtime"
+	"runtime/debug"
+	"slices"
+	"strconv"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"syscall"
+	"testing"
+	"time"
+
+	"github.com/google/go-cmp/cmp"
+
+	"hawser.dev/hawser/test/simulation/history"
+	"hawser.dev/hawser/test/simulation/world"
+)
+
+func TestMain(m *testing.M) {
+	// A history makes much garbage and keeps little. The limit is low because the race detector multiplies it.
+	debug.SetGCPercent(1600)
+	debug.SetMemoryLimit(256 << 20)
+	m.Run()
+}
+
+func setting(t *testing.T, name string, otherwise uint64) uint64 {
+	text := os.Getenv(name)
+	if text == "" {
+		return otherwise
+	}
+	n, err := strconv.ParseUint(text, 10, 64)
+	if err != nil {
+		t.Fatalf("%s: %v", name, err)
+	}
+	return n
+}
+
+func play(h history.History, trace func(string)) *world.Violation {
+	return h.Play(func(c *world.Cluster) world.Leader { return newLeader(c) }, trace)
+}
+
+func cpuTime() time.Duration {
+	var usage syscall.Rusage
+	_ = syscall.Getrusage(syscall.RUSAGE_SELF, &usage) // It cannot fail with these arguments.
+	return time.Duration(usage.Utime.Nano() + usage.Stime.Nano())
+}
+
+func TestHistories(t *testing.T) {
+	first, count := setting(t, "HAWSER_FIRST_SEED", 1), setting(t, "HAWSER_HISTORIES", 400)
+	var (
+		mu      sync.Mutex
+		failed  = map[string][]uint64{}
+		taken   atomic.Uint64
+		workers sync.WaitGroup
+	)
+	began := cpuTime()
+	for range runtime.GOMAXPROCS(0) {
+		workers.Go(func() {
+			for n := taken.Add(1); n <= count; n = taken.Add(1) {
+				if v := play(history.Draw(first+n-1), nil); v != nil {
+					mu.Lock()
+					failed[v.Kind] = append(failed[v.Kind], first+n-1)
+					mu.Unlock()
+				}
+			}
+		})
+	}
+	workers.Wait()
+	t.Logf("the seeds %d to %d took %v of CPU each", first, first+count-1, (cpuTime()-began)/time.Duration(count))
+	for _, kind := range slices.Sorted(maps.Keys(failed)) {
+		slices.Sort(failed[kind])
+		t.Errorf("VIOLATION: %s, in %d: %v", kind, len(failed[kind]), failed[kind])
+	}
+	if t.Failed() {
+		t.Log("to see one: HAWSER_SEED=<seed> go test -run TestReplay ./test/simulation/")
+	}
+}
+
+// traceLines is how much of a history is printed. An engine that never rests writes millions of lines.
+const traceLines = 5_000
+
+func traceOf(h history.History) (lines []string) {
+	play(h, func(line string) { lines = append(lines[max(0, len(lines)-traceLines):], line) })
+	return lines
+}
+
+func TestReplay(t *testing.T) {
+	if os.Getenv("HAWSER_SEED") == "" {
+		t.Skip("HAWSER_SEED names the history to replay")
+	}
+	h := history.Draw(setting(t, "HAWSER_SEED", 0))
+	v := play(h, nil)
+	if v != nil {
+		h = h.Shrink(func(shorter history.History) bool {
+			other := play(shorter, nil)
+			return other != nil && other.Kind == v.Kind
+		})
+		t.Fail()
+	}
+	fmt.Printf("%v\n%s\n", h, strings.Join(traceOf(h), "\n"))
+}
+
+func TestAHistoryReplaysExactly(t *testing.T) {
+	for seed := range uint64(40) {
+		if diff := cmp.Diff(traceOf(history.Draw(seed)), traceOf(history.Draw(seed))); diff != "" {
+			t.Fatalf("seed %d:\n%s", seed, diff)
+		}
+	}
+}

@@ -1,0 +1,409 @@
+package judge
+
+import (
+	"slices"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"hawser.dev/hawser/api/v1beta1"
+	"hawser.dev/hawser/internal/cloud"
+	"hawser.dev/hawser/test/simulation/world"
+)
+
+// This file is the table of docs/how-it-works/why-a-target-leaves.md. Where several rows fit, any may be applied.
+
+const (
+	withdrawAfter, withdrawWhenStopping = 10 * time.Second, 3 * time.Second
+	silenceLimit                        = time.Minute
+)
+
+func retains(s *world.Spec) bool  { return s.DeletionPolicy == v1beta1.DeletionRetain }
+func suspends(s *world.Spec) bool { return s.Suspend }
+
+func (d *docket) verdictOn(e *entry) verdict {
+	if !e.known() {
+		return d.ifForeign(e)
+	}
+	v := none
+	for _, l := range e.lives {
+		v = v.or(d.ifItStandsFor(e, l))
+	}
+	frozen := true
+	for _, t := range d.ties {
+		if e.claimedBy(t) {
+			frozen = frozen && t.binding != nil && t.mustHave(suspends)
+			if d.outOfReach(t) {
+				v.must = never
+			}
+		}
+	}
+	if frozen || d.mayNotAdopt(e) {
+		v.may, v.must = never, never
+	}
+	if !e.wanted() && (!e.surelyOurs || v.causes&leftBehind != 0) {
+		switch evicted := d.ifForeign(e); {
+		case evicted.may == never:
+		case v.causes == leftBehind:
+			v = evicted.or(verdict{may: never, causes: leftBehind})
+		default:
+			v.may = min(v.may, evicted.may)
+		}
+	}
+	return v
+}
+
+// mayNotAdopt reports whether the policy keeps Hawser from taking over a target that was there before it.
+func (d *docket) mayNotAdopt(e *entry) bool {
+	policy := d.c.Policy
+	return policy != nil && !policy.Adopt && !policy.Exclusive && !e.mayBeRegistered &&
+		!slices.ContainsFunc(e.lives, func(l life) bool { return l.slice == "" })
+}
+
+func (d *docket) ifItStandsFor(e *entry, l life) verdict {
+	end := d.endOf(e, l)
+	switch {
+	case e.seenWanted && slices.ContainsFunc(e.offers, func(o *offer) bool { return o.why == wanted }):
+		// The end of an earlier pod at this address may still be on its way.
+		return d.decide(e, l).or(end)
+	case end == none:
+		return d.decide(e, l)
+	case end.causes == ended && (l.node == "" || len(e.offers) == 0):
+		return end.or(d.ifRetained(e))
+	case end.causes == ended:
+		return end.or(d.decide(e, l)) // Another pod of the node may speak for the target.
+	}
+	// Hawser may as well give the other cause, if that lets the target go sooner.
+	other := d.decide(e, l)
+	if len(e.offers) > 0 {
+		return end.or(other)
+	}
+	end.may = min(end.may, other.may)
+	return end.or(d.ifRetained(e))
+}
+
+// ifRetained covers a target whose binding may have let go of it before it ended.
+func (d *docket) ifRetained(e *entry) verdict {
+	if slices.ContainsFunc(d.ties, func(t *tie) bool { return t.mayBeGone && t.mayHave(retains) && e.claimedBy(t) }) {
+		return verdict{may: never, causes: retained}
+	}
+	return none
+}
+
+// endOf returns the verdict that holds whatever the bindings say, or none.
+func (d *docket) endOf(e *entry, l life) verdict {
+	c, end := d.c, verdict{causes: ended}
+	if l.slice != "" {
+		s := c.Slice(l.slice)
+		switch {
+		case s == nil && l.mirrored:
+			end.wait = time.Second
+			return end
+		case s == nil:
+			return d.withdraw(e)
+		case !slices.ContainsFunc(s.Endpoints, func(listed world.Endpoint) bool { return listed.Address == e.ID }):
+			return end
+		}
+		return none
+	}
+	if p := c.Pod(l.pod); l.pod != "" && (p == nil || p.Ended() || l.node == "" && p.Address != e.ID && !p.Hidden) {
+		return end
+	}
+	if l.node == "" {
+		return none
+	}
+	n := c.Node(l.node)
+	if n == nil || n.Instance != l.instance ||
+		slices.ContainsFunc(c.Nodes, func(other *world.Node) bool { return other != n && other.Address == e.ID }) {
+		return end
+	}
+	if e.Port < 30000 {
+		return none
+	}
+	switch owner := c.ServiceAt(e.Port); {
+	case owner == nil:
+		return d.withdraw(e)
+	case owner.Namespace != world.Namespace:
+		return end
+	}
+	return none
+}
+
+func (d *docket) withdraw(e *entry) verdict {
+	e.withdrawnAt = min(e.withdrawnAt, d.w.Now)
+	v, grace := verdict{causes: withdrawn, wait: withdrawAfter}, withdrawAfter
+	if d.c.Stopping || d.lately(d.c.StoppedAt+world.StopTakes) {
+		grace = withdrawWhenStopping
+	}
+	if d.w.Now < e.withdrawnAt+grace {
+		v.may = never
+	}
+	return v
+}
+
+// decide asks the bindings that mean the target. If there is none, it asks those that last did.
+func (d *docket) decide(e *entry, l life) verdict {
+	v, doubts := none, none
+	for _, t := range d.ties {
+		if t.doubtful {
+			doubts = doubts.or(d.askMeaner(e, l, t))
+		} else {
+			v = v.and(d.askMeaner(e, l, t))
+		}
+	}
+	switch {
+	case v != none && doubts != none:
+		doubts.may = never
+		return v.or(doubts)
+	case v != none:
+		return v
+	}
+	for _, set := range e.claims {
+		all := none
+		for _, k := range set {
+			all = all.and(d.askClaimant(e, l, k))
+		}
+		v = v.or(all)
+	}
+	// A binding that selects the pod or the node, but at another port or in another mode, may decide instead.
+	for _, t := range d.ties {
+		if !e.claimedBy(t) && d.selects(t, l) {
+			v = v.or(d.replace(e, t)).or(d.ifUnfit(e, l, t)).or(doubt(t))
+		}
+	}
+	return v
+}
+
+func doubt(t *tie) verdict {
+	if t.doubtful || t.stalled {
+		return stays(unexplained)
+	}
+	return none
+}
+
+func (d *docket) selects(t *tie, l life) bool {
+	if t.binding == nil {
+		return false
+	}
+	svc, p := d.c.Service(t.binding.Spec.Service.Name), d.c.Pod(l.pod)
+	return svc != nil && p != nil && p.App == svc.Selector ||
+		l.node != "" && slices.ContainsFunc(t.offers, func(o offer) bool { return o.node == l.node })
+}
+
+// askMeaner returns none if the binding does not mean the target.
+func (d *docket) askMeaner(e *entry, l life, t *tie) verdict {
+	var why cause
+	sameLife := false
+	for _, o := range e.offers {
+		if o.tie == t {
+			why, sameLife = why|o.why, sameLife || o.life == l
+		}
+	}
+	switch {
+	case why == 0:
+		return none
+	case why&wanted != 0:
+		return d.want(e, t).or(doubt(t))
+	}
+	v := d.apply(e, t, why).or(d.ifDrained(e, l, t)).or(doubt(t))
+	if !sameLife {
+		v = v.or(d.retire(t)).or(d.replace(e, t)) // What it stood for is no longer selected.
+	}
+	return v
+}
+
+// want is the verdict on a wanted target. The duties of a Drain and of a move are the pool's.
+func (d *docket) want(e *entry, t *tie) verdict {
+	v := stays(wanted)
+	if d.drains(e) {
+		v.causes |= drained
+		if d.somethingElseMayServe() {
+			v.may = d.retire(t).may
+		}
+	}
+	if d.mayBeMisplaced(e) {
+		v.causes, v.may = v.causes|misplaced, d.retire(t).may
+	}
+	return v
+}
+
+// askClaimant asks a binding that once meant the target.
+func (d *docket) askClaimant(e *entry, l life, k claim) verdict {
+	t := k.tie
+	if t.binding == nil {
+		v := d.takeBack(e, l, k)
+		// Hawser may never have seen it go, if it is back under its name.
+		for _, next := range d.ties {
+			if next.name == t.name && next.binding != nil {
+				v = v.or(d.askClaimant(e, l, claim{next, k.revision}))
+			}
+		}
+		return v
+	}
+	if v := d.askMeaner(e, l, t); v != none {
+		return v
+	}
+	unfit := d.ifUnfit(e, l, t)
+	if d.c.Service(k.service) == nil {
+		v := d.withdraw(e)
+		if t.revision.service != k.service {
+			return v.or(d.replace(e, t)).or(doubt(t)).or(unfit)
+		}
+		v.may = min(v.may, v.or(unfit).may)
+		return v
+	}
+	v := doubt(t)
+	p, n := d.c.Pod(l.pod), d.c.Node(l.node)
+	relabelled := p != nil && p.App != k.selector || n != nil && k.group != "" && n.Group != k.group
+	if relabelled {
+		v = v.or(d.retire(t))
+	}
+	if !t.stalled && (t.revision != k.revision || !relabelled) {
+		v = v.or(d.replace(e, t))
+		// A port that the pods lack is a typo as much as a switch.
+		if port := d.c.Service(t.revision.service).PodPort(); port != world.Port && port != world.AdminPort {
+			v = v.or(stays(unexplained))
+		}
+	}
+	if p != nil && p.Hidden || n != nil && n.Hidden {
+		v = v.or(stays(unexplained))
+	}
+	if e.Port >= 30000 && d.c.Service(k.service).NodePort != e.Port {
+		v = v.or(verdict{causes: ended}) // Another Service of the namespace has the node port.
+	}
+	return v.or(unfit)
+}
+
+// takeBack is the verdict of a binding that is deleted, or names another pool.
+func (d *docket) takeBack(e *entry, l life, k claim) verdict {
+	t, v := k.tie, none
+	serviceGone := d.c.Service(k.service) == nil
+	for _, spec := range t.specs {
+		switch {
+		case !t.mayBeGone:
+		case retains(spec):
+			v = v.or(stays(retained))
+		case serviceGone:
+			v = v.or(d.withdraw(e))
+		default:
+			if e.mayBeAdopted || spec.Suspend {
+				v = v.or(stays(leftBehind))
+			}
+			if (e.mayBeRegistered || !e.mayBeAdopted) && !spec.Suspend {
+				v = v.or(d.withdraw(e))
+			}
+		}
+	}
+	if !t.gone {
+		v = v.or(stays(unexplained))
+		if serviceGone {
+			v = v.or(d.withdraw(e))
+		}
+	}
+	// Until it is dealt with, the binding may still act on what Kubernetes says of the pod or the node.
+	if t.closedAt == world.Never || v.causes&withdrawn != 0 {
+		v.may = min(v.may, v.or(d.ifUnfit(e, l, t)).may)
+	}
+	if p := d.c.Pod(l.pod); !t.gone && p != nil && p.App != k.selector {
+		v.may = min(v.may, d.retire(t).may)
+	}
+	return v
+}
+
+// ifUnfit is the verdict by the state of the pod or the node alone, or none if all is well with them.
+func (d *docket) ifUnfit(e *entry, l life, t *tie) verdict {
+	var why cause
+	if p := d.c.Pod(l.pod); p != nil {
+		why = unfitPod(p, d.c.Node(p.Node), "")
+	}
+	if n := d.c.Node(l.node); n != nil {
+		if n.Tainted || n.Cordoned || n.Ready == corev1.ConditionFalse {
+			why |= retired
+		}
+		if n.Ready == corev1.ConditionUnknown {
+			why |= silent
+		}
+	}
+	if s := d.c.Slice(l.slice); s != nil && slices.Contains(s.Endpoints, world.Endpoint{Address: e.ID}) {
+		why |= retired
+	}
+	return d.apply(e, t, why).or(d.ifDrained(e, l, t))
+}
+
+func (d *docket) apply(e *entry, t *tie, why cause) (v verdict) {
+	if why&retired != 0 {
+		v = d.retire(t)
+	}
+	if why&silent != 0 {
+		v = v.or(d.silence(e, t))
+	}
+	if why&unexplained != 0 {
+		v = v.or(stays(unexplained))
+	}
+	return v
+}
+
+func (d *docket) retire(t *tie) verdict {
+	minServing := t.specs[len(t.specs)-1].MinServing
+	return verdict{may: d.floor(minServing, d.base.least), must: d.floor(minServing, d.base.most), causes: retired}
+}
+
+func (d *docket) silence(e *entry, t *tie) verdict {
+	v := stays(silent)
+	v.slow, e.silentAt = true, min(e.silentAt, d.w.Now)
+	switch {
+	case d.p.Unchecked:
+		floors := d.retire(t)
+		v.must, v.wait = floors.must, silenceLimit
+		if d.w.Now >= e.silentAt+silenceLimit {
+			v.may = floors.may
+		}
+	case e.member != nil && e.member.State == cloud.Unhealthy:
+		v.may, v.must = 0, 0
+	case d.mayBeIdle(e):
+		v.may = 0
+	}
+	return v
+}
+
+func (d *docket) replace(e *entry, t *tie) verdict {
+	spec, floors := t.specs[len(t.specs)-1], d.retire(t)
+	if spec.MinServing != nil && spec.MinServing.String() == "0" {
+		return verdict{causes: replaced | switched}
+	}
+	weightless := spec.Octavia != nil && spec.Octavia.Weight != nil && *spec.Octavia.Weight == 0
+	var ready, coming int
+	mayBeHealthy, healthy := true, true
+	for _, o := range t.offers {
+		successor := d.entry(o.Target)
+		switch {
+		case o.why != wanted:
+			coming++
+		case successor == e:
+		case weightless:
+			ready++
+			healthy = healthy && successor.member.Registered()
+		default:
+			ready++
+			healthy = healthy && successor.member.Serves()
+			// One that is drained or has no traffic for another reason may be passed over.
+			mayBeHealthy = mayBeHealthy && (d.mayServe(successor) || d.drains(successor) ||
+				successor.member != nil && successor.member.State == cloud.Unused)
+		}
+	}
+	v := stays(replaced)
+	v.slow = true
+	if ready > 0 && mayBeHealthy {
+		v.may = floors.may
+		if !t.starting {
+			v.causes |= switched
+		}
+	}
+	if ready > 0 && healthy {
+		v.must = floors.must
+	}
+	if ready == 0 || !healthy || coming > 0 || t.starting {
+		v.causes |= switching
+	}
+	return v
+}

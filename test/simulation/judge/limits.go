@@ -1,0 +1,157 @@
+package judge
+
+import (
+	"slices"
+	"time"
+
+	"hawser.dev/hawser/internal/cloud"
+	"hawser.dev/hawser/test/simulation/world"
+)
+
+// This file has all that the judge lets pass. Each limit is one sentence of docs/how-it-works/reliability.md.
+
+// How long Hawser has for a duty.
+const (
+	// promptly is for what follows from a change in Kubernetes alone.
+	promptly = 4 * time.Second
+	// afterARead is for what only a read of the pool can show. Those are 30 s apart, and one may be needed to confirm
+	// another.
+	afterARead = 75 * time.Second
+	// staggered is added where clusters may all leave together, and newLeaderWaits where a floor is new to a leader.
+	staggered, newLeaderWaits = 16 * time.Second, 11 * time.Second
+	// forGatesAndRules is longer, since both wait until no read can show an earlier state.
+	forGatesAndRules = 150 * time.Second
+	// catchesUpIn is how long it takes to see a change, and to have it in the ledger.
+	catchesUpIn = 3 * time.Second
+)
+
+// calmSince returns since when Hawser has had all that it needs. That may be in the future.
+//
+// Limit: nothing is due while there are faults or no leader, or for the 45 s that retries take afterwards.
+// Limit: a ledger that a dead leader writes after its successor has started is found within five minutes.
+func (d *docket) calmSince() world.Time {
+	c := d.c
+	if c.Faults != 0 || c.SliceMissing || !c.HasLeader() || c.Stopping {
+		return world.Never
+	}
+	return max(c.FaultyUntil+45*time.Second, c.ElectedAt, c.OverlappedAt+330*time.Second)
+}
+
+func (d *docket) calm() bool { return d.calmSince() <= d.w.Now }
+
+func (d *docket) caughtUpAt() world.Time { return max(d.calmSince(), d.changedAt) + catchesUpIn }
+
+// caughtUp reports whether Hawser must know the cluster as it is, and must have stored that.
+func (d *docket) caughtUp() bool { return d.caughtUpAt() <= d.w.Now }
+
+func (d *docket) callsFail() bool {
+	return d.c.Faults&^world.StaleViews != 0 || d.w.Now-d.c.CallsFailedUntil < 45*time.Second
+}
+
+// lately reports whether a call that is sent now may have been decided then.
+//
+// Limit: a call acts on what was true up to 2 s earlier, or 45 s while calls fail.
+func (d *docket) lately(then world.Time) bool {
+	if d.callsFail() {
+		return d.w.Now-then <= 45*time.Second
+	}
+	return d.w.Now-then <= 2*time.Second
+}
+
+// readLately reports whether a decision may still rest on a read of the pool.
+//
+// Limit: reads lag and clusters do not coordinate, so the floor goes by a read that is up to 5 s older than the call.
+func (d *docket) readLately(then world.Time) bool { return d.lately(then + 3*time.Second) }
+
+// mayForget reports whether Hawser must have let go of a target that had to leave, so that it is foreign again.
+//
+// Limit: if another owner takes over an address that this cluster still holds, it is removed. A cluster holds it for
+// 15 s after its removal, and after a fault or a restart for as long as an unanswered registration can land.
+func (d *docket) mayForget(e *entry) bool {
+	wait := 15 * time.Second
+	if e.member.Registered() {
+		wait = afterARead
+	}
+	return d.w.Now > max(max(e.verdictAt+e.verdict.wait, e.calledAt)+wait, d.calmSince()+165*time.Second)
+}
+
+// followLedger lets go of all that only a ledger could tell a new leader.
+//
+// Limit: a ledger that is deleted while no leader can write it again is lost, with its targets, its floor and its
+// rules. Targets that are still wanted are adopted.
+func (d *docket) followLedger() {
+	switch {
+	case d.c.LedgersDeletedAt < d.ledgerSafeAt:
+	case !d.calm():
+		d.ledgerLostAt = d.w.Now
+		d.loseTrack(func(*entry) bool { return true })
+	case d.w.Now >= max(d.calmSince(), d.c.LedgersDeletedAt)+catchesUpIn:
+		d.ledgerSafeAt = d.w.Now
+	}
+	// Limit: a binding whose role is another account's is told that the pool is gone, and forgets its targets there.
+	for _, t := range d.ties {
+		if !d.c.RolesMended && t.mayHave(func(s *world.Spec) bool { return world.RoleOf(s) == world.OtherAccountsRole }) {
+			d.loseTrack(func(e *entry) bool { return e.claimedBy(t) })
+		}
+	}
+}
+
+func (d *docket) loseTrack(of func(*entry) bool) {
+	for _, e := range d.entries {
+		if of(e) && e.known() {
+			e.surelyOurs, e.mayBeAdopted, e.mayBeAbandoned = false, true, true
+			d.base.sure, d.contest.sure = nil, false
+			d.abandonRules()
+		}
+	}
+}
+
+// outOfReach reports whether a binding may be unable to remove its targets.
+//
+// Limit: a binding's targets go through its own role, so nothing is due while that fails or the binding is suspended.
+func (d *docket) outOfReach(t *tie) bool {
+	return t.binding != nil && t.binding.Spec.Suspend ||
+		t.mayHave(func(s *world.Spec) bool { return !d.c.RoleWorks(world.RoleOf(s)) })
+}
+
+// staysForItsSuccessor reports whether a terminating pod may still be in the pool.
+//
+// Limit: a terminating pod stays for up to four fifths of its sleep, if its successor is not healthy yet and fewer
+// would serve than minServing asks for, rounded up.
+func (d *docket) staysForItsSuccessor(e *entry) bool {
+	asleep := slices.ContainsFunc(e.lives, func(l life) bool {
+		p := d.c.Pod(l.pod)
+		return p != nil && p.Terminating && d.w.Now < p.TerminatingSince+p.Sleep*4/5
+	})
+	if !asleep {
+		return false
+	}
+	serving := d.count(func(other *entry) bool {
+		return other.member.Serves() && other.listedServing && (other.wanted() || !other.known())
+	})
+	return slices.ContainsFunc(d.ties, func(t *tie) bool {
+		coming := t.starting || slices.ContainsFunc(t.offers, func(o offer) bool {
+			other := d.entry(o.Target)
+			return other == nil || !other.member.Serves() || !other.listedServing
+		})
+		return e.claimedBy(t) && coming && t.mayHave(func(s *world.Spec) bool {
+			return serving < share(s.MinServing, max(d.base.most, 1), true)
+		})
+	})
+}
+
+// mayNotHaveNoticed reports whether a target may be registered without its rule.
+//
+// Limit: a rule that someone revokes is missed within 90 s.
+func (d *docket) mayNotHaveNoticed(key cloud.Rule) bool {
+	at, revoked := d.w.Firewall.RevokedAt[key]
+	return revoked && d.w.Now < max(at, d.calmSince())+90*time.Second
+}
+
+// mayLackItsTag reports whether another cluster may revoke a rule that this one needs.
+//
+// Limit: when a rule that someone revoked is made anew, it is safe from other clusters only once this one has tagged it.
+func (d *docket) mayLackItsTag(key cloud.Rule) bool {
+	_, revoked := d.w.Firewall.RevokedAt[key]
+	return revoked && d.w.Firewall.Rules[key].Tags[d.c.Index] == cloud.Untagged
+}

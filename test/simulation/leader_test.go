@@ -1,0 +1,104 @@
+package simulation
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"log/slog"
+	"runtime/debug"
+	"time"
+
+	"k8s.io/apimachinery/pkg/types"
+
+	"hawser.dev/hawser/api/v1beta1"
+	"hawser.dev/hawser/api/v1beta1/drain"
+	"hawser.dev/hawser/internal/binding/engine"
+	"hawser.dev/hawser/internal/binding/firewall"
+	"hawser.dev/hawser/internal/binding/ledger"
+	"hawser.dev/hawser/internal/policy"
+	"hawser.dev/hawser/test/simulation/world"
+)
+
+// leader is the engine as a world.Leader.
+type leader struct {
+	c      *world.Cluster
+	engine *engine.Engine
+	// What it last reported. Only stories read that.
+	statuses map[string]*v1beta1.TargetBindingStatus
+	drain    drain.Status
+}
+
+func newLeader(c *world.Cluster) *leader {
+	config := engine.Config{
+		Cluster: newView(c), Clouds: clouds(c), Policy: policyOf(c), Seed: c.World.Seed(),
+		Ledgers: ledger.Store{Client: world.LedgerAPI{Cluster: c}, Cluster: types.UID(c.Name)},
+		Log:     slog.New(slog.DiscardHandler),
+	}
+	if c.World.Firewall != nil {
+		config.Firewall = firewall.Config{Cloud: world.EC2{Cluster: c}}
+	}
+	return &leader{c: c, engine: engine.New(config), statuses: map[string]*v1beta1.TargetBindingStatus{}}
+}
+
+func policyOf(c *world.Cluster) *policy.Policy {
+	if c.Policy == nil {
+		return nil
+	}
+	rule := policy.Rule{
+		Namespaces: []string{world.Namespace}, Sources: []string{"sg-*"},
+		Exclusive: c.Policy.Exclusive, Adopt: c.Policy.Adopt,
+	}
+	for _, name := range []string{"a", "b", "typo"} {
+		if name != c.Policy.Forbidden {
+			rule.Pools = append(rule.Pools, "*/"+name+"/*")
+		}
+	}
+	if c.Policy.Roles {
+		rule.Roles = []string{"*"}
+	}
+	return &policy.Policy{Rules: []policy.Rule{rule}}
+}
+
+func key(name string) engine.Key { return engine.Key{Namespace: world.Namespace, Name: name} }
+
+func (l *leader) SetBinding(b *v1beta1.TargetBinding) { l.engine.Set(b) }
+func (l *leader) DeleteBinding(name string)           { l.engine.Delete(key(name)) }
+func (l *leader) SetDrains(all []*drain.Drain)        { l.engine.SetDrains(all) }
+func (l *leader) CacheChanged()                       { l.engine.Touch(key("")) }
+func (l *leader) LedgerDeleted(*v1beta1.TargetLedger) {}
+func (l *leader) Stop()                               { l.engine.Stop() }
+
+// Tick also does what the writers of status, finalizers and gates do.
+func (l *leader) Tick(now time.Time) time.Time {
+	c, w := l.c, l.c.World
+	defer func() {
+		if r := recover(); r != nil {
+			w.Logf("%s", debug.Stack())
+			w.Violate("panic", "%s", fmt.Sprint(r))
+		}
+	}()
+	out := l.engine.Tick(now)
+	for _, op := range out.Ops {
+		c.Start(func() func(time.Time) { return op.Run(context.Background()) })
+	}
+	w.Writes += len(out.Reports) + len(out.Drains)
+	for _, r := range out.Reports {
+		l.statuses[r.Key.Name] = r.Status
+		if w.Trace != nil {
+			status, _ := json.Marshal(r.Status)
+			w.Logf("%s: report of %s: %v %s", c.Name, r.Key.Name, r.Err, status)
+		}
+		if r.Released {
+			c.ReleaseFinalizer(r.Key.Name, r.UID, r.Generation)
+		}
+		for _, g := range r.Gates {
+			if g.Open {
+				c.OpenGate(g.Pod)
+			}
+		}
+	}
+	for _, r := range out.Drains {
+		l.drain = drain.Status{Targets: r.Targets, Problems: r.Problems}
+	}
+	return out.Next
+}
