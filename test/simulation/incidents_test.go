@@ -1,6 +1,8 @@
 package simulation
 
 import (
+	"fmt"
+	"strings"
 	"testing"
 	"time"
 
@@ -111,23 +113,29 @@ func TestNodesThatListNoAddressStay(t *testing.T) {
 	}
 }
 
-func TestASuspendedBindingIsDeletedBesideAnExclusiveOne(t *testing.T) {
+func TestASuspendedBindingIsDeletedBesideAnExclusiveOneAndItsTargetReappears(t *testing.T) {
 	tell(t, setup{}, func(s *story, c *world.Cluster) {
-		start(c, "api", 5)
 		s.bind(c, "y", "api")
 		s.serve(2, exclusive)
+
+		// The leader dies with a registration on its way, so the next one has to watch for the target.
+		start(c, "api", 5)
+		s.runUntil(registers)
+		c.Kill()
+		kill(c, 5)
+		c.Elect()
+		s.expectAfter(5*time.Second, 5, false)
+
 		c.EditBinding("y", suspend)
-		s.Run(time.Minute)
-		s.pool.RemoveByHand(target(5))
-		s.Run(time.Minute)
+		s.Run(time.Second)
 		c.Unbind("y")
-		s.Run(time.Minute)
+		s.Run(time.Second)
 		s.pool.AddByHand(target(5))
 		for range 3 {
 			s.Run(time.Minute)
 			c.Crash(0)
 		}
-		s.expectSize(time.Minute, 2)
+		s.expectSize(2*time.Minute, 2)
 	})
 }
 
@@ -195,11 +203,20 @@ func TestACanarysPromotionSendsNoTrafficBack(t *testing.T) {
 		c.EditBinding("y", weight(100))
 		s.Run(time.Minute)
 
-		start(c, "green", 7, 8)
-		selectApp(c, "web", "green")
+		// The Service's EndpointSlices follow a moment later, as they always do.
+		c.SetFaults(world.SlowEndpoints)
+		s.After(time.Second, func() { c.SetFaults(0) })
+		selectApp(c, "web", "api")
 		c.EditBinding("x", weight(100))
 		c.EditBinding("y", weight(0))
-		s.expectAfter(2*time.Minute, 1, false)
+		for range 600 {
+			s.Run(100 * time.Millisecond)
+			if old := s.pool.Member(target(1)); old != nil && old.Weight > 0 {
+				s.errorf("an old pod has the weight %d", old.Weight)
+				break
+			}
+		}
+		s.expectSize(time.Minute, 2)
 	})
 }
 
@@ -249,6 +266,21 @@ func TestANodeIsRegisteredByItsAddressInThePoolsNetwork(t *testing.T) {
 		editNodes(c, func(n *world.Node) { n.Storage = "192.168" + n.Address[len("10.1"):] })
 		s.serve(1, mode(v1beta1.ModeNodePort))
 		s.expectSize(time.Minute, 3)
+	})
+}
+
+func TestASliceOfHostNamesIsReported(t *testing.T) {
+	tell(t, setup{}, func(s *story, c *world.Cluster) {
+		c.CreateService(world.External)
+		c.WriteSlice("by-name", world.ByHand, func([]world.Endpoint) []world.Endpoint {
+			return []world.Endpoint{{Address: "db.example.com", Ready: true}}
+		})
+		s.bind(c, "x", world.External)
+		s.expectSize(time.Minute, 0)
+		status := s.leaders[c].statuses["x"]
+		if status == nil || !strings.Contains(fmt.Sprint(status.Problems), "host names") {
+			s.errorf("the status is %+v", status)
+		}
 	})
 }
 

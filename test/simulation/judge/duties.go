@@ -86,7 +86,7 @@ func (d *docket) checkJoins(e *entry) {
 func (d *docket) mayBeMisplaced(e *entry) bool {
 	return d.p.Outside && e.member != nil && slices.ContainsFunc(d.ties, func(t *tie) bool {
 		return e.claimedBy(t) && t.mayHave(func(s *world.Spec) bool {
-			return s.AWS != nil && (world.Misplaced(e.member.Zone, s.AWS.Zone) || d.callsFail() && s.AWS.Zone != "")
+			return s.AWS != nil && (world.Misplaced(e.member.Zone, s.AWS.Zone) || d.callsFail() && s.AWS.Zone != v1beta1.ZoneAuto)
 		})
 	})
 }

@@ -25,6 +25,8 @@ type entry struct {
 	// register it. The times are when that last held.
 	seenWanted, seenWritable bool
 	wantedAt, writableAt     world.Time
+	// trulyWantedAt is when it last stopped being wanted, whatever the caches said.
+	trulyWantedAt world.Time
 	// withdrawnAt and silentAt are the earliest that Hawser can have started those clocks.
 	withdrawnAt, silentAt world.Time
 
@@ -123,7 +125,7 @@ func (d *docket) enter(t world.Target) *entry {
 		const ago = world.LongAgo
 		e = &entry{
 			Target: t, verdict: stays(foreign), wantedAt: ago, writableAt: ago, seenServingAt: ago, seenIdleAt: ago,
-			calledAt: ago, sparedAt: ago, evictedAt: ago, withdrawnAt: world.Never, silentAt: world.Never,
+			trulyWantedAt: ago, calledAt: ago, sparedAt: ago, evictedAt: ago, withdrawnAt: world.Never, silentAt: world.Never,
 		}
 		d.entries = append(d.entries, e)
 	}
@@ -338,6 +340,9 @@ func (d *docket) pronounce(e *entry) {
 	if e.next.may != e.verdict.may {
 		e.permits = slices.DeleteFunc(e.permits, func(p permit) bool { return d.w.Now-p.until > time.Minute })
 		e.permits = append(e.permits, permit{d.w.Now, e.verdict.may})
+	}
+	if e.verdict.causes&wanted != 0 {
+		e.trulyWantedAt = d.w.Now
 	}
 	if e.next.causes&^remarks != e.verdict.causes&^remarks {
 		e.verdictAt, e.leaveDuty = d.w.Now, duty{}

@@ -95,17 +95,16 @@ func (j *Judge) open(c *world.Cluster, p *world.Pool) *docket {
 	return d
 }
 
-// PoolChanged implements world.Observer.
-func (j *Judge) PoolChanged(p *world.Pool) {
-	hasDocket := slices.ContainsFunc(j.dockets, func(d *docket) bool { return d.p == p })
-	if p.Deleted || !hasDocket {
-		// A binding may name this pool, and so have just lost or found its own.
-		j.dockets = slices.DeleteFunc(j.dockets, func(d *docket) bool { return d.p == p })
-		for _, c := range j.w.Clusters {
-			j.ClusterChanged(c)
-		}
-		return
+// PoolsChanged implements world.Observer. A binding may have just lost its pool, or found it.
+func (j *Judge) PoolsChanged() {
+	j.dockets = slices.DeleteFunc(j.dockets, func(d *docket) bool { return d.p.Deleted })
+	for _, c := range j.w.Clusters {
+		j.ClusterChanged(c)
 	}
+}
+
+// MembersChanged implements world.Observer.
+func (j *Judge) MembersChanged(p *world.Pool) {
 	for _, d := range j.dockets {
 		if d.p == p {
 			d.review()

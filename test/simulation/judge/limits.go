@@ -155,3 +155,10 @@ func (d *docket) mayLackItsTag(key cloud.Rule) bool {
 	_, revoked := d.w.Firewall.RevokedAt[key]
 	return revoked && d.w.Firewall.Rules[key].Tags[d.c.Index] == cloud.Untagged
 }
+
+// mayWeighByItsCaches reports whether a target that is no longer wanted may still be weighed as if it were.
+//
+// Limit: a stale cache can raise the weight of a target that has some. One that has none gets none.
+func (d *docket) mayWeighByItsCaches(e *entry, weight int) bool {
+	return weight > 0 && (e.seenWanted || d.lately(e.wantedAt))
+}

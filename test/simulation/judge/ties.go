@@ -281,7 +281,7 @@ func (d *docket) offersByHand(t *tie, spec *world.Spec, o *world.Objects) (offer
 		return nil
 	}
 	for _, s := range o.Slices {
-		if s.Service != spec.Service.Name {
+		if s.Service != spec.Service.Name || s.ListsHostNames() {
 			continue
 		}
 		for _, e := range s.Endpoints {

@@ -7,7 +7,7 @@ import (
 )
 
 func (d *docket) checkWeight(e *entry, weight int) {
-	if !e.member.Registered() || e.seenWanted || d.lately(e.wantedAt) {
+	if !e.member.Registered() {
 		return
 	}
 	before := e.member.Weight
@@ -15,6 +15,8 @@ func (d *docket) checkWeight(e *entry, weight int) {
 		before = max(before, e.listedWeight)
 	}
 	switch {
+	case e.verdict.causes&wanted != 0 || d.lately(e.trulyWantedAt):
+	case d.mayWeighByItsCaches(e, before):
 	case !e.known() && weight != e.member.Weight:
 		d.violate("weighed a foreign target", e, "its weight goes from %d to %d", e.member.Weight, weight)
 	case weight > before:

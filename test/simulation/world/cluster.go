@@ -67,8 +67,8 @@ func (c *Cluster) changed() {
 		c.writeSlices()
 		c.SliceMissing = false
 	}
-	c.World.checkHealth()
 	c.publish()
+	c.World.checkHealth()
 }
 
 func (c *Cluster) publish() {

@@ -131,6 +131,9 @@ func (s *Slice) Object() *discoveryv1.EndpointSlice {
 		}},
 		AddressType: discoveryv1.AddressTypeIPv4,
 	}
+	if s.ListsHostNames() {
+		out.AddressType = discoveryv1.AddressTypeFQDN
+	}
 	if s.Owner != "" {
 		out.OwnerReferences = []metav1.OwnerReference{
 			{APIVersion: "v1", Kind: "Service", Name: s.Service, UID: types.UID(s.Owner), Controller: new(true)},

@@ -2,6 +2,7 @@ package world
 
 import (
 	"slices"
+	"strings"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -111,6 +112,11 @@ type Slice struct {
 	PortName  string
 	Port      int32
 	Endpoints []Endpoint
+}
+
+// ListsHostNames reports whether its address type is FQDN.
+func (s *Slice) ListsHostNames() bool {
+	return len(s.Endpoints) > 0 && strings.HasSuffix(s.Endpoints[0].Address, ".com")
 }
 
 // Endpoint is one entry of a Slice.

@@ -76,7 +76,7 @@ func (w *World) AddPool(kind Kind) *Pool {
 		p.ID = fmt.Sprintf("octavia/%s/%d", kind.Name, w.next())
 	}
 	w.Pools = append(w.Pools, p)
-	w.Observer.PoolChanged(p)
+	w.Observer.PoolsChanged()
 	return p
 }
 
@@ -89,7 +89,7 @@ func (w *World) Pool(idOrName string) *Pool {
 func (p *Pool) Recreate(after time.Duration) {
 	p.world.Logf("%s is deleted", p.Name)
 	p.Deleted, p.Members = true, nil
-	p.world.Observer.PoolChanged(p)
+	p.world.Observer.PoolsChanged()
 	p.world.After(after, func() { p.world.AddPool(p.Kind) })
 }
 
@@ -152,7 +152,7 @@ func (p *Pool) store(next Member) {
 	default:
 		p.Members[at] = next
 	}
-	w.Observer.PoolChanged(p)
+	w.Observer.MembersChanged(p)
 }
 
 // add registers a target, unless its address is taken.

@@ -34,7 +34,9 @@ type Observer interface {
 	Advanced()
 	// ClusterChanged follows each change to a cluster's objects, caches, faults or leader.
 	ClusterChanged(*Cluster)
-	PoolChanged(*Pool)
+	// PoolsChanged follows a pool's being made or deleted, and MembersChanged each change within one.
+	PoolsChanged()
+	MembersChanged(*Pool)
 	// Listed is what a read of the pool told the cluster.
 	Listed(*Cluster, *Pool, []Member)
 	// Sent precedes a write that reaches the cloud. Added follows each registration that adds a target.
