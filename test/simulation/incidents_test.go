@@ -176,6 +176,16 @@ func TestTakingABindingBackRestoresThePool(t *testing.T) {
 	})
 }
 
+func TestDeletingATargetGroupBindingRemovesAllItsTargets(t *testing.T) {
+	tell(t, setup{}, func(s *story, c *world.Cluster) {
+		c.Migrated = true
+		s.pool.AddByHand(target(1))
+		s.serve(2)
+		c.Unbind("x")
+		s.expectSize(15*time.Second, 0)
+	})
+}
+
 func TestReplacingABindingByForceRemovesNothing(t *testing.T) {
 	tell(t, setup{}, func(s *story, c *world.Cluster) {
 		s.serve(3)

@@ -95,14 +95,17 @@ func (c actor) giveUpNodePort(a, b int) {
 	})
 }
 
+// listedVMs are the machines that each cluster's slices can list. Those under 4 also turn up as strangers.
+// The clusters share none, since two owners of one target would undo each other's Drains and weights for good.
+var listedVMs = [][]int{{0, 5, 1, 6, 7}, {2, 15, 3, 16, 17}}
+
 // editSlice adds an address to a hand-written slice, flips its readiness or takes it out, or deletes the slice.
 func (c actor) editSlice(a, b int) {
 	name, author := "by-hand", world.ByHand
 	if b%3 == 2 {
 		name, author = "mirrored", world.ByMirroring
 	}
-	// These are also the addresses of strangers.
-	address := world.Pick([]string{"10.0.1.0", "10.0.1.5", "10.0.1.1", "10.0.1.6", "10.0.1.7"}, b/3)
+	address := world.VMAddress(world.Pick(listedVMs[c.Index], b/3))
 	if a%6 == 5 {
 		c.DeleteSlice(name)
 		return

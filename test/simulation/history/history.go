@@ -66,12 +66,13 @@ const (
 	Crashes
 	Faults
 	Ledgers
+	Migrated
 	featureCount = iota
 )
 
 var featureNames = strings.Fields(`Probes Rollouts Gates Nodes NodeAddresses NodeModes Switches Services NodePorts
 	Bindings Mistakes Floors Retain Exclusive Drains Strangers HandWritten Backups Roles Policies Weights Zones Rules
-	Crashes Faults Ledgers`)
+	Crashes Faults Ledgers Migrated`)
 
 func (f Feature) String() string {
 	var names []string
@@ -106,6 +107,9 @@ func Draw(seed uint64) History {
 		if r.IntN(4) == 0 {
 			h.Features |= common
 		}
+	}
+	if h.has(Migrated) {
+		h.Features |= Strangers // It matters only for targets that were in the pool before.
 	}
 	if h.has(NodePorts | NodeAddresses) {
 		h.Features |= NodeModes

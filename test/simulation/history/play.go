@@ -45,6 +45,7 @@ func (h *History) open(w *world.World) {
 			policy = &world.Policy{Roles: r.IntN(2) == 0, Exclusive: r.IntN(2) == 0, Adopt: r.IntN(2) == 0}
 		}
 		c := actor{w.AddCluster(policy), h}
+		c.Migrated = h.has(Migrated)
 		if h.has(HandWritten) {
 			c.CreateService(world.External)
 			c.editSlice(0, 0)
@@ -99,10 +100,8 @@ func Settle(w *world.World, j *judge.Judge, long bool) {
 	settle()
 	mended := false
 	for _, c := range w.Clusters {
-		for _, b := range c.Bindings {
-			mended = mended || !c.RoleWorks(world.RoleOf(&b.Spec))
-		}
 		c.MendRoles()
+		mended = mended || c.RolesFailedUntil == w.Now
 	}
 	if long {
 		quietFor = 12 * time.Minute

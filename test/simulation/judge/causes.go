@@ -79,6 +79,11 @@ func (d *docket) ifItStandsFor(e *entry, l life) verdict {
 		return end.or(other)
 	}
 	end.may = min(end.may, other.may)
+	for _, t := range d.ties {
+		if t.binding != nil && e.claimedBy(t) && d.c.Service(t.revision.service) == nil {
+			end = end.or(d.serviceDeleted(e, t)) // The Service has taken its node port with it.
+		}
+	}
 	return end.or(d.ifRetained(e))
 }
 
@@ -245,7 +250,7 @@ func (d *docket) askClaimant(e *entry, l life, k claim) verdict {
 	}
 	unfit := d.ifUnfit(e, l, t)
 	if d.c.Service(k.service) == nil {
-		v := d.withdraw(e)
+		v := d.serviceDeleted(e, t)
 		if t.revision.service != k.service {
 			return v.or(d.replace(e, t)).or(doubt(t)).or(unfit)
 		}
@@ -274,6 +279,17 @@ func (d *docket) askClaimant(e *entry, l life, k claim) verdict {
 	return v.or(unfit)
 }
 
+// serviceDeleted is the verdict of a binding whose Service is gone. Its deletion policy applies.
+func (d *docket) serviceDeleted(e *entry, t *tie) (v verdict) {
+	if t.mayHave(retains) {
+		v = stays(unexplained)
+	}
+	if !t.mustHave(retains) {
+		v = v.or(d.withdraw(e))
+	}
+	return v
+}
+
 // takeBack is the verdict of a binding that is deleted, or names another pool.
 func (d *docket) takeBack(e *entry, l life, k claim) verdict {
 	t, v := k.tie, none
@@ -286,10 +302,10 @@ func (d *docket) takeBack(e *entry, l life, k claim) verdict {
 		case serviceGone:
 			v = v.or(d.withdraw(e))
 		default:
-			if e.mayBeAdopted || spec.Suspend {
+			if e.mayBeAdopted && !t.removesAll || spec.Suspend {
 				v = v.or(stays(leftBehind))
 			}
-			if (e.mayBeRegistered || !e.mayBeAdopted) && !spec.Suspend {
+			if (e.mayBeRegistered || !e.mayBeAdopted || t.removesAll) && !spec.Suspend {
 				v = v.or(d.withdraw(e))
 			}
 		}

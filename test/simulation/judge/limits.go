@@ -34,7 +34,7 @@ func (d *docket) calmSince() world.Time {
 	if c.Faults != 0 || c.SliceMissing || !c.HasLeader() || c.Stopping {
 		return world.Never
 	}
-	return max(c.FaultyUntil+45*time.Second, c.ElectedAt, c.OverlappedAt+330*time.Second)
+	return max(max(c.FaultyUntil, c.RolesFailedUntil)+45*time.Second, c.ElectedAt, c.OverlappedAt+330*time.Second)
 }
 
 func (d *docket) calm() bool { return d.calmSince() <= d.w.Now }

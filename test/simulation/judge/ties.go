@@ -16,6 +16,8 @@ type tie struct {
 	uid  types.UID
 	// binding is nil once it is deleted or names another pool.
 	binding *v1beta1.TargetBinding
+	// removesAll means that it stands for a TargetGroupBinding, which takes even adopted targets with it.
+	removesAll bool
 	// specs are all that Hawser may know it by. The last is the latest.
 	specs []*world.Spec
 	// mayBeGone and gone mean that it is taken back. Neither holds while it names a pool that does not exist.
@@ -90,7 +92,7 @@ func (d *docket) lastTie(uid types.UID) *tie {
 }
 
 func (d *docket) newTie(b *v1beta1.TargetBinding) *tie {
-	t := &tie{name: b.Name, uid: b.UID, closedAt: world.Never}
+	t := &tie{name: b.Name, uid: b.UID, closedAt: world.Never, removesAll: len(b.OwnerReferences) > 0}
 	t.noteSpec(b)
 	d.ties = append(d.ties, t)
 	return t

@@ -66,10 +66,17 @@ func (c *Cluster) Bind(name string, spec Spec) {
 	if next == nil {
 		next = &v1beta1.TargetBinding{ObjectMeta: c.newMeta(name)}
 		next.Namespace, next.Finalizers = Namespace, []string{v1beta1.Finalizer}
+		if c.Migrated {
+			next.OwnerReferences = []metav1.OwnerReference{{
+				APIVersion: "elbv2.k8s.aws/v1beta1", Kind: "TargetGroupBinding", Name: name, UID: "of-" + next.UID,
+				Controller: new(true),
+			}}
+		}
 	}
 	next.Spec = *spec.DeepCopy()
 	next.Generation++
 	setDefaults(&next.Spec)
+	c.namedAFailingRole = c.namedAFailingRole || !c.RoleWorks(RoleOf(&spec))
 	if c.World.Firewall != nil && spec.AWS != nil {
 		source := &v1beta1.SecurityGroup{GroupID: SourceOf(PoolName(PoolRef(&spec)))}
 		next.Spec.AWS.Networking = &v1beta1.Networking{

@@ -24,11 +24,15 @@ type Cluster struct {
 	Cache Objects
 	// Policy is nil if there is none.
 	Policy *Policy
+	// Migrated means that the bindings which are made from now on stand for TargetGroupBindings.
+	Migrated bool
 
 	Faults Fault
 	// FaultyUntil is when a fault last ended, and CallsFailedUntil when one that hits calls did.
 	FaultyUntil, CallsFailedUntil Time
-	RolesMended                   bool
+	// RolesMended means that every role works. RolesFailedUntil is since when, if a binding ever named one that did not.
+	RolesMended      bool
+	RolesFailedUntil Time
 	// SliceMissing means that someone has deleted one of the controller's slices, and it is not back yet.
 	SliceMissing bool
 	// LedgersDeletedAt is when someone last deleted Hawser's ledgers.
@@ -41,13 +45,15 @@ type Cluster struct {
 	earlier       []Objects
 	ledgers       []*v1beta1.TargetLedger
 	ledgerVersion int
+	// namedAFailingRole means that Hawser may be backing off from a role.
+	namedAFailingRole bool
 }
 
 // AddCluster adds one with three nodes, the Services web and api, and a leader.
 func (w *World) AddCluster(policy *Policy) *Cluster {
 	c := &Cluster{
 		World: w, Index: len(w.Clusters), Name: "cluster" + strconv.Itoa(len(w.Clusters)), Policy: policy,
-		FaultyUntil: LongAgo, CallsFailedUntil: LongAgo, LedgersDeletedAt: LongAgo,
+		FaultyUntil: LongAgo, CallsFailedUntil: LongAgo, LedgersDeletedAt: LongAgo, RolesFailedUntil: LongAgo,
 		leadership: leadership{StoppedAt: LongAgo, OverlappedAt: LongAgo},
 	}
 	w.Clusters = append(w.Clusters, c)

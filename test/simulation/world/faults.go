@@ -78,6 +78,9 @@ func (c *Cluster) SetFaults(faults Fault) {
 // MendRoles makes every role work.
 func (c *Cluster) MendRoles() {
 	c.RolesMended = true
+	if c.namedAFailingRole {
+		c.RolesFailedUntil = c.World.Now
+	}
 	c.World.Logf("%s: the roles are mended", c.Name)
 	c.World.Observer.ClusterChanged(c)
 }

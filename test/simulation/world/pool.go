@@ -258,12 +258,15 @@ func (w *World) checkHealth() {
 	}
 }
 
+// VMAddress returns the address of the nth machine that is in no cluster.
+func VMAddress(n int) string { return fmt.Sprint("10.0.1.", n) }
+
 // VM returns the target of a machine that is in no cluster, and is always healthy.
 func (p *Pool) VM(n int) Target {
 	if p.Instances {
 		return Target{ID: fmt.Sprint("i-vm", n), Port: Port}
 	}
-	t := Target{ID: fmt.Sprint("10.0.1.", n), Port: Port}
+	t := Target{ID: VMAddress(n), Port: Port}
 	if p.QUIC {
 		t.ServerID = cloud.ServerID(1_000_000 + n)
 	}
