@@ -91,7 +91,7 @@ func (d *docket) mayBeMisplaced(e *entry) bool {
 	})
 }
 
-// checkMove expects misplaced targets to be moved, while all is well and the floor leaves room.
+// checkMove expects misplaced targets to be moved, while all is well and the floor, rounded up, leaves room.
 func (d *docket) checkMove(serving int) {
 	if !d.p.Outside {
 		return
@@ -101,7 +101,8 @@ func (d *docket) checkMove(serving int) {
 	for _, e := range d.entries {
 		allWell = allWell && (e.member.Serves() || !e.seenWanted) && (e.wanted() || !e.surelyOurs)
 		agreed := e.surelyOurs && len(e.offers) > 0 && !slices.ContainsFunc(e.offers, func(o *offer) bool {
-			return !o.tie.writes || o.tie.doubtful || o.zone == "" || serving-1 < d.retire(o.tie).must ||
+			return !o.tie.writes || o.tie.doubtful || o.zone == "" ||
+				serving-1 < share(o.tie.binding.Spec.MinServing, d.base.most, true) ||
 				!world.Misplaced(e.member.Zone, o.tie.binding.Spec.AWS.Zone)
 		})
 		if agreed {

@@ -140,10 +140,15 @@ func (d *docket) followBinding(t *tie) {
 	default:
 		t.binding, t.meaning = b, d.meaningOf(t, b, &d.c.Objects, nil)
 		t.writes = !b.Spec.Suspend && !d.refused(&b.Spec)
-		// One that may not adopt is refused as soon as it would have to.
-		mayNotAdopt := d.c.Policy != nil && !d.c.Policy.Adopt && !d.c.Policy.Exclusive && t.revision.selector == ""
-		t.doubtful = !works || mayNotAdopt || !namesThePort(b, d.c.Service(b.Spec.Service.Name))
+		t.doubtful = !works || d.policyMayStop(t) || !namesThePort(b, d.c.Service(b.Spec.Service.Name))
 	}
+}
+
+// policyMayStop reports whether the policy stands in the way of a binding's hand-written addresses. One that may not
+// adopt is refused as soon as it would have to, and only the namespace's own pods and nodes get rules.
+func (d *docket) policyMayStop(t *tie) bool {
+	policy := d.c.Policy
+	return policy != nil && t.revision.selector == "" && (!policy.Adopt && !policy.Exclusive || d.w.Firewall != nil)
 }
 
 // namesThePort reports whether a binding's own words pick the Service's port. If not, it keeps one that it had before.

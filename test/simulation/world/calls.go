@@ -131,11 +131,11 @@ func (c *Cluster) Write(id string, call Call) (done int, err *problem.Error) {
 	if err != nil {
 		return 0, err
 	}
-	c.countWrite()
 	accepted, err := c.accept(p, call)
 	if accepted == 0 {
 		return 0, err
 	}
+	c.countWrite()
 	call.Changes = call.Changes[:accepted]
 	if w.Trace != nil {
 		w.Logf("%s: %s %v in %s as %q", c.Name, call.Action, call.Changes, p.Name, call.Role)

@@ -71,7 +71,9 @@ func (w *World) AddCluster(policy *Policy) *Cluster {
 func (c *Cluster) changed() {
 	if c.Faults&SlowEndpoints == 0 {
 		c.writeSlices()
-		c.SliceMissing = false
+		if c.SliceMissing {
+			c.SliceMissing, c.FaultyUntil = false, c.World.Now
+		}
 	}
 	c.publish()
 	c.World.checkHealth()
