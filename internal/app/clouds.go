@@ -32,6 +32,11 @@ func Clouds(cfg *config.Config, secrets client.Reader, namespace string, log *sl
 	}
 }
 
+// Firewalls takes what Clouds returned, and returns the way to the security groups, which only AWS has.
+func Firewalls(clouds cloud.Clouds) func(cluster string) cloud.Firewalls {
+	return clouds[cloud.AWS].(*aws.Cloud).Firewalls
+}
+
 // ParsePoolID reads a pool's ID as a user types it, and tells the cloud from its form.
 func ParsePoolID(text string) (cloud.PoolID, error) {
 	if id := strings.ToLower(lenient.Trim(text)); uuid.Validate(id) == nil {

@@ -15,7 +15,7 @@ func (w *wiring) firewall(ctx context.Context) firewall.Config {
 	if !w.SecurityGroups {
 		return firewall.Config{}
 	}
-	firewalls := measured.WrapFirewalls(cloud.AWS, w.clouds.Firewalls(string(w.clusterID)))
+	firewalls := measured.WrapFirewalls(cloud.AWS, Firewalls(w.clouds)(string(w.clusterID)))
 	if w.DryRun {
 		firewalls = dryrun.WrapFirewalls(firewalls)
 	}

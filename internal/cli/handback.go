@@ -57,6 +57,7 @@ func (o *handBackOptions) run(cmd *cobra.Command, _ []string) error {
 	}
 	handBack := tgb.HandBack{
 		Client: installation.Client, Namespaces: installation.Watched, Clouds: installation.Clouds,
+		Firewalls:     installation.Firewalls,
 		Ledgers:       ledger.Store{Client: installation.Client, Namespace: installation.Own, Cluster: clusterID},
 		HawserStopped: stopped, Timeout: o.timeout, Say: lineWriter(out),
 	}

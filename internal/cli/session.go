@@ -181,6 +181,7 @@ func (s *session) open(cmd *cobra.Command) (*inspect.Installation, error) {
 	installation.Policy = cfg.Policy
 	installation.LeavingTaints = cfg.Nodes.LeavingTaints
 	installation.Clouds = app.Clouds(cfg, installation.Client, namespace, silent)
+	installation.Firewalls = app.Firewalls(installation.Clouds)
 	return installation, nil
 }
 

@@ -133,23 +133,6 @@ type Firewalls interface {
 	Change(ctx context.Context, region string, action RuleAction, rules []ListedRule) error
 }
 
-// FirewallProvider is a Cloud that has security groups.
-type FirewallProvider interface {
-	// Firewalls tags rules with the cluster's ID. It uses Hawser's own credentials: the
-	// targets are in the cluster's account, wherever their pool is.
-	Firewalls(cluster string) Firewalls
-}
-
-// Firewalls returns the security groups of the one cloud that has them, or nil.
-func (c Clouds) Firewalls(cluster string) Firewalls {
-	for _, each := range c {
-		if provider, ok := each.(FirewallProvider); ok {
-			return provider.Firewalls(cluster)
-		}
-	}
-	return nil
-}
-
 // FirewallProber is a Firewalls that can ask whether writes are allowed, and change nothing.
 type FirewallProber interface {
 	// Try returns an error for each write to the rule that would be denied. Without an ID, only making it is tried.

@@ -121,6 +121,8 @@ type Member struct {
 	Reason, Message string
 	// Stopped means that the member's machine is stopped or gone, whatever State says.
 	Stopped bool
+	// Shifted means that the load balancer has moved traffic away from its zone, whatever State says.
+	Shifted bool
 	// Detached means that it is Unused because the pool has no load balancer.
 	Detached bool
 	// Failed means that the cloud could not set it up. It does not count as registered, yet it has to be deleted.
@@ -132,6 +134,9 @@ type Member struct {
 	// Handle is the cloud's own ID for the member, where it has one.
 	Handle string
 }
+
+// Serves reports whether the load balancer sends new requests to the member.
+func (m Member) Serves() bool { return m.State.Serving() && !m.Shifted }
 
 // Family is an IP family.
 type Family string

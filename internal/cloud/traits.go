@@ -11,8 +11,6 @@ import (
 // Traits is how one cloud differs from the others. Code outside a cloud's folder
 // asks here, and never switches on the cloud's name.
 type Traits struct {
-	// Ref reads the cloud's own field of a binding. RefOf fills in the rest.
-	Ref func(spec *v1beta1.TargetBindingSpec) (Ref, Placement, *problem.Error)
 	// PoolName returns the name by which a binding could find the pool with this ID, or "".
 	PoolName func(id string) string
 	// NamePattern, set if pools can be found by name, turns a pattern of IDs into one of the names that such pools
@@ -24,29 +22,57 @@ type Traits struct {
 	DrainDelay func(v1beta1.Balancer) time.Duration
 	// MaxBatch is the most targets in one write.
 	MaxBatch int
-	// MaxWeight is the highest weight of a member. It is 0 for a cloud whose pools are no Weighers.
+	// MaxWeight is the highest weight of a member. It is 0 if members have no weights.
 	MaxWeight int
-	// MaxDescribed is the most pools that DescribeAll takes. It is 0 for a cloud that is no BatchDescriber.
+	// MaxDescribed is the most pools that one Describe takes. It is at least 1.
 	MaxDescribed int
-	// Limits returns the size of the budget that ref draws on. It is nil if calls are not rationed.
-	Limits func(ref Ref) Limits
+	// Budget names the allowance of calls that the pool draws on, and Limits is its size.
+	// An empty Budget means that calls are not rationed.
+	Budget string
+	Limits Limits
+	// Timings say how long the cloud may take.
+	Timings Timings
 	// Drains means that a deregistered target stays listed, as Draining, for a while.
 	Drains bool
 	// Misplaced, if set, reports whether a target that was given this zone goes against a placement.
 	Misplaced func(zone string, placement Placement) bool
 	// Advice returns the fix for a member that gets no traffic, or "" if the cloud's own message is all there is.
 	Advice func(Member, Info) string
+	// Caution, if set, says what may stop traffic to a target that was given this zone. reason is empty if nothing does.
+	Caution func(zone string, info Info) (reason, message string)
+	// Impossible is a target that no pool accepts, or the zero Target if there is none.
+	// Offering it shows whether writes are allowed, and changes nothing.
+	Impossible Target
+}
+
+// Timings are the longest that a cloud is expected to take.
+type Timings struct {
+	// RegisterLag and DeregisterLag are how long List may take to show a write that has succeeded.
+	RegisterLag, DeregisterLag time.Duration
+	// HealthLag is how long List may go on showing the health of a target that has left.
+	HealthLag time.Duration
+	// FailAfter stands in for an Info.FailAfter that is not known.
+	FailAfter time.Duration
+	// LateBy is how long a registration that got no definite reply may still arrive.
+	LateBy time.Duration
+	// LongestDrain is how long a deregistered target may keep its connections.
+	LongestDrain time.Duration
+	// FirstChecks is how long a sound new target may take to pass its first health checks.
+	FirstChecks time.Duration
 }
 
 // Clouds are the clouds that Hawser is set up for.
-type Clouds map[Name]Cloud
+type Clouds map[Name]Backend
 
-// TraitsOf returns the traits of the cloud that a binding names, or the zero Traits if there is no such cloud.
+// TraitsOf returns the traits for the pool that a binding names, or the zero Traits if there is no such cloud.
 func (c Clouds) TraitsOf(b *v1beta1.TargetBinding) Traits {
-	if named := c[Name(b.Spec.Cloud())]; named != nil {
-		return named.Traits()
+	backend := c[Name(b.Spec.Cloud())]
+	if backend == nil {
+		return Traits{}
 	}
-	return Traits{}
+	// A binding whose pool is misspelt gets the traits for the zero Ref.
+	ref, _, _ := c.RefOf(b)
+	return backend.Traits(ref)
 }
 
 // RefOf returns the pool that a binding names, or why that cannot be used.
@@ -60,7 +86,7 @@ func (c Clouds) RefOf(b *v1beta1.TargetBinding) (Ref, Placement, *problem.Error)
 	if c[name] == nil {
 		return Ref{}, Placement{}, NotSetUp(name)
 	}
-	ref, placement, err := c[name].Traits().Ref(&b.Spec)
+	ref, placement, err := c[name].Parse(&b.Spec)
 	if err != nil {
 		return Ref{}, Placement{}, err
 	}

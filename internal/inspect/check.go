@@ -151,8 +151,8 @@ func (inv *inventory) checkPool(ctx context.Context, b *v1beta1.TargetBinding, p
 	if read.err != nil {
 		return unreadablePool(b, read.err)
 	}
-	if prober, ok := inv.Clouds[ref.Cloud].(writeProber); ok && probeWrites {
-		if err := probe(ctx, inv.Clouds[ref.Cloud].Pool(ref), read, prober.ImpossibleTarget()); err != nil {
+	if target := inv.Clouds[ref.Cloud].Traits(ref).Impossible; target.ID != "" && probeWrites {
+		if err := inv.probe(ctx, ref, read, target); err != nil {
 			return finding(Failure, "cloud", "the credentials here cannot write to the pool of %s: %s",
 				nameOf(b), strings.ReplaceAll(err.Error(), "\n", "; "))
 		}
@@ -176,25 +176,14 @@ func unreadablePool(b *v1beta1.TargetBinding, err *problem.Error) Finding {
 	return f
 }
 
-// writeProber is a cloud whose permission to write can be tried without changing anything.
-type writeProber interface {
-	// ImpossibleTarget returns a target that no pool accepts.
-	ImpossibleTarget() cloud.Target
-}
-
 // probe registers and deregisters an impossible target, and returns the refusals that are about the caller.
-func probe(ctx context.Context, p cloud.Pool, read reading, target cloud.Target) error {
+func (inv *inventory) probe(ctx context.Context, ref cloud.Ref, read reading, target cloud.Target) error {
 	if _, listed := read.members[target]; listed {
 		return fmt.Errorf("%s is in the pool, so it cannot serve as a probe", target)
 	}
-	register := func() error {
-		_, err := p.Register(ctx, read.info, []cloud.Registration{{Target: target}})
-		return err
-	}
-	deregister := func() error { return p.Deregister(ctx, cloud.Removal{Members: []cloud.Member{{Target: target}}}) }
 	var errs []error
-	for _, call := range []func() error{register, deregister} {
-		err := patiently(ctx, call)
+	for _, action := range []cloud.Action{cloud.Register, cloud.Deregister} {
+		err := inv.apply(ctx, ref, read.info, []cloud.Change{{Action: action, Target: target}})
 		if err != nil && err.Kind != problem.Refused && err.Kind != problem.Again {
 			errs = append(errs, err)
 		}

@@ -15,6 +15,7 @@ import (
 	"hawser.dev/hawser/internal/binding/plan"
 	"hawser.dev/hawser/internal/binding/resolve"
 	"hawser.dev/hawser/internal/cloud"
+	"hawser.dev/hawser/internal/cloud/dryrun"
 )
 
 // dryRun is a world for the real engine in which reads are real, made once, and writes are only noted.
@@ -46,7 +47,9 @@ type dryRun struct {
 // dryPool is what the engine did to one pool.
 type dryPool struct {
 	reading
-	writes map[cloud.Target]write
+	// overlay is what the engine sees of its writes, and writes is what the plan says of them.
+	overlay dryrun.Overlay
+	writes  map[cloud.Target]write
 	// recorded has every target that the engine put into the ledger, with its pod.
 	recorded map[cloud.Target]string
 	bindings map[engine.Key]bool
@@ -137,91 +140,3 @@ func (l dryLedgers) Save(_ context.Context, book ledger.Contents) (string, error
 }
 
 func (dryLedgers) Delete(context.Context, cloud.PoolID, string) error { return nil }
-
-// dryCloud implements cloud.Cloud, and with ref set cloud.Pool. Neither has a way to the real writes.
-type dryCloud struct {
-	r   *dryRun
-	ref cloud.Ref
-}
-
-// Budget rations nothing, since the dry run's clock is not the cloud's.
-func (dryCloud) Budget(cloud.Ref) string { return "" }
-
-func (c dryCloud) Traits() cloud.Traits { return c.r.Clouds[c.ref.Cloud].Traits() }
-
-func (c dryCloud) Find(ctx context.Context, ref cloud.Ref) (string, error) {
-	id, err := c.r.find(ctx, ref)
-	if err != nil {
-		return "", err
-	}
-	return id, nil
-}
-
-func (c dryCloud) Pool(ref cloud.Ref) cloud.Pool { return dryCloud{c.r, ref} }
-
-func (c dryCloud) Describe(ctx context.Context) (cloud.Info, error) {
-	read := c.r.read(ctx, c.ref)
-	c.r.edit(c.ref.PoolID, func(p *dryPool) {
-		// One binding's credentials may work where another's do not.
-		if p.members == nil {
-			p.reading = read
-		}
-	})
-	if read.err != nil {
-		return cloud.Info{}, read.err
-	}
-	return read.info, nil
-}
-
-func (c dryCloud) List(ctx context.Context) (members []cloud.Member, _ error) {
-	if _, err := c.Describe(ctx); err != nil {
-		return nil, err
-	}
-	c.r.edit(c.ref.PoolID, func(p *dryPool) {
-		for t, member := range p.members {
-			if w, written := p.writes[t]; !written || w.added && p.holds(t) {
-				if member.State == cloud.Initial && c.r.healthy {
-					member.State = cloud.Healthy
-				}
-				members = append(members, member)
-			}
-		}
-		for t, w := range p.writes {
-			if w.added && !p.holds(t) {
-				member := cloud.Member{Target: t, State: cloud.Initial}
-				if c.r.healthy {
-					member.State = cloud.Healthy
-				}
-				members = append(members, member)
-			}
-		}
-	})
-	return members, nil
-}
-
-func (c dryCloud) Register(
-	ctx context.Context, _ cloud.Info, targets []cloud.Registration,
-) (map[cloud.Target]string, error) {
-	return nil, c.note(ctx, func(p *dryPool) {
-		for _, t := range targets {
-			p.writes[t.Target] = write{added: true, later: c.r.healthy}
-		}
-	})
-}
-
-func (c dryCloud) Deregister(ctx context.Context, removal cloud.Removal) error {
-	return c.note(ctx, func(p *dryPool) {
-		for _, member := range removal.Members {
-			p.writes[member.Target] = write{later: c.r.healthy}
-		}
-	})
-}
-
-// note reads the pool first: going by its ledger, the engine can empty a pool that it has never read.
-func (c dryCloud) note(ctx context.Context, writes func(*dryPool)) error {
-	_, err := c.Describe(ctx)
-	if err == nil {
-		c.r.edit(c.ref.PoolID, writes)
-	}
-	return err
-}

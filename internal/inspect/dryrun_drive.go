@@ -121,7 +121,7 @@ func (inv *inventory) focus(chosen func(namespace string) bool) (map[string]bool
 func (r *dryRun) run() {
 	clouds := cloud.Clouds{}
 	for name := range r.Clouds {
-		clouds[name] = dryCloud{r: r, ref: cloud.Ref{PoolID: cloud.PoolID{Cloud: name}}}
+		clouds[name] = dryCloud{r, name}
 	}
 	dry := engine.New(engine.Config{
 		Cluster: dryCluster{r.view, r}, Ledgers: dryLedgers{r}, Clouds: clouds, Policy: r.Policy,

@@ -176,7 +176,7 @@ func (t *trace) readPool(ctx context.Context, out *Branch) resolve.Query {
 	out.Pool, t.held = cmp.Or(ref.ID, ref.Name), t.holdings(ref.PoolID)
 	switch {
 	case trouble == nil:
-		t.inspect(ctx, t.Clouds[ref.Cloud].Pool(ref))
+		t.inspect(ctx, ref)
 	case trouble.Reason == policy.ReasonRefused || trouble.Reason == cloud.ReasonInvalidARN:
 		out.say(Failure, "pool", trouble.Message)
 	case trouble.Message != out.Message:

@@ -34,6 +34,8 @@ type Installation struct {
 	// LeavingTaints come from the configuration, as Policy does.
 	LeavingTaints []string
 	Clouds        cloud.Clouds
+	// Firewalls returns the security groups, for the cluster with this ID.
+	Firewalls func(cluster string) cloud.Firewalls
 }
 
 func (s *Installation) serves(feature access.Feature) bool {

@@ -54,17 +54,38 @@ func patientlyGet[T any](ctx context.Context, get func(context.Context) (T, erro
 	return result, err
 }
 
-func (s *Installation) find(ctx context.Context, ref cloud.Ref) (string, *problem.Error) {
-	return patientlyGet(ctx, func(ctx context.Context) (string, error) { return s.Clouds[ref.Cloud].Find(ctx, ref) })
+// describe asks about one pool.
+func (s *Installation) describe(ctx context.Context, ref cloud.Ref, depth cloud.Depth) (d cloud.Description) {
+	// The last error is in d.
+	_ = patiently(ctx, func() error {
+		if d = s.Clouds[ref.Cloud].Describe(ctx, []cloud.Ref{ref}, depth)[0]; d.Err != nil {
+			return d.Err
+		}
+		return nil
+	})
+	return d
 }
 
-func readPool(ctx context.Context, p cloud.Pool) (r reading) {
-	r.info, r.err = patientlyGet(ctx, p.Describe)
+// apply makes changes, and returns the first error that lasts. It repeats those that worked, which is harmless.
+func (s *Installation) apply(
+	ctx context.Context, ref cloud.Ref, info cloud.Info, changes []cloud.Change,
+) *problem.Error {
+	return patiently(ctx, func() error {
+		return cloud.FirstError(changes, s.Clouds[ref.Cloud].Apply(ctx, ref, info, changes))
+	})
+}
+
+func (s *Installation) readPool(ctx context.Context, ref cloud.Ref) (r reading) {
+	d := s.describe(ctx, ref, cloud.Brief)
+	r.info, r.err = d.Info, d.Err
 	if r.err != nil {
 		return r
 	}
 	var members []cloud.Member
-	members, r.err = patientlyGet(ctx, p.List)
+	r.err = patiently(ctx, func() (err error) {
+		members, err = s.Clouds[ref.Cloud].List(ctx, ref)
+		return err
+	})
 	if r.err != nil {
 		return r
 	}
@@ -79,7 +100,7 @@ func readPool(ctx context.Context, p cloud.Pool) (r reading) {
 // read asks the cloud once for each pool and identity.
 func (inv *inventory) read(ctx context.Context, ref cloud.Ref) reading {
 	ref = cloud.Ref{PoolID: ref.PoolID, Access: ref.Access}
-	read := sync.OnceValue(func() reading { return readPool(ctx, inv.Clouds[ref.Cloud].Pool(ref)) })
+	read := sync.OnceValue(func() reading { return inv.readPool(ctx, ref) })
 	once, _ := inv.readings.LoadOrStore(ref, read)
 	return once.(func() reading)()
 }
@@ -94,8 +115,9 @@ func (inv *inventory) locate(ctx context.Context, b *v1beta1.TargetBinding) (clo
 	if err != nil || ref.ID != "" {
 		return ref, err
 	}
-	ref.ID, err = inv.find(ctx, ref)
-	return ref, cmp.Or(err, allowed())
+	found := inv.describe(ctx, ref, cloud.Brief)
+	ref.ID = found.ID
+	return ref, cmp.Or(found.Err, allowed())
 }
 
 // label is the same for every way of naming one pool, without asking a cloud. Two pools may share one.

@@ -67,7 +67,7 @@ func (r Release) Select(ctx context.Context) (Selection, error) {
 		return out, errors.New("choose the targets with --cidr, --ledger or --unhealthy")
 	}
 	// The pool is read first, since a target is in its ledger before it is in the pool.
-	read := readPool(ctx, r.Installation.Clouds[r.Ref.Cloud].Pool(r.Ref))
+	read := r.Installation.readPool(ctx, r.Ref)
 	if read.err != nil {
 		return out, fmt.Errorf("reading %s: %w", r.Ref.ID, read.err)
 	}
@@ -171,13 +171,14 @@ func (r Release) Remove(ctx context.Context, shown Selection) (now Selection, re
 			now.Candidates[i].Kept = "it was not shown"
 		}
 	}
-	p := r.Installation.Clouds[r.Ref.Cloud].Pool(r.Ref)
 	for batch := range slices.Chunk(now.Removable(), releaseBatch) {
-		var removal cloud.Removal
+		var changes []cloud.Change
 		for _, c := range batch {
-			removal.Members = append(removal.Members, c.member)
+			changes = append(changes, cloud.Change{
+				Action: cloud.Deregister, Target: c.member.Target, Zone: c.member.Zone, Handle: c.member.Handle,
+			})
 		}
-		if err := patiently(ctx, func() error { return p.Deregister(ctx, removal) }); err != nil {
+		if err := r.Installation.apply(ctx, r.Ref, cloud.Info{}, changes); err != nil {
 			return now, removed, fmt.Errorf("after %s: %w", plural.Count(len(removed), "target"), err)
 		}
 		for _, c := range batch {

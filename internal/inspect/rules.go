@@ -28,7 +28,7 @@ type ruleSurvey struct {
 
 // firewalls are shared by all bindings, so that their calls share one rate limit.
 func (inv *inventory) firewalls() cloud.Firewalls {
-	inv.openFirewalls.Do(func() { inv.ownFirewalls = inv.Clouds.Firewalls(string(inv.store.Cluster)) })
+	inv.openFirewalls.Do(func() { inv.ownFirewalls = inv.Firewalls(string(inv.store.Cluster)) })
 	return inv.ownFirewalls
 }
 

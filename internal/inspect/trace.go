@@ -50,14 +50,13 @@ type trace struct {
 }
 
 // inspect learns where health checks come from, if some fail.
-func (t *trace) inspect(ctx context.Context, p cloud.Pool) {
+func (t *trace) inspect(ctx context.Context, ref cloud.Ref) {
 	unhealthy := func(m cloud.Member) bool { return m.State == cloud.Unhealthy }
 	if !slices.ContainsFunc(slices.Collect(maps.Values(t.members)), unhealthy) {
 		return
 	}
-	info, err := cloud.Inspect(ctx, p)
-	if err == nil {
-		t.info.CheckSources = info.CheckSources
+	if d := t.Clouds[ref.Cloud].Describe(ctx, []cloud.Ref{ref}, cloud.Full)[0]; d.Err == nil {
+		t.info.CheckSources = d.Info.CheckSources
 	}
 }
 

@@ -127,6 +127,7 @@ func (s *Sim) describeTargetHealth(r *request) ([]element, error) {
 				text("Reason", t.Reason),
 				text("Description", g.description(t.Health)),
 			),
+			el("AdministrativeOverride", text("State", t.Override)),
 		))
 	}
 	return []element{el("TargetHealthDescriptions", members...)}, nil
@@ -142,7 +143,7 @@ func (g *Group) pick(list []TargetHealth, filter []Target) (picked []TargetHealt
 		if i >= 0 {
 			picked = append(picked, list[i])
 		} else {
-			picked = append(picked, TargetHealth{want, Health{Unused, "Target.NotRegistered"}})
+			picked = append(picked, TargetHealth{want, Health{Unused, "Target.NotRegistered"}, noOverride})
 		}
 	}
 	return picked

@@ -94,6 +94,7 @@ func (g *Group) choose() (Target, bool) {
 	var serving, unhealthy []Target
 	for target, m := range g.members {
 		switch health := g.health(target, m, now); {
+		case g.override(m) != noOverride:
 		case health.inService() || now.Before(m.trafficUntil):
 			serving = append(serving, target)
 		case health.State == Unhealthy:

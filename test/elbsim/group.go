@@ -112,8 +112,10 @@ type Group struct {
 	members map[Target]member
 	// dictated holds what SetHealth said.
 	dictated map[Target]Health
-	past     []snapshot
-	turn     int
+	// shifted has the zones that a zonal shift has taken out.
+	shifted []string
+	past    []snapshot
+	turn    int
 }
 
 // AddGroup creates a target group.
@@ -226,6 +228,8 @@ func (g *Group) byHand(edit func([]Target, time.Time) error, targets []Target) {
 type TargetHealth struct {
 	Target
 	Health
+	// Override is the state of its AdministrativeOverride.
+	Override string
 }
 
 // Describe returns the registered and draining targets, sorted, as they are now.

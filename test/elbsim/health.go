@@ -148,7 +148,7 @@ func (g *Group) describe(members map[Target]member, now time.Time) []TargetHealt
 			target.Zone = m.zone
 		}
 		target.ServerID = m.serverID
-		list = append(list, TargetHealth{target, g.health(target, m, now)})
+		list = append(list, TargetHealth{target, g.health(target, m, now), g.override(m)})
 	}
 	slices.SortFunc(list, func(a, b TargetHealth) int { return compareTargets(a.Target, b.Target) })
 	return list

@@ -16,7 +16,8 @@ import (
 type connection struct {
 	pool   *pool
 	access cloud.Access
-	client cloud.Pool
+	client cloud.Backend
+	ref    cloud.Ref
 	queue  *queue
 	// mayRead is false while it only cleans up after a binding that the policy refuses.
 	mayRead bool
@@ -85,7 +86,7 @@ func (p *pool) connectionFor(access cloud.Access) *connection {
 		return p.connections[at]
 	}
 	named, ref := p.engine.Clouds[p.id.Cloud], cloud.Ref{PoolID: p.id, Access: access}
-	c := &connection{pool: p, access: access, client: named.Pool(ref), queue: p.engine.queue(ref)}
+	c := &connection{pool: p, access: access, client: named, ref: ref, queue: p.engine.queue(ref)}
 	c.readRequest.reader, c.describeLimit = c, p.traits.MaxDescribed
 	c.register, c.deregister = lane{connection: c}, lane{connection: c, removes: true}
 	c.readRequest.grant = func(t pace.Ticket, now time.Time) { p.read(c, t, now) }

@@ -12,12 +12,12 @@ import (
 // inspect asks all that the cloud can say of the pool, to explain why targets get no traffic.
 func (p *pool) inspect(c *connection, ticket pace.Ticket) {
 	p.engine.start("describe", func(ctx context.Context) func(time.Time) {
-		info, err := cloud.Inspect(ctx, c.client)
+		d := c.client.Describe(ctx, []cloud.Ref{c.ref}, cloud.Full)[0]
 		return func(now time.Time) {
-			if err == nil {
+			if d.Err == nil {
 				p.reads.inspectedAt = now
 			}
-			p.described(c, ticket, cloud.Description{Info: info, Err: err}, now)
+			p.described(c, ticket, d, now)
 		}
 	})
 }
@@ -28,22 +28,22 @@ func (p *pool) describe(c *connection, ticket pace.Ticket, now time.Time) {
 	others := c.takeUndescribed(now)
 	if len(others) == 0 {
 		p.engine.start("describe", func(ctx context.Context) func(time.Time) {
-			info, err := c.client.Describe(ctx)
-			return func(now time.Time) { p.described(c, ticket, cloud.Description{Info: info, Err: err}, now) }
+			d := c.client.Describe(ctx, []cloud.Ref{c.ref}, cloud.Brief)[0]
+			return func(now time.Time) { p.described(c, ticket, d, now) }
 		})
 		return
 	}
 
 	batch := append([]*connection{c}, others...)
-	ids := make([]string, len(batch))
+	refs := make([]cloud.Ref, len(batch))
 	for i, each := range batch {
-		ids[i] = each.pool.id.ID
+		refs[i] = each.ref
 	}
 	named := p.engine.Clouds[p.id.Cloud]
 	p.engine.start("describe", func(ctx context.Context) func(time.Time) {
-		found, err := cloud.DescribeAll(ctx, named, c.access, ids)
+		found := named.Describe(ctx, refs, cloud.Brief)
 		return func(now time.Time) {
-			if err != nil {
+			if err := found[0].Err; err != nil && err == found[1].Err {
 				describeFailed(batch, ticket, err, now)
 				return
 			}
@@ -92,8 +92,15 @@ func describeFailed(batch []*connection, ticket pace.Ticket, err error, now time
 }
 
 func (p *pool) described(c *connection, ticket pace.Ticket, d cloud.Description, now time.Time) {
-	worked := p.readEnded(c, ticket, d.Err, now)
+	worked := p.readEnded(c, ticket, errorOf(d), now)
 	if worked && (!d.Info.Assumed || p.info.Family == "") {
 		p.setInfo(d.Info)
 	}
+}
+
+func errorOf(d cloud.Description) error {
+	if d.Err == nil {
+		return nil
+	}
+	return d.Err
 }

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"hawser.dev/hawser/internal/binding/pace"
+	"hawser.dev/hawser/internal/cloud"
 	"hawser.dev/hawser/internal/problem"
 )
 
@@ -45,7 +46,10 @@ func (e *Engine) lookUp(b *binding, began time.Time) {
 	q := e.queue(ref)
 	l.busy = true
 	e.start("find", func(ctx context.Context) func(time.Time) {
-		id, err := named.Find(ctx, ref)
+		byName := ref
+		byName.ID = ""
+		found := named.Describe(ctx, []cloud.Ref{byName}, cloud.Brief)[0]
+		id, err := found.ID, errorOf(found)
 		return func(now time.Time) {
 			outcome := problem.Classify(err)
 			q.noteOutcome(pace.Ticket{Class: pace.Sync}, outcome, now)

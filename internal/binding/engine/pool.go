@@ -51,7 +51,7 @@ func (e *Engine) pool(id cloud.PoolID) *pool {
 	}
 	p := &pool{engine: e, id: id}
 	if named := e.Clouds[id.Cloud]; named != nil {
-		p.traits = named.Traits()
+		p.traits = named.Traits(cloud.Ref{PoolID: id})
 	}
 	p.owned = newOwnedTargets(&p.ledger)
 	p.view.drains = p.traits.Drains

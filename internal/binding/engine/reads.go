@@ -221,7 +221,7 @@ func (p *pool) list(c *connection, ticket pace.Ticket, began time.Time) {
 		p.reads.driftDue, p.reads.unreadSince = began.Add(p.engine.jitter(driftEvery)), time.Time{}
 	}
 	p.engine.start("list", func(ctx context.Context) func(time.Time) {
-		members, err := c.client.List(ctx)
+		members, err := c.client.List(ctx, c.ref)
 		return func(now time.Time) {
 			switch {
 			case p.readEnded(c, ticket, err, now):

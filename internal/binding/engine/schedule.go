@@ -101,14 +101,14 @@ type callRequest struct {
 
 // queue returns the line in which the calls for ref wait.
 func (e *Engine) queue(ref cloud.Ref) *queue {
-	named := e.Clouds[ref.Cloud]
-	name := named.Budget(ref)
+	traits := e.Clouds[ref.Cloud].Traits(ref)
+	name := traits.Budget
 	if at := slices.IndexFunc(e.queues, func(q *queue) bool { return q.name == name }); at >= 0 {
 		return e.queues[at]
 	}
 	q := &queue{name: name}
 	if name != "" {
-		q.Budget = pace.NewBudget(named.Traits().Limits(ref))
+		q.Budget = pace.NewBudget(traits.Limits)
 	}
 	e.queues = append(e.queues, q)
 	return q

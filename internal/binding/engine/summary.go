@@ -148,8 +148,13 @@ func (a *attachment) summarizeWanted(s *summary) {
 				"it still has the zone "+e.zone+". Targets are registered again a few at a time, "+
 					"while all others are healthy, and as far as minServing allows")
 		}
-		if p.info.Warning != "" && e != nil && (e.zone == "all" || member.Zone == "all") {
-			add(t, "OutsideVPC", p.info.Warning)
+		if p.traits.Caution != nil && e != nil {
+			for _, zone := range []string{e.zone, member.Zone} {
+				if reason, message := p.traits.Caution(zone, p.info); reason != "" {
+					add(t, reason, message)
+					break
+				}
+			}
 		}
 	}
 }

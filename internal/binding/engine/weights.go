@@ -99,11 +99,15 @@ func (p *pool) writeWeights(now time.Time) {
 		return
 	}
 	w.busy = true
-	client := through.connection.client
+	client, ref, info := through.connection.client, through.connection.ref, p.info
+	var changes []cloud.Change
+	for _, t := range cloud.SortedTargets(weights) {
+		changes = append(changes, cloud.Change{Action: cloud.Weigh, Target: t, Weight: weights[t]})
+	}
 	p.engine.start("weigh", func(ctx context.Context) func(time.Time) {
 		err := cloud.Fenced(ctx)
 		if err == nil {
-			err = cloud.SetWeights(ctx, client, weights)
+			err = cloud.FirstError(changes, client.Apply(ctx, ref, info, changes))
 		}
 		return func(now time.Time) {
 			p.wake()

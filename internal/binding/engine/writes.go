@@ -108,26 +108,26 @@ func (p *pool) logWrite(write call, batch []cloud.Target) {
 }
 
 func (p *pool) registerCall(through *connection, batch []cloud.Target) call {
-	registrations, entries := make([]cloud.Registration, len(batch)), make([]*entry, len(batch))
+	registrations, entries := make([]cloud.Change, len(batch)), make([]*entry, len(batch))
 	for i, t := range batch {
 		entries[i], registrations[i] = p.owned.entries[t], p.registration(through, t)
 		entries[i].renew = false
 	}
 	info := p.info
-	var zones map[cloud.Target]string
-	run := func(ctx context.Context) (err error) {
-		zones, err = through.client.Register(ctx, info, registrations)
-		return err
+	var outcomes map[cloud.Target]cloud.Outcome
+	run := func(ctx context.Context) error {
+		outcomes = through.client.Apply(ctx, through.ref, info, registrations)
+		return cloud.FirstError(registrations, outcomes)
 	}
 	ended := func(err *problem.Error, now time.Time) {
 		for i, t := range batch {
 			switch e := entries[i]; {
 			case err == nil:
-				e.sent, e.zone = true, zones[t]
+				e.sent, e.zone = true, outcomes[t].Zone
 				e.health.notBefore(now)
 				p.view.wrote(t, write{added: true, at: now})
 				p.reads.registered(now)
-			case err.Kind == problem.Retry:
+			case err.Kind == problem.Retry || outcomes[t].Err == nil || outcomes[t].Err.Kind == problem.Retry:
 				e.renew, e.sent, e.unconfirmedUntil = true, true, now.Add(lateFor)
 			default:
 				e.renew = true
@@ -137,21 +137,22 @@ func (p *pool) registerCall(through *connection, batch []cloud.Target) call {
 	return call{verb: "register", run: run, ended: ended}
 }
 
-func (p *pool) registration(through *connection, t cloud.Target) cloud.Registration {
+func (p *pool) registration(through *connection, t cloud.Target) cloud.Change {
 	a := p.bestAttachment(func(a *attachment) bool { return a.connection == through && a.mayRegister() && a.wants(t) })
 	want := a.result.Wanted[t]
 	name := cmp.Or(want.Pod, want.Node)
 	if a.result.Mode == v1beta1.ModeNodePort {
 		name = want.Node
 	}
-	return cloud.Registration{
+	return cloud.Change{
 		Target: t, Name: name, NodeZone: want.NodeZone, NodeZoneID: want.ZoneID, Placement: a.binding.placement,
-		AtNodePort: a.result.Mode == v1beta1.ModeNodePort, MemberWeight: p.weights.wanted[t],
+		AtNodePort: a.result.Mode == v1beta1.ModeNodePort, Action: cloud.Register, Weight: p.weights.wanted[t],
 	}
 }
 
 func (p *pool) deregisterCall(through *connection, batch []cloud.Target) call {
-	removal := cloud.Removal{Exclusive: p.exclusive()}
+	var removals []cloud.Change
+	info := p.info
 	// The claims may be wanted again, or gone, by the time that the call ends.
 	departures, why := map[cloud.Target]departure{}, ""
 	for _, t := range batch {
@@ -164,9 +165,13 @@ func (p *pool) deregisterCall(through *connection, batch []cloud.Target) call {
 				why = unwanted.decision.String()
 			}
 		}
-		removal.Members = append(removal.Members, member)
+		removals = append(removals, cloud.Change{
+			Action: cloud.Deregister, Target: t, Zone: member.Zone, Handle: member.Handle, Exclusive: p.exclusive(),
+		})
 	}
-	run := func(ctx context.Context) error { return through.client.Deregister(ctx, removal) }
+	run := func(ctx context.Context) error {
+		return cloud.FirstError(removals, through.client.Apply(ctx, through.ref, info, removals))
+	}
 	ended := func(err *problem.Error, now time.Time) {
 		for _, t := range batch {
 			if err == nil {

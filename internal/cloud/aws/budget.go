@@ -14,12 +14,6 @@ var DefaultLimits = cloud.Limits{
 	Reads:  cloud.Rate{Burst: 200, PerSecond: 50},
 }
 
-// Budget implements cloud.Cloud. AWS rations calls by account and region.
-func (*Cloud) Budget(ref cloud.Ref) string {
-	account, region := accountOf(ref)
-	return "aws/" + account + "/" + region
-}
-
 // accountOf returns the name of the credentials where the account is not known yet.
 func accountOf(ref cloud.Ref) (account, region string) {
 	if arn, err := cloud.ParseGroupARN(ref.ID); err == nil {
@@ -32,8 +26,7 @@ func accountOf(ref cloud.Ref) (account, region string) {
 }
 
 // limits goes by the first of the configuration's budgets that fits.
-func (c *Cloud) limits(ref cloud.Ref) cloud.Limits {
-	account, region := accountOf(ref)
+func (c *Cloud) limits(account, region string) cloud.Limits {
 	limits := DefaultLimits
 	for _, b := range c.budgets {
 		if (b.Account == "" || b.Account == account) && (b.Region == "" || b.Region == region) {

@@ -23,7 +23,7 @@ import (
 // callTimeout bounds a call, so that a hanging one holds up its pool for no longer.
 const callTimeout = 10 * time.Second
 
-// Cloud serves groups in any mix of accounts, regions and partitions.
+// Cloud is the cloud.Backend for AWS. It serves groups in any mix of accounts, regions and partitions.
 type Cloud struct {
 	named     map[string]config.Credentials
 	subnetTTL time.Duration
@@ -36,6 +36,8 @@ type Cloud struct {
 	sessions map[sessionKey]*session
 	// warned holds the topics that warnOnce has logged, for each identity.
 	warned sync.Map
+	// placers has one for each group that had a registration lately, by ARN.
+	placers cloud.Notes[string, placer]
 }
 
 // New returns a Cloud. It reads no credentials until they are needed.
@@ -87,39 +89,15 @@ type session struct {
 	firewall    firewallAPI
 
 	mu       sync.Mutex
-	networks map[string]*cached[[]subnet]
+	networks map[string]*cached[network]
 	zones    cached[map[string]string]
 	deniedAt map[string]time.Time
 }
 
-// Pool implements cloud.Cloud.
-func (c *Cloud) Pool(ref cloud.Ref) cloud.Pool {
-	arn, _ := cloud.ParseGroupARN(ref.ID)
-	return &group{cloud: c, arn: ref.ID, key: sessionKey{ref.Access, arn.Region}}
-}
-
-// ImpossibleTarget returns an address that is reserved for documentation, which no target group accepts.
-// ELBv2 has no dry run, so hawser check offers this to see whether IAM allows the writes.
-func (*Cloud) ImpossibleTarget() cloud.Target { return cloud.Target{ID: "192.0.2.1", Port: 9} }
-
-// Find implements cloud.Cloud.
-func (c *Cloud) Find(ctx context.Context, ref cloud.Ref) (string, error) {
-	ctx, cancel := context.WithTimeout(ctx, callTimeout)
-	defer cancel()
-	s, err := c.open(ctx, sessionKey{ref.Access, ref.Region})
-	if err != nil {
-		return "", err
-	}
-	out, err := s.elb.DescribeTargetGroups(ctx, &elb.DescribeTargetGroupsInput{Names: []string{ref.Name}})
-	if code(err) == codeNotFound || err == nil && len(out.TargetGroups) == 0 {
-		return "", problem.Errorf(problem.Gone, problem.ReasonPoolNotFound,
-			"there is no target group named %s in %s; create it, or correct targetGroupName, region or roleARN",
-			ref.Name, s.key.region)
-	}
-	if err != nil {
-		return "", sortError("DescribeTargetGroups", err)
-	}
-	return sdk.ToString(out.TargetGroups[0].TargetGroupArn), nil
+// keyOf returns the session that reaches a group.
+func keyOf(ref cloud.Ref) sessionKey {
+	_, region := accountOf(ref)
+	return sessionKey{ref.Access, region}
 }
 
 // open returns a session whose credentials are at hand, so that a failure to
@@ -191,7 +169,7 @@ func (c *Cloud) session(ctx context.Context, key sessionKey) (*session, error) {
 			DescribeAvailabilityZones: compute.DescribeAvailabilityZones,
 		},
 		firewall: newFirewallAPI(compute),
-		networks: map[string]*cached[[]subnet]{},
+		networks: map[string]*cached[network]{},
 		deniedAt: map[string]time.Time{},
 	}
 	s.zones.ttl, s.zones.load = time.Hour, s.loadZones

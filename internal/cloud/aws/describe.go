@@ -15,28 +15,51 @@ import (
 // maxDescribed is the most ARNs that DescribeTargetGroups takes.
 const maxDescribed = 20
 
-// DescribeAll implements cloud.BatchDescriber.
-func (c *Cloud) DescribeAll(ctx context.Context, access cloud.Access, arns []string) ([]cloud.Description, error) {
-	first, _ := cloud.ParseGroupARN(arns[0])
-	return c.describe(ctx, sessionKey{access, first.Region}, arns, false)
+// Describe implements cloud.Backend.
+func (c *Cloud) Describe(ctx context.Context, refs []cloud.Ref, depth cloud.Depth) []cloud.Description {
+	if len(refs) == 0 {
+		return nil
+	}
+	if refs[0].ID == "" {
+		arn, err := c.find(ctx, refs[0])
+		return []cloud.Description{{ID: arn, Err: problem.Classify(err)}}
+	}
+	arns := make([]string, len(refs))
+	for i, ref := range refs {
+		arns[i] = ref.ID
+	}
+	found, err := c.describe(ctx, keyOf(refs[0]), arns, depth)
+	if err != nil {
+		found = slices.Repeat([]cloud.Description{{Err: problem.Classify(err)}}, len(arns))
+	}
+	for i, arn := range arns {
+		found[i].ID = arn
+	}
+	return found
 }
 
-// Describe implements cloud.Pool.
-func (g *group) Describe(ctx context.Context) (cloud.Info, error) { return g.describe(ctx, false) }
-
-// Inspect implements cloud.Inspector.
-func (g *group) Inspect(ctx context.Context) (cloud.Info, error) { return g.describe(ctx, true) }
-
-func (g *group) describe(ctx context.Context, inspect bool) (cloud.Info, error) {
-	found, err := g.cloud.describe(ctx, g.key, []string{g.arn}, inspect)
+// find returns the ARN of the group that ref names by its name.
+func (c *Cloud) find(ctx context.Context, ref cloud.Ref) (string, error) {
+	ctx, cancel := context.WithTimeout(ctx, callTimeout)
+	defer cancel()
+	s, err := c.open(ctx, sessionKey{ref.Access, ref.Region})
 	if err != nil {
-		return cloud.Info{}, err
+		return "", err
 	}
-	return found[0].Info, found[0].Err
+	out, err := s.elb.DescribeTargetGroups(ctx, &elb.DescribeTargetGroupsInput{Names: []string{ref.Name}})
+	if code(err) == codeNotFound || err == nil && len(out.TargetGroups) == 0 {
+		return "", problem.Errorf(problem.Gone, problem.ReasonPoolNotFound,
+			"there is no target group named %s in %s; create it, or correct targetGroupName, region or roleARN",
+			ref.Name, s.key.region)
+	}
+	if err != nil {
+		return "", sortError("DescribeTargetGroups", err)
+	}
+	return sdk.ToString(out.TargetGroups[0].TargetGroupArn), nil
 }
 
 func (c *Cloud) describe(
-	ctx context.Context, key sessionKey, arns []string, inspect bool,
+	ctx context.Context, key sessionKey, arns []string, depth cloud.Depth,
 ) ([]cloud.Description, error) {
 	ctx, cancel := context.WithTimeout(ctx, callTimeout)
 	defer cancel()
@@ -68,12 +91,13 @@ func (c *Cloud) describe(
 			return nil, problem.Errorf(problem.Retry, problem.ReasonCloudError,
 				"DescribeTargetGroups returned neither %s nor an error", arn)
 		}
-		found[i].Info, found[i].Err = s.infoOf(ctx, out.TargetGroups[at], inspect)
+		info, err := s.infoOf(ctx, out.TargetGroups[at], depth)
+		found[i] = cloud.Description{Info: info, Err: problem.Classify(err)}
 	}
 	return found, nil
 }
 
-func (s *session) infoOf(ctx context.Context, tg types.TargetGroup, inspect bool) (cloud.Info, error) {
+func (s *session) infoOf(ctx context.Context, tg types.TargetGroup, depth cloud.Depth) (cloud.Info, error) {
 	info, err := infoOf(tg)
 	if err != nil {
 		return info, err
@@ -81,7 +105,12 @@ func (s *session) infoOf(ctx context.Context, tg types.TargetGroup, inspect bool
 	if !info.Instances {
 		s.network(info.Network).refresh()
 	}
-	if inspect && !info.Detached {
+	if depth == cloud.Brief {
+		return info, nil
+	}
+	vpc, _ := s.network(info.Network).get(ctx)
+	info.Ranges = vpc.ranges
+	if !info.Detached {
 		info.CheckSources = s.checkSources(ctx, info, tg.LoadBalancerArns)
 	}
 	return info, nil

@@ -42,7 +42,8 @@ type firewalls struct {
 	reads, writes *rate.Limiter
 }
 
-// Firewalls implements cloud.FirewallProvider.
+// Firewalls returns the security groups, whose rules it tags with the cluster's ID. It uses Hawser's own
+// credentials: the targets are in the cluster's account, wherever their pool is.
 func (c *Cloud) Firewalls(cluster string) cloud.Firewalls {
 	// The account's EC2 budget also has to do for the network plugin and the autoscaler, so this takes little of it.
 	return &firewalls{

@@ -18,15 +18,6 @@ import (
 	"hawser.dev/hawser/internal/problem"
 )
 
-// group is one target group.
-type group struct {
-	cloud *Cloud
-	arn   string
-	key   sessionKey
-	// placer belongs to Register, of which one runs at a time.
-	placer placer
-}
-
 func infoOf(tg types.TargetGroup) (cloud.Info, error) {
 	info := cloud.Info{
 		Instances: tg.TargetType == types.TargetTypeEnumInstance,
@@ -88,8 +79,8 @@ func (s *session) checkSources(ctx context.Context, info cloud.Info, balancers [
 		}
 		return nil
 	})
-	subnets, _ := s.network(info.Network).get(ctx)
-	for _, sub := range subnets {
+	vpc, _ := s.network(info.Network).get(ctx)
+	for _, sub := range vpc.subnets {
 		if (len(own) == 0 || slices.Contains(own, sub.id)) && sub.prefix.Addr().Is4() == (info.Family == cloud.IPv4) {
 			ranges = append(ranges, sub.prefix.String())
 		}
@@ -105,15 +96,15 @@ func (s *session) checkSources(ctx context.Context, info cloud.Info, balancers [
 	return sources
 }
 
-// List implements cloud.Pool.
-func (g *group) List(ctx context.Context) ([]cloud.Member, error) {
+// List implements cloud.Backend.
+func (c *Cloud) List(ctx context.Context, ref cloud.Ref) ([]cloud.Member, error) {
 	ctx, cancel := context.WithTimeout(ctx, callTimeout)
 	defer cancel()
-	s, err := g.cloud.open(ctx, g.key)
+	s, err := c.open(ctx, keyOf(ref))
 	if err != nil {
 		return nil, err
 	}
-	out, err := s.elb.DescribeTargetHealth(ctx, &elb.DescribeTargetHealthInput{TargetGroupArn: &g.arn})
+	out, err := s.elb.DescribeTargetHealth(ctx, &elb.DescribeTargetHealthInput{TargetGroupArn: &ref.ID})
 	if err != nil {
 		return nil, sortError("DescribeTargetHealth", err)
 	}
@@ -131,7 +122,7 @@ func (g *group) List(ctx context.Context) ([]cloud.Member, error) {
 		target := cloud.NewTarget(sdk.ToString(d.Target.Id), sdk.ToInt32(d.Target.Port))
 		target.ServerID, err = cloud.ParseServerID(sdk.ToString(d.Target.QuicServerId))
 		if err != nil {
-			return nil, err
+			return nil, problem.Classify(err)
 		}
 		members = append(members, cloud.Member{
 			Target:   target,
@@ -140,10 +131,18 @@ func (g *group) List(ctx context.Context) ([]cloud.Member, error) {
 			Reason:   string(health.Reason),
 			Message:  sdk.ToString(health.Description),
 			Detached: detached(health),
+			Shifted:  shifted(d.AdministrativeOverride),
 			Stopped:  health.Reason == types.TargetHealthReasonEnumInvalidState,
 		})
 	}
 	return members, nil
+}
+
+// shifted reports whether a zonal shift covers a target, which then still reads healthy. With cross-zone load
+// balancing off, the shift is carried out in DNS, and new connections leave the zone just the same.
+func shifted(override *types.AdministrativeOverride) bool {
+	return override != nil && (override.State == types.TargetAdministrativeOverrideStateEnumZonalShiftActive ||
+		override.State == types.TargetAdministrativeOverrideStateEnumZonalShiftDelegatedToDns)
 }
 
 func stateOf(h types.TargetHealth) cloud.State {
@@ -163,86 +162,4 @@ func stateOf(h types.TargetHealth) cloud.State {
 		// Despite its name, unhealthy.draining is still registered.
 		return cloud.Unhealthy
 	}
-}
-
-// Register implements cloud.Pool.
-func (g *group) Register(
-	ctx context.Context, info cloud.Info, regs []cloud.Registration,
-) (map[cloud.Target]string, error) {
-	ctx, cancel := context.WithTimeout(ctx, callTimeout)
-	defer cancel()
-	s, err := g.cloud.open(ctx, g.key)
-	if err != nil {
-		return nil, err
-	}
-	choices, err := g.placer.choose(ctx, s, info, regs)
-	if err != nil {
-		return nil, err
-	}
-	in := &elb.RegisterTargetsInput{TargetGroupArn: &g.arn}
-	targets, zones := make([]cloud.Target, len(regs)), make(map[cloud.Target]string, len(regs))
-	for i, r := range regs {
-		targets[i], zones[r.Target] = r.Target, choices[i].zone
-		in.Targets = append(in.Targets, description(r.Target, choices[i].zone))
-	}
-	if err := cloud.Fenced(ctx); err != nil {
-		return nil, err
-	}
-	_, err = s.elb.RegisterTargets(ctx, in)
-	if err == nil {
-		g.placer.accepted(regs, choices)
-		return zones, nil
-	}
-	if code(err) == codeValidation {
-		tryAgain := g.placer.refused(ctx, s, info, regs, choices)
-		if tryAgain {
-			return nil, problem.Errorf(problem.Again, problem.ReasonTargetRefused, "%s", messageOf(err))
-		}
-	}
-	sorted := sortWriteError("RegisterTargets", err, targets)
-	guessed := slices.ContainsFunc(choices, func(c choice) bool { return c.guessed })
-	if code(err) == codeValidation && len(regs) > 1 && guessed {
-		// The named targets may only have been given the wrong guess.
-		sorted.Offenders = nil
-	}
-	if sorted.Kind == problem.Refused && info.Assumed && len(regs) == 1 {
-		sorted.Message += "; if the group is not of IPv4 addresses, " +
-			"allow elasticloadbalancing:DescribeTargetGroups so that Hawser can tell"
-	}
-	return nil, sorted
-}
-
-// Deregister implements cloud.Pool.
-func (g *group) Deregister(ctx context.Context, removal cloud.Removal) error {
-	ctx, cancel := context.WithTimeout(ctx, callTimeout)
-	defer cancel()
-	s, err := g.cloud.open(ctx, g.key)
-	if err != nil {
-		return err
-	}
-	in := &elb.DeregisterTargetsInput{TargetGroupArn: &g.arn}
-	targets := make([]cloud.Target, len(removal.Members))
-	for i, m := range removal.Members {
-		targets[i] = m.Target
-		in.Targets = append(in.Targets, description(m.Target, m.Zone))
-	}
-	if err := cloud.Fenced(ctx); err != nil {
-		return err
-	}
-	if _, err := s.elb.DeregisterTargets(ctx, in); err != nil {
-		return sortWriteError("DeregisterTargets", err, targets)
-	}
-	return nil
-}
-
-// description always has the port: without it, a deregistration succeeds and does nothing.
-func description(t cloud.Target, zone string) types.TargetDescription {
-	d := types.TargetDescription{Id: &t.ID, Port: &t.Port}
-	if t.ServerID != 0 {
-		d.QuicServerId = new(t.ServerID.String())
-	}
-	if zone != "" && cloud.FamilyOf(t.ID) != "" {
-		d.AvailabilityZone = &zone
-	}
-	return d
 }

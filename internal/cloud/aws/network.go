@@ -99,13 +99,25 @@ type subnet struct {
 	zone, zoneID string
 }
 
-// network returns the subnets of a VPC. AWS goes by them, not by the VPC's own ranges.
-func (s *session) network(vpc string) *cached[[]subnet] {
+// network is a VPC, as its subnets. AWS goes by them, not by the VPC's own ranges.
+type network struct {
+	subnets []subnet
+	// ranges are those of the subnets, in the form that all groups of the VPC share.
+	ranges []netip.Prefix
+}
+
+func (s *session) network(vpc string) *cached[network] {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if s.networks[vpc] == nil {
-		load := func(ctx context.Context) ([]subnet, error) { return s.loadSubnets(ctx, vpc) }
-		s.networks[vpc] = &cached[[]subnet]{ttl: s.cloud.subnetTTL, load: load}
+		load := func(ctx context.Context) (n network, err error) {
+			n.subnets, err = s.loadSubnets(ctx, vpc)
+			for _, sub := range n.subnets {
+				n.ranges = append(n.ranges, sub.prefix)
+			}
+			return n, err
+		}
+		s.networks[vpc] = &cached[network]{ttl: s.cloud.subnetTTL, load: load}
 	}
 	return s.networks[vpc]
 }
@@ -187,7 +199,7 @@ func (s *session) loadZones(ctx context.Context) (map[string]string, error) {
 
 // nodeZone returns the name that a node's zone has in the group's account.
 // Names differ between accounts; IDs do not.
-func (s *session) nodeZone(ctx context.Context, subnets []subnet, r cloud.Registration) string {
+func (s *session) nodeZone(ctx context.Context, subnets []subnet, r cloud.Change) string {
 	id, elsewhere := r.NodeZoneID, s.key.Access != cloud.Access{}
 	if id == "" && elsewhere {
 		if home, err := s.cloud.session(ctx, sessionKey{region: s.key.region}); err == nil {

@@ -2,9 +2,12 @@ package aws
 
 import (
 	"context"
+	"maps"
 	"math/bits"
 	"net/netip"
 	"slices"
+	"sync"
+	"time"
 
 	"hawser.dev/hawser/api/v1beta1"
 	"hawser.dev/hawser/internal/annotation"
@@ -24,13 +27,24 @@ const (
 // placer chooses zones. It goes by subnets where it may read them, and otherwise
 // by which calls AWS accepts. It never reads a refusal's wording, of which there are several.
 type placer struct {
-	// tries counts the refusals of each address's options so far.
-	tries map[string]int
+	// mu is never held during a call, since registrations for one group can run at the same time.
+	mu sync.Mutex
+	// tries has the addresses that are going through their options.
+	tries map[string]try
 	// learnt holds the placements that AWS accepted, by the smallest block that a subnet can be.
 	learnt map[netip.Prefix]placement
 	// allRefused is set for a group that takes no "all", such as an ALB's with cross-zone off.
 	allRefused bool
 }
+
+// try counts how many of an address's options were refused, and says when the last one was.
+type try struct {
+	refusals int
+	at       time.Time
+}
+
+// forgetTry is when an address starts again from its first option. By then it may be another pod's.
+const forgetTry = 10 * time.Minute
 
 type choice struct {
 	placement placement
@@ -39,20 +53,14 @@ type choice struct {
 	guessed, more bool
 }
 
-func (p *placer) choose(ctx context.Context, s *session, info cloud.Info, regs []cloud.Registration) ([]choice, error) {
+func (p *placer) choose(ctx context.Context, s *session, info cloud.Info, regs []cloud.Change) ([]choice, error) {
 	choices := make([]choice, len(regs))
 	if info.Instances {
 		return choices, nil
 	}
-	subnets, known := s.network(info.Network).get(ctx)
+	vpc, known := s.network(info.Network).get(ctx)
 	for i, r := range regs {
-		addr, _ := netip.ParseAddr(r.ID)
-		options := p.outside(r, known || len(regs) == 1)
-		if !known {
-			options = p.likeliestFirst(addr, append([]placement{inside}, options...))
-		} else if slices.ContainsFunc(subnets, func(sub subnet) bool { return sub.prefix.Contains(addr) }) {
-			options = []placement{inside}
-		}
+		options, refusals := p.options(r, vpc, known, len(regs) == 1)
 		if len(options) == 0 {
 			err := problem.Errorf(problem.Refused, problem.ReasonTargetRefused,
 				"%s is outside the group's VPC and its node has no zone; label the node %s, or set zone: Auto",
@@ -60,30 +68,52 @@ func (p *placer) choose(ctx context.Context, s *session, info cloud.Info, regs [
 			err.Offenders = []string{r.Target.String()}
 			return nil, err
 		}
-		at := min(p.tries[r.ID], len(options)-1)
+		at := min(refusals, len(options)-1)
 		choices[i] = choice{placement: options[at], guessed: !known, more: at < len(options)-1}
 		switch options[at] {
 		case allZones:
 			choices[i].zone = "all"
 		case inNodeZone:
-			choices[i].zone = s.nodeZone(ctx, subnets, r)
+			choices[i].zone = s.nodeZone(ctx, vpc.subnets, r)
 		case inside:
 		}
 	}
 	return choices, nil
 }
 
+// options returns the placements to try for an address, in order, and how many of them were refused.
+func (p *placer) options(r cloud.Change, vpc network, known, alone bool) (_ []placement, refusals int) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	addr, _ := netip.ParseAddr(r.ID)
+	options := p.outside(r, known || alone)
+	if !known {
+		options = p.likeliestFirst(addr, append([]placement{inside}, options...))
+	} else if slices.ContainsFunc(vpc.subnets, func(sub subnet) bool { return sub.prefix.Contains(addr) }) {
+		options = []placement{inside}
+	}
+	return options, p.refusals(r)
+}
+
+// refusals needs mu to be held.
+func (p *placer) refusals(r cloud.Change) int {
+	if last := p.tries[r.ID]; time.Since(last.at) < forgetTry {
+		return last.refusals
+	}
+	return 0
+}
+
 // outside lists the options for an address outside the VPC. AWS takes a real zone for
 // any address, so a mixed call would succeed with it and hide that "all" was possible:
 // it is the fallback only for an address whose case is certain.
-func (p *placer) outside(r cloud.Registration, certain bool) []placement {
+func (p *placer) outside(r cloud.Change, certain bool) []placement {
 	hasZone := r.NodeZone != "" || r.NodeZoneID != ""
 	switch {
-	case r.Zone == v1beta1.ZoneNode && !hasZone:
+	case r.Placement.Zone == v1beta1.ZoneNode && !hasZone:
 		return nil
-	case r.Zone == v1beta1.ZoneNode:
+	case r.Placement.Zone == v1beta1.ZoneNode:
 		return []placement{inNodeZone}
-	case r.Zone == v1beta1.ZoneAll || !hasZone:
+	case r.Placement.Zone == v1beta1.ZoneAll || !hasZone:
 		return []placement{allZones}
 	case p.allRefused:
 		return []placement{inNodeZone, allZones}
@@ -118,9 +148,11 @@ func commonBits(a, b netip.Addr) int {
 }
 
 // accepted learns from a call that succeeded.
-func (p *placer) accepted(regs []cloud.Registration, choices []choice) {
+func (p *placer) accepted(regs []cloud.Change, choices []choice) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
 	for i, r := range regs {
-		if c := choices[i]; c.placement != inside && r.Zone != v1beta1.ZoneNode && r.Zone != v1beta1.ZoneAll {
+		if c := choices[i]; c.placement != inside && r.Placement.Zone != v1beta1.ZoneNode && r.Placement.Zone != v1beta1.ZoneAll {
 			p.allRefused = c.placement == inNodeZone
 		}
 		if addr, err := netip.ParseAddr(r.ID); err == nil && choices[i].guessed {
@@ -134,17 +166,26 @@ func (p *placer) accepted(regs []cloud.Registration, choices []choice) {
 			p.learnt[netip.PrefixFrom(addr, size).Masked()] = choices[i].placement
 		}
 	}
-	clear(p.tries)
+	p.forget(regs)
+}
+
+// forget ends the tries of these addresses. The caller holds mu.
+func (p *placer) forget(regs []cloud.Change) {
+	for _, r := range regs {
+		delete(p.tries, r.ID)
+	}
 }
 
 // refused takes note of a refused call, and reports whether it is worth making again with other zones.
 func (p *placer) refused(
-	ctx context.Context, s *session, info cloud.Info, regs []cloud.Registration, choices []choice,
+	ctx context.Context, s *session, info cloud.Info, regs []cloud.Change, choices []choice,
 ) bool {
 	if info.Instances {
 		return false
 	}
-	retried := slices.ContainsFunc(regs, func(r cloud.Registration) bool { return p.tries[r.ID] > 0 })
+	p.mu.Lock()
+	retried := slices.ContainsFunc(regs, func(r cloud.Change) bool { return p.refusals(r) > 0 })
+	p.mu.Unlock()
 	if !retried && !choices[0].guessed {
 		// A subnet may be new.
 		s.network(info.Network).reload(ctx)
@@ -152,14 +193,21 @@ func (p *placer) refused(
 			return true
 		}
 	}
+	p.mu.Lock()
+	defer p.mu.Unlock()
 	if !slices.ContainsFunc(choices, func(c choice) bool { return c.more }) {
-		clear(p.tries)
+		p.forget(regs)
 		return false
 	}
-	next := map[string]int{}
+	// An address can be in the call at several ports, and counts once.
+	next := map[string]try{}
 	for _, r := range regs {
-		next[r.ID] = p.tries[r.ID] + 1
+		next[r.ID] = try{refusals: p.refusals(r) + 1, at: time.Now()}
 	}
-	p.tries = next
+	maps.DeleteFunc(p.tries, func(_ string, t try) bool { return time.Since(t.at) >= forgetTry })
+	if p.tries == nil {
+		p.tries = map[string]try{}
+	}
+	maps.Copy(p.tries, next)
 	return true
 }

@@ -14,24 +14,47 @@ import (
 	"hawser.dev/hawser/internal/problem"
 )
 
-// Traits implements cloud.Cloud.
-func (c *Cloud) Traits() cloud.Traits {
+// Traits implements cloud.Backend.
+func (c *Cloud) Traits(ref cloud.Ref) cloud.Traits {
+	account, region := accountOf(ref)
 	return cloud.Traits{
-		Ref:         refOf,
 		PoolName:    groupName,
 		NamePattern: namePattern,
 		DrainDelay:  c.drainDelay,
 		// AWS states no limit, and rejects much larger calls now and then.
 		MaxBatch:     200,
 		MaxDescribed: maxDescribed,
-		Limits:       c.limits,
-		Drains:       true,
-		Advice:       advice,
-		Misplaced:    misplaced,
+		// AWS rations calls by account and region.
+		Budget:    "aws/" + account + "/" + region,
+		Limits:    c.limits(account, region),
+		Timings:   timings,
+		Drains:    true,
+		Advice:    advice,
+		Misplaced: misplaced,
+		Caution:   caution,
+		// The address is reserved for documentation. ELBv2 has no dry run.
+		Impossible: cloud.Target{ID: "192.0.2.1", Port: 9},
 	}
 }
 
-func refOf(spec *v1beta1.TargetBindingSpec) (cloud.Ref, cloud.Placement, *problem.Error) {
+var timings = cloud.Timings{
+	// Reads are eventually consistent, and AWS states no bound. Believing a registration for too short a time
+	// only repeats it, so that lag is the shortest.
+	RegisterLag:   4 * time.Second,
+	DeregisterLag: 10 * time.Second,
+	HealthLag:     15 * time.Second,
+	// The default check fails after two tries, 30 seconds apart, with a timeout of up to 10 seconds.
+	FailAfter: 70 * time.Second,
+	// A request that was given up after callTimeout may still be on its way, or queued at AWS.
+	LateBy: 2 * time.Minute,
+	// The highest deregistration delay that a target group can have.
+	LongestDrain: time.Hour,
+	// An NLB can take minutes to register a target.
+	FirstChecks: 5 * time.Minute,
+}
+
+// Parse implements cloud.Backend.
+func (*Cloud) Parse(spec *v1beta1.TargetBindingSpec) (cloud.Ref, cloud.Placement, *problem.Error) {
 	pool := spec.AWS
 	ref := cloud.Ref{Access: cloud.Access{RoleARN: strings.TrimSpace(pool.RoleARN), ExternalID: pool.ExternalID}}
 	placement := cloud.Placement{Zone: pool.Zone}
@@ -73,6 +96,14 @@ func (c *Cloud) drainDelay(balancer v1beta1.Balancer) time.Duration {
 func misplaced(zone string, placement cloud.Placement) bool {
 	return placement.Zone == v1beta1.ZoneNode && zone == "all" ||
 		placement.Zone == v1beta1.ZoneAll && zone != "" && zone != "all"
+}
+
+// caution is for targets outside the VPC, which are the ones with the zone "all".
+func caution(zone string, info cloud.Info) (reason, message string) {
+	if zone != "all" || info.Warning == "" {
+		return "", ""
+	}
+	return "OutsideVPC", info.Warning
 }
 
 func advice(member cloud.Member, info cloud.Info) string {

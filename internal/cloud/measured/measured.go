@@ -3,6 +3,7 @@ package measured
 
 import (
 	"context"
+	"slices"
 	"time"
 
 	"hawser.dev/hawser/internal/cloud"
@@ -10,8 +11,8 @@ import (
 	"hawser.dev/hawser/internal/problem"
 )
 
-// Wrap returns c with metrics.
-func Wrap(name cloud.Name, c cloud.Cloud) cloud.Cloud { return measured{c, meter(name)} }
+// Wrap returns b with metrics.
+func Wrap(name cloud.Name, b cloud.Backend) cloud.Backend { return measured{b, meter(name)} }
 
 type meter cloud.Name
 
@@ -34,57 +35,39 @@ func (m meter) done(call string, began time.Time, err *error) {
 }
 
 type measured struct {
-	cloud.Cloud
+	cloud.Backend
 	meter
 }
 
-func (c measured) Find(ctx context.Context, ref cloud.Ref) (_ string, err error) {
-	defer c.done("find", time.Now(), &err)
-	return c.Cloud.Find(ctx, ref)
+func (b measured) Describe(ctx context.Context, refs []cloud.Ref, depth cloud.Depth) []cloud.Description {
+	call := "describe"
+	if len(refs) == 1 && refs[0].ID == "" {
+		call = "find"
+	}
+	var err error
+	defer b.done(call, time.Now(), &err)
+	found := b.Backend.Describe(ctx, refs, depth)
+	// A call that described some pool has worked.
+	if len(found) > 0 && !slices.ContainsFunc(found, func(d cloud.Description) bool { return d.Err == nil }) {
+		err = found[0].Err
+	}
+	return found
 }
 
-func (c measured) DescribeAll(
-	ctx context.Context, access cloud.Access, ids []string,
-) (_ []cloud.Description, err error) {
-	defer c.done("describe", time.Now(), &err)
-	return cloud.DescribeAll(ctx, c.Cloud, access, ids)
+func (b measured) List(ctx context.Context, ref cloud.Ref) (_ []cloud.Member, err error) {
+	defer b.done("list", time.Now(), &err)
+	return b.Backend.List(ctx, ref)
 }
 
-func (c measured) Pool(ref cloud.Ref) cloud.Pool { return measuredPool{c.Cloud.Pool(ref), c.meter} }
-
-type measuredPool struct {
-	pool cloud.Pool
-	meter
-}
-
-func (p measuredPool) Describe(ctx context.Context) (_ cloud.Info, err error) {
-	defer p.done("describe", time.Now(), &err)
-	return p.pool.Describe(ctx)
-}
-
-func (p measuredPool) Inspect(ctx context.Context) (_ cloud.Info, err error) {
-	defer p.done("describe", time.Now(), &err)
-	return cloud.Inspect(ctx, p.pool)
-}
-
-func (p measuredPool) List(ctx context.Context) (_ []cloud.Member, err error) {
-	defer p.done("list", time.Now(), &err)
-	return p.pool.List(ctx)
-}
-
-func (p measuredPool) Register(
-	ctx context.Context, info cloud.Info, targets []cloud.Registration,
-) (_ map[cloud.Target]string, err error) {
-	defer p.done("register", time.Now(), &err)
-	return p.pool.Register(ctx, info, targets)
-}
-
-func (p measuredPool) Deregister(ctx context.Context, removal cloud.Removal) (err error) {
-	defer p.done("deregister", time.Now(), &err)
-	return p.pool.Deregister(ctx, removal)
-}
-
-func (p measuredPool) SetWeights(ctx context.Context, weights map[cloud.Target]int) (err error) {
-	defer p.done("weigh", time.Now(), &err)
-	return cloud.SetWeights(ctx, p.pool, weights)
+func (b measured) Apply(
+	ctx context.Context, ref cloud.Ref, info cloud.Info, changes []cloud.Change,
+) map[cloud.Target]cloud.Outcome {
+	if len(changes) == 0 {
+		return nil
+	}
+	var err error
+	defer b.done(string(changes[0].Action), time.Now(), &err)
+	outcomes := b.Backend.Apply(ctx, ref, info, changes)
+	err = cloud.FirstError(changes, outcomes)
+	return outcomes
 }

@@ -75,7 +75,7 @@ func messageOf(body []byte) (message string, own bool) {
 
 // unconfirmed words an error that came after Octavia had accepted a write. Any kind but
 // Retry would tell the engine that nothing happened, and it would forget the new member.
-func unconfirmed(err error) error {
+func unconfirmed(err error) *problem.Error {
 	if err == nil {
 		return nil
 	}

@@ -12,6 +12,7 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/gophercloud/gophercloud/v2"
@@ -32,7 +33,7 @@ const (
 	recheck = 5 * time.Second
 )
 
-// Connector hands out sessions. It is safe for concurrent use.
+// Connector hands out sessions, and is the cloud.Backend for Octavia. It is safe for concurrent use.
 type Connector struct {
 	Config *config.Config
 	// Environ is os.Environ.
@@ -41,12 +42,13 @@ type Connector struct {
 	ReadSecret func(ctx context.Context, name string) (map[string][]byte, error)
 	// BeforeAdding prepares the way for members of the pool with this description. It may be nil.
 	BeforeAdding func(
-		ctx context.Context, s *Session, description string, protocol corev1.Protocol, members []cloud.Registration,
+		ctx context.Context, s *Session, description string, protocol corev1.Protocol, members []cloud.Change,
 	) error
 
 	logins  locks
 	queues  locks
-	entries sync.Map // The credentials' name to *entry, which logins guards.
+	entries sync.Map                  // The credentials' name to *entry, which logins guards.
+	homes   cloud.Notes[string, home] // By the pool's ID.
 }
 
 type entry struct {
@@ -64,6 +66,8 @@ type Session struct {
 	provider *gophercloud.ProviderClient
 	queues   *locks
 	services sync.Map // A service's name to its client.
+	// additive is set once Octavia is known to take additive batches.
+	additive atomic.Bool
 }
 
 // Connect returns the session for named credentials, or for Hawser's own.

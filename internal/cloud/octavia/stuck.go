@@ -11,26 +11,26 @@ import (
 //
 // Octavia reports no error for a change that it cannot put into a listener. It marks the listener, leaves it out of
 // the new configuration, and calls the member ACTIVE.
-func (p *pool) stuck(ctx context.Context) string {
-	s, id, err := p.open(ctx)
+func (p pool) stuck(ctx context.Context) string {
+	f, err := p.facts(ctx)
 	if err != nil {
 		return ""
 	}
-	tree, err := loadbalancers.GetStatuses(ctx, s.Octavia, id).Extract()
+	tree, err := loadbalancers.GetStatuses(ctx, p.Octavia, f.balancer).Extract()
 	if err != nil || tree == nil || tree.Loadbalancer == nil {
 		return ""
 	}
 	if tree.Loadbalancer.ProvisioningStatus == Failed {
 		return fmt.Sprintf(
 			"load balancer %s is in ERROR and takes no changes; ask the cloud's operator to fail it over",
-			id,
+			f.balancer,
 		)
 	}
 	for _, listener := range tree.Loadbalancer.Listeners {
 		if listener.ProvisioningStatus == Failed {
 			return fmt.Sprintf("listener %s of load balancer %s is in ERROR, so changes may not reach it. "+
 				"Most often Octavia cannot read its certificate: one that was deleted, or that has no common name",
-				listener.ID, id)
+				listener.ID, f.balancer)
 		}
 	}
 	return ""

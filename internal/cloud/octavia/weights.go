@@ -11,42 +11,51 @@ import (
 	"hawser.dev/hawser/internal/problem"
 )
 
-// firstWeight is the weight of a new member.
-func firstWeight(t cloud.Registration) int {
-	if t.Weighted {
-		return t.MemberWeight
-	}
-	return 1
-}
-
-// SetWeights implements cloud.Weigher.
-func (p *pool) SetWeights(ctx context.Context, weights map[cloud.Target]int) error {
+// weigh sets the weights of the members that are there.
+func (w writer) weigh(ctx context.Context, changes []cloud.Change) map[cloud.Target]cloud.Outcome {
 	ctx, cancel := context.WithTimeout(ctx, writeTimeout)
 	defer cancel()
-	s, id, err := p.open(ctx)
-	if err != nil {
-		return err
+	weights := map[cloud.Target]int{}
+	for _, c := range changes {
+		weights[c.Target] = c.Weight
 	}
-	additive := p.takesAdditive(ctx, s)
+	additive := w.takesAdditive(ctx)
+	// pending has the targets that the last read did not show to be right.
+	pending, unread := cloud.SortedTargets(weights), false
+	failure := error(problem.Errorf(problem.Retry, problem.ReasonCloudError,
+		"Octavia accepted new weights in pool %s but failed to set them", w.id))
 	// Each write is read back, and one more is left than it takes to set the members one by one.
-	for range len(weights) + 1 {
-		done := false
-		err := s.Write(ctx, id, "set weights in pool "+p.ref.ID, func() error {
+	for left := len(weights) + 1; left > 0 && len(pending) > 0; left-- {
+		err := w.Write(ctx, w.balancer, "set weights in pool "+w.id, func() error {
 			// Only what is there under the lock is restated, since a batch would bring back a member that has left.
-			members, err := p.members(ctx, s)
-			changed := reweighed(members, weights)
-			done = len(changed) == 0
-			if err != nil || done {
+			members, err := w.members(ctx)
+			if err != nil {
 				return err
 			}
-			return p.writeWeights(ctx, s, changed, additive)
-		})
-		if err != nil || done {
+			changed := reweighed(members, weights)
+			pending, unread = nil, false
+			for _, m := range changed {
+				pending = append(pending, targetOf(m))
+			}
+			if len(changed) > 0 {
+				err = w.writeWeights(ctx, changed, additive)
+				unread = err == nil
+			}
 			return err
+		})
+		if err != nil {
+			failure = err
+			break
 		}
 	}
-	return problem.Errorf(problem.Retry, problem.ReasonCloudError,
-		"Octavia accepted new weights in pool %s but failed to set them", p.ref.ID)
+	if unread {
+		failure = unconfirmed(failure)
+	}
+	outcomes := cloud.AllEnded(changes, nil)
+	for _, t := range pending {
+		outcomes[t] = cloud.Outcome{Err: problem.Classify(failure)}
+	}
+	return outcomes
 }
 
 // reweighed returns the members that get another weight, with that weight. The heaviest come first, so that
@@ -64,14 +73,14 @@ func reweighed(members map[cloud.Target]pools.Member, weights map[cloud.Target]i
 }
 
 // writeWeights sets only the first member's where the server takes no additive batch.
-func (p *pool) writeWeights(ctx context.Context, s *Session, changed []pools.Member, additive bool) error {
+func (p pool) writeWeights(ctx context.Context, changed []pools.Member, additive bool) error {
 	if !additive {
 		first := changed[0]
-		return pools.UpdateMember(ctx, s.Octavia, p.ref.ID, first.ID, pools.UpdateMemberOpts{Weight: &first.Weight}).Err
+		return pools.UpdateMember(ctx, p.Octavia, p.id, first.ID, pools.UpdateMemberOpts{Weight: &first.Weight}).Err
 	}
 	var batch []batchEntry
 	for _, m := range changed {
 		batch = append(batch, restate(m))
 	}
-	return p.put(ctx, s, "?additive_only=true", batch)
+	return p.put(ctx, "?additive_only=true", batch)
 }

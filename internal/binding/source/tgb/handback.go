@@ -34,6 +34,8 @@ type HandBack struct {
 	Namespaces []string
 	Clouds     cloud.Clouds
 	Ledgers    ledger.Store
+	// Firewalls returns the security groups, for the cluster with this ID.
+	Firewalls func(cluster string) cloud.Firewalls
 	// HawserStopped means that the command has to do Hawser's part as well.
 	HawserStopped bool
 	// Timeout bounds each wait.

@@ -56,7 +56,7 @@ func (h HandBack) returnRules(ctx context.Context, returns []Return) error {
 	if err != nil {
 		return err
 	}
-	firewalls := h.Clouds.Firewalls(string(h.Ledgers.Cluster))
+	firewalls := h.Firewalls(string(h.Ledgers.Cluster))
 	going, staying := map[string][]cloud.Rule{}, map[cloud.Rule]bool{}
 	for _, contents := range ledgers {
 		for i, record := range contents.Bindings {

@@ -183,15 +183,22 @@ func (h HandBack) describe(ctx context.Context, b *v1beta1.TargetBinding) (arn s
 		return "", cloud.Info{}, invalid
 	}
 	var info cloud.Info
-	err := patiently(func() (err error) {
-		if ref.ID == "" {
-			ref.ID, err = h.Clouds[ref.Cloud].Find(ctx, ref)
+	ask := func() error {
+		found := h.Clouds[ref.Cloud].Describe(ctx, []cloud.Ref{ref}, cloud.Brief)[0]
+		if found.Err != nil {
+			return found.Err
 		}
-		if err == nil {
-			info, err = h.Clouds[ref.Cloud].Pool(ref).Describe(ctx)
-		}
-		return err
-	})
+		ref.ID, info = found.ID, found.Info
+		return nil
+	}
+	var err error
+	if ref.ID == "" {
+		// The answer for a name has only the ID.
+		err = patiently(ask)
+	}
+	if err == nil {
+		err = patiently(ask)
+	}
 	if err == nil && info.Assumed {
 		err = problem.Errorf(problem.Denied, problem.ReasonAccessDenied,
 			"its group's type is not known; allow your credentials elasticloadbalancing:DescribeTargetGroups")

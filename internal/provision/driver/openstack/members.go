@@ -21,7 +21,7 @@ const podsMark = ":pods"
 // AdmitMembers is an octavia.Connector's BeforeAdding. A binding adds a node without waiting for Admit, and requests
 // would hang until the node's port had the group. The group is found by the mark that it shares with the pool.
 func AdmitMembers(
-	ctx context.Context, s *octavia.Session, mark string, protocol corev1.Protocol, members []target.Registration,
+	ctx context.Context, s *octavia.Session, mark string, protocol corev1.Protocol, members []target.Change,
 ) error {
 	if !strings.HasPrefix(mark, "hawser:") {
 		return nil
@@ -45,7 +45,7 @@ func AdmitMembers(
 		return err
 	}
 	for _, p := range all {
-		carried := func(m target.Registration) bool { return p.carries(model.Node{Address: m.ID}, m.SubnetID) }
+		carried := func(m target.Change) bool { return p.carries(model.Node{Address: m.ID}, m.Placement.SubnetID) }
 		if p.takesGroups() && slices.ContainsFunc(members, carried) {
 			if err := c.setGroup(ctx, p, groups[i].ID, true); err != nil {
 				return err
@@ -58,14 +58,14 @@ func AdmitMembers(
 // openPodPorts lets the load balancer reach pods through their nodes. Only a member says which port that takes,
 // since a Service may give it by name.
 func (c *cloud) openPodPorts(
-	ctx context.Context, group, mark string, protocol corev1.Protocol, members []target.Registration,
+	ctx context.Context, group, mark string, protocol corev1.Protocol, members []target.Change,
 ) error {
 	pods := slices.DeleteFunc(slices.Clone(members),
-		func(m target.Registration) bool { return m.AtNodePort || m.SubnetID == "" })
+		func(m target.Change) bool { return m.AtNodePort || m.Placement.SubnetID == "" })
 	if len(pods) == 0 {
 		return nil
 	}
-	subnet, err := subnets.Get(ctx, c.neutron, pods[0].SubnetID).Extract()
+	subnet, err := subnets.Get(ctx, c.neutron, pods[0].Placement.SubnetID).Extract()
 	if err != nil {
 		return err
 	}
