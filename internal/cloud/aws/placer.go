@@ -37,10 +37,10 @@ type placer struct {
 	allRefused bool
 }
 
-// try counts how many of an address's options were refused, and says when the last one was.
+// try has the placements that were refused for an address, and says when the last one was.
 type try struct {
-	refusals int
-	at       time.Time
+	refused []placement
+	at      time.Time
 }
 
 // forgetTry is when an address starts again from its first option. By then it may be another pod's.
@@ -60,7 +60,7 @@ func (p *placer) choose(ctx context.Context, s *session, info cloud.Info, regs [
 	}
 	vpc, known := s.network(info.Network).get(ctx)
 	for i, r := range regs {
-		options, refusals := p.options(r, vpc, known, len(regs) == 1)
+		options := p.options(r, vpc, known, len(regs) == 1)
 		if len(options) == 0 {
 			err := problem.Errorf(problem.Refused, problem.ReasonTargetRefused,
 				"%s is outside the group's VPC and its node has no zone; label the node %s, or set zone: Auto",
@@ -68,9 +68,8 @@ func (p *placer) choose(ctx context.Context, s *session, info cloud.Info, regs [
 			err.Offenders = []string{r.Target.String()}
 			return nil, err
 		}
-		at := min(refusals, len(options)-1)
-		choices[i] = choice{placement: options[at], guessed: !known, more: at < len(options)-1}
-		switch options[at] {
+		choices[i] = choice{placement: options[0], guessed: !known, more: len(options) > 1}
+		switch options[0] {
 		case allZones:
 			choices[i].zone = "all"
 		case inNodeZone:
@@ -81,8 +80,9 @@ func (p *placer) choose(ctx context.Context, s *session, info cloud.Info, regs [
 	return choices, nil
 }
 
-// options returns the placements to try for an address, in order, and how many of them were refused.
-func (p *placer) options(r cloud.Change, vpc network, known, alone bool) (_ []placement, refusals int) {
+// options returns the placements that are left to try for an address, in order. The last is kept even if it was
+// refused, since that may have been for another address of the call.
+func (p *placer) options(r cloud.Change, vpc network, known, alone bool) []placement {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	addr, _ := netip.ParseAddr(r.ID)
@@ -92,15 +92,18 @@ func (p *placer) options(r cloud.Change, vpc network, known, alone bool) (_ []pl
 	} else if slices.ContainsFunc(vpc.subnets, func(sub subnet) bool { return sub.prefix.Contains(addr) }) {
 		options = []placement{inside}
 	}
-	return options, p.refusals(r)
+	for len(options) > 1 && slices.Contains(p.refusals(r), options[0]) {
+		options = options[1:]
+	}
+	return options
 }
 
 // refusals needs mu to be held.
-func (p *placer) refusals(r cloud.Change) int {
+func (p *placer) refusals(r cloud.Change) []placement {
 	if last := p.tries[r.ID]; time.Since(last.at) < forgetTry {
-		return last.refusals
+		return last.refused
 	}
-	return 0
+	return nil
 }
 
 // outside lists the options for an address outside the VPC. AWS takes a real zone for
@@ -184,7 +187,7 @@ func (p *placer) refused(
 		return false
 	}
 	p.mu.Lock()
-	retried := slices.ContainsFunc(regs, func(r cloud.Change) bool { return p.refusals(r) > 0 })
+	retried := slices.ContainsFunc(regs, func(r cloud.Change) bool { return len(p.refusals(r)) > 0 })
 	p.mu.Unlock()
 	if !retried && !choices[0].guessed {
 		// A subnet may be new.
@@ -199,15 +202,16 @@ func (p *placer) refused(
 		p.forget(regs)
 		return false
 	}
-	// An address can be in the call at several ports, and counts once.
-	next := map[string]try{}
-	for _, r := range regs {
-		next[r.ID] = try{refusals: p.refusals(r) + 1, at: time.Now()}
-	}
 	maps.DeleteFunc(p.tries, func(_ string, t try) bool { return time.Since(t.at) >= forgetTry })
 	if p.tries == nil {
 		p.tries = map[string]try{}
 	}
-	maps.Copy(p.tries, next)
+	for i, r := range regs {
+		refused := p.refusals(r)
+		if !slices.Contains(refused, choices[i].placement) {
+			refused = append(refused, choices[i].placement)
+		}
+		p.tries[r.ID] = try{refused: refused, at: time.Now()}
+	}
 	return true
 }
