@@ -4,9 +4,14 @@ package internal_test
 import (
 	"bytes"
 	"encoding/json"
+	"go/ast"
+	"go/parser"
+	"go/token"
 	"os"
 	"os/exec"
 	"path"
+	"path/filepath"
+	"regexp"
 	"slices"
 	"strings"
 	"testing"
@@ -60,12 +65,13 @@ const prefix = "hawser.dev/hawser/internal/"
 type goPackage struct {
 	ImportPath, Dir string
 	Imports, Deps   []string
+	GoFiles         []string
 }
 
 // packages returns those under internal, by their names in the tables above.
 func packages(t *testing.T) map[string]goPackage {
 	t.Helper()
-	list := exec.CommandContext(t.Context(), "go", "list", "-json=ImportPath,Dir,Imports,Deps", "./...")
+	list := exec.CommandContext(t.Context(), "go", "list", "-json=ImportPath,Dir,Imports,Deps,GoFiles", "./...")
 	list.Stderr = os.Stderr
 	out, err := list.Output()
 	if err != nil {
@@ -141,6 +147,47 @@ func TestOnlyItsFrontEndKnowsWhatAnIngressIs(t *testing.T) {
 	for name, p := range packages(t) {
 		if slices.Contains(p.Imports, "k8s.io/api/networking/v1") && !within(name, "provision/ingress") {
 			t.Errorf("%s imports k8s.io/api/networking/v1; ask provision/ingress for what it needs", name)
+		}
+	}
+}
+
+// cloudWord finds a cloud in a name or a string. Comments may give a cloud as an example.
+var cloudWord = regexp.MustCompile(`AWS|ARN|\baws\b|(?i:octavia|openstack)`)
+
+// mayNameACloud has the packages under binding that the check leaves out.
+var mayNameACloud = []string{
+	// These turn one cloud's own objects and annotations into bindings.
+	"binding/source/tgb", "binding/source/service",
+	// These read a node's provider ID and taints, and record a binding's role. That belongs behind the Backend.
+	"binding/engine", "binding/resolve",
+}
+
+func TestBindingCodeNamesNoCloud(t *testing.T) {
+	files := token.NewFileSet()
+	check := func(node ast.Node) bool {
+		var text string
+		switch node := node.(type) {
+		case *ast.Ident:
+			text = node.Name
+		case *ast.BasicLit:
+			// A TargetGroupBinding is a source of bindings, and this is its API group.
+			text = strings.ReplaceAll(node.Value, "elbv2.k8s.aws/", "")
+		}
+		if cloudWord.MatchString(text) {
+			t.Errorf("%s: %s names a cloud; ask the pool's cloud.Backend or its Traits", files.Position(node.Pos()), text)
+		}
+		return true
+	}
+	for name, p := range packages(t) {
+		if !within(name, "binding") || slices.Contains(mayNameACloud, name) {
+			continue
+		}
+		for _, base := range p.GoFiles {
+			file, err := parser.ParseFile(files, filepath.Join(p.Dir, base), nil, parser.SkipObjectResolution)
+			if err != nil {
+				t.Fatal(err)
+			}
+			ast.Inspect(file, check)
 		}
 	}
 }

@@ -1,6 +1,8 @@
 package v1beta1
 
 import (
+	"cmp"
+
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/intstr"
 )
@@ -123,6 +125,16 @@ func (s *TargetBindingSpec) Cloud() string {
 		return "octavia"
 	}
 	return ""
+}
+
+// SetDefaults fills in the modes and policies as the API server would, so that a spec compares equal to a stored one.
+func (s *TargetBindingSpec) SetDefaults() {
+	s.Mode = cmp.Or(s.Mode, ModeAuto)
+	s.Ownership = cmp.Or(s.Ownership, OwnershipShared)
+	s.DeletionPolicy = cmp.Or(s.DeletionPolicy, DeletionDeregister)
+	if s.AWS != nil {
+		s.AWS.Zone = cmp.Or(s.AWS.Zone, ZoneAuto)
+	}
 }
 
 // ServiceRef names one port of a Service.

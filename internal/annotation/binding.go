@@ -74,3 +74,6 @@ const (
 
 // ZoneID is the label of a node that carries its zone's ID, which unlike the zone's name is the same in every account.
 const ZoneID = "topology.k8s.aws/zone-id"
+
+// PortSyntax says, for a message, how a Service names the port to bind.
+var PortSyntax = "<port>=<ARN> in " + TargetGroup

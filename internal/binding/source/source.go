@@ -84,19 +84,8 @@ func New(owner Owner, key string, spec v1beta1.TargetBindingSpec) *v1beta1.Targe
 		},
 		Spec: *spec.DeepCopy(),
 	}
-	orDefault(&b.Spec.Mode, v1beta1.ModeAuto)
-	orDefault(&b.Spec.Ownership, v1beta1.OwnershipShared)
-	orDefault(&b.Spec.DeletionPolicy, v1beta1.DeletionDeregister)
-	if b.Spec.AWS != nil {
-		orDefault(&b.Spec.AWS.Zone, v1beta1.ZoneAuto)
-	}
+	b.Spec.SetDefaults()
 	return b
-}
-
-func orDefault[T ~string](field *T, value T) {
-	if *field == "" {
-		*field = value
-	}
 }
 
 // Source answers the engine's questions about the bindings that it generates.

@@ -143,7 +143,7 @@ func tell(events kube.Events, b *v1beta1.TargetBinding, warning bool, reason, me
 			kind = corev1.EventTypeWarning
 		}
 		if reason == resolve.ReasonInvalidPort && owner.Kind == source.Service {
-			message += ", as <port>=<ARN> in " + annotation.TargetGroup
+			message += ", as " + annotation.PortSyntax
 		}
 		events.Record(obj, kind, reason, "TargetBinding "+b.Name+": "+message)
 	}
