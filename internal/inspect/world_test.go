@@ -34,6 +34,7 @@ import (
 	"hawser.dev/hawser/internal/cloud"
 	"hawser.dev/hawser/internal/cloud/aws"
 	"hawser.dev/hawser/internal/config"
+	"hawser.dev/hawser/internal/problem"
 )
 
 const (
@@ -86,7 +87,7 @@ func newWorld(t *testing.T, objects ...client.Object) *world {
 		Client:  generic,
 		Kube:    fakeKube{typed, serveDiscovery(t)},
 		Install: access.Install{Own: ownNamespace, Webhook: "hawser", Features: features},
-		Clouds: map[cloud.Name]cloud.Cloud{
+		Clouds: cloud.Clouds{
 			cloud.AWS: fakeCloud{aws.New(config.Default(), slog.New(slog.DiscardHandler)), w.pool},
 		},
 	}
@@ -118,13 +119,11 @@ func serveDiscovery(t *testing.T) *discovery.DiscoveryClient {
 	return discovery.NewDiscoveryClientForConfigOrDie(&rest.Config{Host: server.URL})
 }
 
-// fakeCloud is AWS for all that needs no I/O.
+// fakeCloud is a real backend for all that needs no I/O.
 type fakeCloud struct {
-	*aws.Cloud
+	cloud.Backend
 	pool *fakePool
 }
-
-func (c fakeCloud) Pool(cloud.Ref) cloud.Pool { return c.pool }
 
 type fakePool struct {
 	mu                sync.Mutex
@@ -137,32 +136,30 @@ func (p *fakePool) add(address string, state cloud.State) {
 	p.members = append(p.members, cloud.Member{Target: cloud.NewTarget(address, 80), State: state})
 }
 
-func (p *fakePool) Describe(context.Context) (cloud.Info, error) {
-	return cloud.Info{Family: cloud.IPv4}, p.readErr
+func (c fakeCloud) Describe(_ context.Context, refs []cloud.Ref, _ cloud.Depth) []cloud.Description {
+	err := problem.Classify(c.pool.readErr)
+	return []cloud.Description{{ID: refs[0].ID, Info: cloud.Info{Family: cloud.IPv4}, Err: err}}
 }
 
-func (p *fakePool) List(context.Context) ([]cloud.Member, error) {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	return slices.Clone(p.members), p.readErr
+func (c fakeCloud) List(context.Context, cloud.Ref) ([]cloud.Member, error) {
+	c.pool.mu.Lock()
+	defer c.pool.mu.Unlock()
+	return slices.Clone(c.pool.members), c.pool.readErr
 }
 
-func (p *fakePool) Register(context.Context, cloud.Info, []cloud.Registration) (map[cloud.Target]string, error) {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	p.writes++
-	return nil, p.writeErr
-}
-
-func (p *fakePool) Deregister(_ context.Context, removal cloud.Removal) error {
+func (c fakeCloud) Apply(
+	_ context.Context, _ cloud.Ref, _ cloud.Info, changes []cloud.Change,
+) map[cloud.Target]cloud.Outcome {
+	p := c.pool
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	p.writes++
-	if p.writeErr == nil {
-		p.members = slices.DeleteFunc(p.members,
-			func(m cloud.Member) bool { return slices.Contains(removal.Members, m) })
+	for _, change := range changes {
+		if change.Action == cloud.Deregister && p.writeErr == nil {
+			p.members = slices.DeleteFunc(p.members, func(m cloud.Member) bool { return m.Target == change.Target })
+		}
 	}
-	return p.writeErr
+	return cloud.AllEnded(changes, p.writeErr)
 }
 
 func inShop(name string) metav1.ObjectMeta { return metav1.ObjectMeta{Namespace: "shop", Name: name} }

@@ -5,9 +5,9 @@ package openstack
 import (
 	"cmp"
 	"encoding/json"
-	"errors"
 	"fmt"
 	"net/http"
+	"net/netip"
 	"slices"
 	"strings"
 	"sync"
@@ -22,6 +22,7 @@ import (
 	"hawser.dev/hawser/internal/cloud/octavia"
 	"hawser.dev/hawser/internal/config"
 	"hawser.dev/hawser/internal/problem"
+	"hawser.dev/hawser/test/contract"
 	"hawser.dev/hawser/test/provision/scene"
 	"hawser.dev/hawser/test/sandbox"
 )
@@ -163,59 +164,73 @@ func TestBindAPoolOfOnesOwn(t *testing.T) {
 	w.Must(scene.Equal("the weight that is left", w.expect("own", members(1)).pools[pool.ID].children[0].Weight, 7))
 }
 
-func TestPoolWrites(t *testing.T) {
-	w := newWorld(t)
+// contractPool makes a pool that has a foreign member.
+func (w *world) contractPool() contract.Pool {
 	lb, own := w.ownPool()
 	cfg, _, err := config.Parse([]byte(w.Config))
 	w.Must(err)
-	connector := &octavia.Connector{Config: cfg, Environ: func() []string { return nil }}
-	ref := cloud.Ref{PoolID: cloud.PoolID{Cloud: cloud.Octavia, ID: own.ID}}
-	pool, ctx := connector.Pool(ref), t.Context()
-	info, err := pool.Describe(ctx)
-	w.Must(cmp.Or(err, scene.Equal("family", info.Family, cloud.IPv4)))
+	_, _, address := openStack.Node(0)
+	first := netip.MustParseAddr(address)
+	w.expect("own")
+	writes := 0
+	return contract.Pool{
+		Backend:   &octavia.Connector{Config: cfg, Environ: func() []string { return nil }},
+		Spec:      v1beta1.TargetBindingSpec{Octavia: &v1beta1.OctaviaPool{PoolID: own.ID}},
+		Addresses: [3]string{address, first.Next().String(), first.Next().Next().String()},
+		Refused:   "not-an-address",
+		Writes: func() int {
+			writes += len(w.takeWrites())
+			return writes
+		},
+		Delete: func() {
+			w.call(http.MethodDelete, "/v2/lbaas/loadbalancers/"+lb.ID+"?cascade=true", "")
+			w.Eventually(func() error {
+				err := openStack.Call(http.MethodGet, "/v2/lbaas/pools/"+own.ID, "", nil)
+				return scene.Equal("the pool is deleted", err != nil, true)
+			})
+		},
+	}
+}
+
+func TestContract(t *testing.T) {
+	t.Parallel()
+	contract.Run(t, func(t *testing.T) contract.Pool { return newWorld(t).contractPool() })
+}
+
+func TestPoolWrites(t *testing.T) {
+	w := newWorld(t)
+	pool := w.contractPool()
+	ref, _, _ := pool.Backend.Parse(&pool.Spec)
+	apply := func(change cloud.Change, addresses ...string) error {
+		var changes []cloud.Change
+		for _, address := range addresses {
+			change.Target = cloud.NewTarget(address, 80)
+			changes = append(changes, change)
+		}
+		return cloud.FirstError(changes, pool.Backend.Apply(t.Context(), ref, cloud.Info{}, changes))
+	}
 
 	// The first is the foreign member, whose weight a second registration must not reset.
-	var targets []cloud.Registration
-	var removal cloud.Removal
-	for _, address := range []string{"10.0.9.9", "10.0.9.1", "10.0.9.2"} {
-		targets = append(targets, cloud.Registration{Target: cloud.NewTarget(address, 80)})
-		removal.Members = append(removal.Members, cloud.Member{Target: cloud.NewTarget(address, 80)})
-	}
-	w.expect("own")
 	for range 2 {
-		_, err = pool.Register(ctx, info, targets)
-		w.Must(err)
+		w.Must(apply(cloud.Change{Action: cloud.Register}, "10.0.9.9", "10.0.9.1", "10.0.9.2"))
 	}
-	listed, err := pool.List(ctx)
+	listed, err := pool.Backend.List(t.Context(), ref)
 	w.Must(
 		cmp.Or(err, scene.Equal("members and writes", []int{len(listed), len(w.takeWrites())}, "[3 1]"),
 			scene.Equal("state", listed[0].State, cloud.Unchecked)),
 	)
 
-	fenced := cloud.WithFence(ctx, func() error { return errors.New("deposed") })
-	if err := pool.Deregister(fenced, removal); err == nil || len(w.takeWrites()) > 0 {
-		t.Errorf("a deposed leader wrote, with error %v", err)
-	}
-	w.Must(pool.Deregister(ctx, cloud.Removal{Members: removal.Members[1:], Exclusive: true}))
+	w.Must(apply(cloud.Change{Action: cloud.Deregister, Exclusive: true}, "10.0.9.1", "10.0.9.2"))
 	w.Must(
 		scene.Equal("writes and the weight that is left",
-			[]int{len(w.takeWrites()), w.expect("own", members(1)).pools[own.ID].children[0].Weight}, "[1 7]"),
+			[]int{len(w.takeWrites()), w.expect("own", members(1)).pools[ref.ID].children[0].Weight}, "[1 7]"),
 	)
 
-	_, err = pool.Register(
-		ctx,
-		info,
-		[]cloud.Registration{{Target: cloud.NewTarget("10.0.9.3", 80), Placement: cloud.Placement{SubnetID: own.ID}}},
-	)
+	err = apply(cloud.Change{Action: cloud.Register, Placement: cloud.Placement{SubnetID: ref.ID}}, "10.0.9.3")
 	w.Must(
 		scene.Equal("an unknown subnet",
 			problem.Classify(err).Kind.NeedsPerson() && problem.Classify(err).Kind != problem.Gone, true),
 	)
-	w.call(http.MethodDelete, "/v2/lbaas/loadbalancers/"+lb.ID+"?cascade=true", "")
-	w.Eventually(func() error {
-		_, err := pool.List(ctx)
-		return scene.Equal("a deleted pool is gone", octavia.IsGone(err), true)
-	})
 }
 
 func TestALateRegistrationDoesNotHoldUpADeletion(t *testing.T) {

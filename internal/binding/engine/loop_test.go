@@ -149,57 +149,56 @@ func (s stageLedgers) Delete(_ context.Context, pool cloud.PoolID, _ string) err
 
 type stagePool struct {
 	*stage
-	id string
 }
 
 func (*stage) Drain(DrainReport) {}
 
-func (stagePool) Traits() cloud.Traits {
-	traits := (&octavia.Connector{}).Traits()
-	traits.Limits = func(cloud.Ref) cloud.Limits { return aws.DefaultLimits }
+func (stagePool) Parse(spec *v1beta1.TargetBindingSpec) (cloud.Ref, cloud.Placement, *problem.Error) {
+	return (&octavia.Connector{}).Parse(spec)
+}
+
+func (stagePool) Traits(ref cloud.Ref) cloud.Traits {
+	traits := (&octavia.Connector{}).Traits(ref)
+	traits.Budget, traits.Limits = "account", aws.DefaultLimits
 	return traits
 }
 
-func (stagePool) Budget(cloud.Ref) string                               { return "account" }
-func (stagePool) Find(_ context.Context, ref cloud.Ref) (string, error) { return ref.Name, nil }
-func (p stagePool) Pool(ref cloud.Ref) cloud.Pool                       { return stagePool{p.stage, ref.ID} }
-func (stagePool) Describe(context.Context) (cloud.Info, error)          { return cloud.Info{}, nil }
+func (stagePool) Describe(_ context.Context, refs []cloud.Ref, _ cloud.Depth) []cloud.Description {
+	return []cloud.Description{{ID: refs[0].ID}}
+}
 
-func (p stagePool) List(context.Context) (members []cloud.Member, _ error) {
+func (p stagePool) List(_ context.Context, ref cloud.Ref) (members []cloud.Member, _ error) {
 	defer p.lock()()
-	for t := range p.members[p.id] {
+	for t := range p.members[ref.ID] {
 		members = append(members, cloud.Member{Target: t, State: cloud.Healthy})
 	}
 	return members, nil
 }
 
-func (p stagePool) Register(
-	ctx context.Context, _ cloud.Info, targets []cloud.Registration,
-) (map[cloud.Target]string, error) {
-	unlock := p.lock()
-	answer := time.After(p.latency[p.id])
-	unlock()
-	select {
-	case <-ctx.Done():
-		return nil, ctx.Err()
-	case <-answer:
+func (p stagePool) Apply(
+	ctx context.Context, ref cloud.Ref, _ cloud.Info, changes []cloud.Change,
+) map[cloud.Target]cloud.Outcome {
+	if changes[0].Action == cloud.Register {
+		unlock := p.lock()
+		answer := time.After(p.latency[ref.ID])
+		unlock()
+		select {
+		case <-ctx.Done():
+			return cloud.AllEnded(changes, ctx.Err())
+		case <-answer:
+		}
 	}
 	defer p.lock()()
-	if p.members[p.id] == nil {
-		p.members[p.id] = map[cloud.Target]bool{}
+	if p.members[ref.ID] == nil {
+		p.members[ref.ID] = map[cloud.Target]bool{}
 	}
-	for _, t := range targets {
-		p.members[p.id][t.Target] = true
+	for _, c := range changes {
+		p.members[ref.ID][c.Target] = true
+		if c.Action == cloud.Deregister {
+			delete(p.members[ref.ID], c.Target)
+		}
 	}
-	return nil, nil
-}
-
-func (p stagePool) Deregister(_ context.Context, removal cloud.Removal) error {
-	defer p.lock()()
-	for _, m := range removal.Members {
-		delete(p.members[p.id], m.Target)
-	}
-	return nil
+	return cloud.AllEnded(changes, nil)
 }
 
 func TestAHangingPoolDelaysNoOther(t *testing.T) {

@@ -32,30 +32,27 @@ func (s *stage) withTrouble() *trouble {
 	return t
 }
 
-func (troubledPool) Budget(cloud.Ref) string { return "" }
+func (troubledPool) Traits(ref cloud.Ref) cloud.Traits { return (&octavia.Connector{}).Traits(ref) }
 
-func (p troubledPool) Pool(ref cloud.Ref) cloud.Pool {
-	p.id = ref.ID
-	return p
-}
-
-func (p troubledPool) List(ctx context.Context) ([]cloud.Member, error) {
+func (p troubledPool) List(ctx context.Context, ref cloud.Ref) ([]cloud.Member, error) {
 	if p.throttling.Load() {
 		p.throttled.Add(1)
 		return nil, octavia.Explain(gophercloud.ErrUnexpectedResponseCode{Actual: 429}, "list members")
 	}
-	members, err := p.stagePool.List(ctx)
+	members, err := p.stagePool.List(ctx, ref)
 	for i := range members {
 		members[i].Failed = p.membersFailed.Load() && members[i].Port == 2
 	}
 	return members, err
 }
 
-func (p troubledPool) Deregister(ctx context.Context, removal cloud.Removal) error {
-	if p.denyingRemovals.Load() {
-		return problem.Errorf(problem.Denied, problem.ReasonAccessDenied, "the token has expired")
+func (p troubledPool) Apply(
+	ctx context.Context, ref cloud.Ref, info cloud.Info, changes []cloud.Change,
+) map[cloud.Target]cloud.Outcome {
+	if changes[0].Action == cloud.Deregister && p.denyingRemovals.Load() {
+		return cloud.AllEnded(changes, problem.Errorf(problem.Denied, problem.ReasonAccessDenied, "the token has expired"))
 	}
-	return p.stagePool.Deregister(ctx, removal)
+	return p.stagePool.Apply(ctx, ref, info, changes)
 }
 
 func TestACloudWithoutABudgetIsLeftAloneWhileItThrottles(t *testing.T) {

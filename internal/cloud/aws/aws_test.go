@@ -1,8 +1,8 @@
 package aws
 
 import (
+	"cmp"
 	"context"
-	"errors"
 	"io"
 	"log/slog"
 	"net/http"
@@ -19,7 +19,7 @@ import (
 	"hawser.dev/hawser/test/elbsim"
 )
 
-var one = []cloud.Registration{{Target: cloud.NewTarget("10.0.0.1", 80)}}
+var one = cloud.NewTarget("10.0.0.1", 80)
 
 func simulated(t *testing.T) (*elbsim.Sim, *elbsim.Group) {
 	t.Helper()
@@ -31,9 +31,25 @@ func simulated(t *testing.T) (*elbsim.Sim, *elbsim.Group) {
 	return sim, sim.AddGroup(elbsim.GroupOptions{})
 }
 
-func open(cfg *config.Config, arn string, access cloud.Access) cloud.Pool {
+// opened is one group, as one identity reaches it.
+type opened struct {
+	backend *Cloud
+	ref     cloud.Ref
+}
+
+func open(cfg *config.Config, arn string, access cloud.Access) opened {
 	ref := cloud.Ref{PoolID: cloud.PoolID{Cloud: cloud.AWS, ID: arn}, Access: access}
-	return New(cfg, slog.New(slog.DiscardHandler)).Pool(ref)
+	return opened{New(cfg, slog.New(slog.DiscardHandler)), ref}
+}
+
+func (o opened) List(ctx context.Context) ([]cloud.Member, error) { return o.backend.List(ctx, o.ref) }
+
+func (o opened) describe(ctx context.Context, depth cloud.Depth) cloud.Description {
+	return o.backend.Describe(ctx, []cloud.Ref{o.ref}, depth)[0]
+}
+
+func (o opened) register(ctx context.Context, info cloud.Info, target cloud.Target) cloud.Outcome {
+	return o.backend.Apply(ctx, o.ref, info, []cloud.Change{{Action: cloud.Register, Target: target}})[target]
 }
 
 func TestErrorsAreSortedAndTheSDKDoesNotRetry(t *testing.T) {
@@ -47,9 +63,9 @@ func TestErrorsAreSortedAndTheSDKDoesNotRetry(t *testing.T) {
 		{Code: "InternalFailure", Status: 500}: problem.Retry, {LoseReply: true}: problem.Retry,
 	} {
 		remove, before := sim.Inject(fault), len(group.Calls())
-		_, err := pool.Register(t.Context(), cloud.Info{}, one)
-		if calls := len(group.Calls()) - before; err == nil || problem.Classify(err).Kind != want || calls != 1 {
-			t.Errorf("%+v: %d calls gave %+v, want kind %d", fault, calls, problem.Classify(err), want)
+		err := pool.register(t.Context(), cloud.Info{}, one).Err
+		if calls := len(group.Calls()) - before; err == nil || err.Kind != want || calls != 1 {
+			t.Errorf("%+v: %d calls gave %+v, want kind %d", fault, calls, err, want)
 		}
 		remove()
 	}
@@ -74,7 +90,7 @@ func TestAFailedOrEmptyReplyIsNotAnEmptyGroup(t *testing.T) {
 		t.Setenv("AWS_ENDPOINT_URL", server.URL)
 		pool := open(config.Default(), group.ARN, cloud.Access{})
 		_, listErr := pool.List(t.Context())
-		if _, describeErr := pool.Describe(t.Context()); listErr == nil || describeErr == nil {
+		if describeErr := pool.describe(t.Context(), cloud.Brief).Err; listErr == nil || describeErr == nil {
 			t.Errorf("%q was read as an answer: %v, %v", body, listErr, describeErr)
 		}
 		server.Close()
@@ -126,7 +142,7 @@ func TestSubnetsAreReloadedBesideTheCalls(t *testing.T) {
 	cfg.AWS.SubnetCacheTTL = time.Nanosecond
 	pool := open(cfg, group.ARN, cloud.Access{})
 	info := cloud.Info{Network: elbsim.DefaultVPC}
-	if _, err := pool.Register(t.Context(), info, one); err != nil {
+	if err := pool.register(t.Context(), info, one).Err; err != nil {
 		t.Fatal(err)
 	}
 	sim.Inject(elbsim.Fault{Action: elbsim.DescribeSubnets, Hang: true})
@@ -134,20 +150,44 @@ func TestSubnetsAreReloadedBesideTheCalls(t *testing.T) {
 	ctx, cancel := context.WithTimeout(t.Context(), lookupTimeout-100*time.Millisecond)
 	defer cancel()
 	outside := cloud.NewTarget("172.16.0.1", 80)
-	zones, err := pool.Register(ctx, info, []cloud.Registration{{Target: outside}})
-	if err != nil || zones[outside] != "all" {
-		t.Errorf("%v, %v", zones, err)
+	if outcome := pool.register(ctx, info, outside); outcome.Err != nil || outcome.Zone != "all" {
+		t.Errorf("%+v", outcome)
 	}
 }
 
-func TestNothingIsSentPastTheFence(t *testing.T) {
-	_, group := simulated(t)
-	pool := open(config.Default(), group.ARN, cloud.Access{})
-	ctx := cloud.WithFence(t.Context(), func() error { return errors.New("deposed") })
-	_, registerErr := pool.Register(ctx, cloud.Info{}, one)
-	deregisterErr := pool.Deregister(ctx, cloud.Removal{Members: []cloud.Member{{Target: one[0].Target}}})
-	if registerErr == nil || deregisterErr == nil || len(group.Calls()) > 0 {
-		t.Errorf("%v, %v, %v", registerErr, deregisterErr, group.Calls())
+func TestATargetUnderAZonalShiftIsHealthyAndDoesNotServe(t *testing.T) {
+	sim, _ := simulated(t)
+	const zone = elbsim.DefaultRegion + "a"
+	for _, balancer := range []elbsim.LoadBalancer{elbsim.ALB, elbsim.NLB} {
+		group := sim.AddGroup(elbsim.GroupOptions{LoadBalancer: balancer})
+		group.Register(elbsim.Target{ID: "10.0.0.1", Port: 80}, elbsim.Target{ID: "10.0.64.1", Port: 80})
+		pool := open(config.Default(), group.ARN, cloud.Access{})
+		group.StartZonalShift(zone)
+		members, err := pool.List(t.Context())
+		if err != nil || members[0].State != cloud.Healthy || members[0].Serves() || !members[1].Serves() {
+			t.Errorf("%s, during the shift: %+v, %v", balancer, members, err)
+		}
+		group.EndZonalShift(zone)
+		if members, err := pool.List(t.Context()); err != nil || !members[0].Serves() {
+			t.Errorf("%s, after the shift: %+v, %v", balancer, members, err)
+		}
+	}
+}
+
+func TestRegistrationsThatTakeTurnsEachFindTheirZone(t *testing.T) {
+	sim, group := simulated(t)
+	// Without the subnets, an address is first taken to be inside the VPC.
+	sim.Inject(elbsim.Fault{Action: elbsim.DescribeSubnets, Code: "UnauthorizedOperation"})
+	pool, info := open(config.Default(), group.ARN, cloud.Access{}), cloud.Info{Network: elbsim.DefaultVPC}
+	for _, want := range []string{"refused", "all"} {
+		for _, address := range []string{"172.16.0.1", "192.168.0.1"} {
+			outcome := pool.register(t.Context(), info, cloud.NewTarget(address, 80))
+			if got := cmp.Or(outcome.Zone, "refused"); got != want {
+				t.Errorf("%s: got %+v, want %s", address, outcome, want)
+			}
+		}
+		// This says nothing about the others.
+		pool.register(t.Context(), info, one)
 	}
 }
 
@@ -157,7 +197,8 @@ func TestAdviceNamesNoGroupThatHawserHasToDelete(t *testing.T) {
 	// The simulator names a load balancer after its target group.
 	for name, wantNamed := range map[string]bool{"shop": true, "hawser-0123456789abcdef": false} {
 		group := sim.AddGroup(elbsim.GroupOptions{Name: name, SecurityGroups: []string{securityGroup}})
-		info, err := cloud.Inspect(t.Context(), open(config.Default(), group.ARN, cloud.Access{}))
+		found := open(config.Default(), group.ARN, cloud.Access{}).describe(t.Context(), cloud.Full)
+		info, err := found.Info, found.Err
 		named := strings.Contains(info.CheckSources, securityGroup)
 		if err != nil || named != wantNamed || !strings.Contains(info.CheckSources, "10.0.0.0/18") {
 			t.Errorf("%s: checks are said to come from %q: %v", name, info.CheckSources, err)

@@ -40,7 +40,7 @@ func listOf(status string) reply {
 	return reply{200, `{"members": [` + fmt.Sprintf(member1, status) + `]}`}
 }
 
-func open(t *testing.T, replies map[string][]reply) (cloud.Pool, *script) {
+func open(t *testing.T, replies map[string][]reply) (opened, *script) {
 	s := &script{replies: map[string][]reply{
 		"GET /": {
 			{200, `{"versions": [{"id": "v2.0", "status": "SUPPORTED"}, {"id": "v2.11", "status": "CURRENT"}]}`},
@@ -83,10 +83,21 @@ func open(t *testing.T, replies map[string][]reply) (cloud.Pool, *script) {
 			OpenStack: config.OpenStack{AuthURL: server.URL + "/v3", Username: "u", Password: "p", TenantID: "t"},
 		},
 	}
-	return connector.Pool(cloud.Ref{PoolID: cloud.PoolID{ID: "p"}}), s
+	return opened{connector}, s
 }
 
-var first = []cloud.Registration{{Target: cloud.NewTarget("10.0.0.1", 80)}}
+// opened is the pool p.
+type opened struct{ connector *Connector }
+
+var ref = cloud.Ref{PoolID: cloud.PoolID{ID: "p"}}
+
+func (o opened) List(ctx context.Context) ([]cloud.Member, error) { return o.connector.List(ctx, ref) }
+
+func (o opened) apply(ctx context.Context, changes []cloud.Change) error {
+	return cloud.FirstError(changes, o.connector.Apply(ctx, ref, cloud.Info{}, changes))
+}
+
+var first = []cloud.Change{{Action: cloud.Register, Target: cloud.NewTarget("10.0.0.1", 80)}}
 
 func TestOnlyOctaviaItselfCanSayThatAPoolIsEmptyOrGone(t *testing.T) {
 	for r, want := range map[reply]problem.Kind{
@@ -126,8 +137,8 @@ func TestAnOctaviaThatIsDownIsNotTakenForBadCredentials(t *testing.T) {
 func TestAnEmptyLoadBalancerDescribesNothing(t *testing.T) {
 	for _, body := range []string{`{}`, `{"loadbalancer": {}}`} {
 		pool, _ := open(t, map[string][]reply{"GET /v2.0/lbaas/loadbalancers/l": {{200, body}}})
-		if info, err := pool.Describe(t.Context()); err == nil {
-			t.Errorf("%s: got %+v", body, info)
+		if found := pool.connector.Describe(t.Context(), []cloud.Ref{ref}, cloud.Brief)[0]; found.Err == nil {
+			t.Errorf("%s: got %+v", body, found)
 		}
 	}
 }
@@ -156,12 +167,22 @@ func TestAMemberInErrorIsListedAsFailedAndIsHealedWithItsWeight(t *testing.T) {
 	if members, err := pool.List(t.Context()); err != nil || len(members) != 1 || !members[0].Failed {
 		t.Fatalf("got %v, %v", members, err)
 	}
-	if _, err := pool.Register(t.Context(), cloud.Info{}, first); err == nil {
+	if err := pool.apply(t.Context(), first); err == nil {
 		t.Fatal("a member that stays in ERROR counts as registered")
 	}
-	if _, err := pool.Register(t.Context(), cloud.Info{}, first); err != nil || len(s.writes) != 3 ||
+	if err := pool.apply(t.Context(), first); err != nil || len(s.writes) != 3 ||
 		!strings.Contains(s.writes[2], `"weight":5`) {
 		t.Errorf("got %v after %q", err, s.writes)
+	}
+}
+
+func TestAMemberInErrorThatCannotBeHealedIsNotReportedAsAbsent(t *testing.T) {
+	pool, _ := open(t, map[string][]reply{
+		"GET " + membersPath:                         {listOf("ERROR")},
+		"PUT " + membersPath + "?additive_only=true": {{403, `{"faultstring": "Policy does not allow this"}`}},
+	})
+	if err := pool.apply(t.Context(), first); err == nil || problem.Classify(err).Kind != problem.Retry {
+		t.Errorf("got %#v, want an unknown outcome", err)
 	}
 }
 
@@ -186,7 +207,7 @@ func TestAnAcceptedMemberIsNeverReportedAsNotAdded(t *testing.T) {
 	} {
 		replies["PUT "+membersPath+"?additive_only=true"] = []reply{{202, ""}}
 		pool, _ := open(t, replies)
-		_, err := pool.Register(t.Context(), cloud.Info{}, first)
+		err := pool.apply(t.Context(), first)
 		if err == nil || problem.Classify(err).Kind != problem.Retry {
 			t.Errorf("got %#v, want an unknown outcome", err)
 		}
@@ -199,7 +220,7 @@ func TestAnOldAPIGetsNoBatch(t *testing.T) {
 		"GET " + membersPath:  {{200, `{"members": []}`}, listOf("ACTIVE")},
 		"POST " + membersPath: {{201, "{}"}},
 	})
-	if _, err := pool.Register(t.Context(), cloud.Info{}, first); err != nil || len(s.writes) != 1 {
+	if err := pool.apply(t.Context(), first); err != nil || len(s.writes) != 1 {
 		t.Errorf("got %v after %q", err, s.writes)
 	}
 }
@@ -208,7 +229,10 @@ func TestWeightsAreWrittenOnlyForMembersThatAreThereAndAreReadBack(t *testing.T)
 	weighing := func(weight string) reply {
 		return reply{200, strings.Replace(listOf("ACTIVE").body, `"weight": 5`, `"weight": `+weight, 1)}
 	}
-	weights := map[cloud.Target]int{first[0].Target: 0, cloud.NewTarget("10.0.0.2", 80): 256}
+	weights := []cloud.Change{
+		{Action: cloud.Weigh, Target: first[0].Target},
+		{Action: cloud.Weigh, Target: cloud.NewTarget("10.0.0.2", 80), Weight: 256},
+	}
 	for version, write := range map[string]string{
 		"v2.11": "PUT " + membersPath + "?additive_only=true", "v2.9": "PUT " + membersPath + "/m1",
 	} {
@@ -218,7 +242,7 @@ func TestWeightsAreWrittenOnlyForMembersThatAreThereAndAreReadBack(t *testing.T)
 				"GET " + membersPath: {weighing("5"), weighing(after)},
 				write:                {{202, "{}"}},
 			})
-			err := cloud.SetWeights(t.Context(), pool, weights)
+			err := pool.apply(t.Context(), weights)
 			if (err == nil) != works || !strings.Contains(s.writes[0], `"weight":0`) ||
 				strings.Contains(s.writes[0], "10.0.0.2") {
 				t.Errorf("%s, with the weight %s afterwards: got %v after %q", version, after, err, s.writes)
