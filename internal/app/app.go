@@ -3,6 +3,7 @@
 package app
 
 import (
+	"cmp"
 	"context"
 	"log/slog"
 	"sync"
@@ -94,6 +95,7 @@ type wiring struct {
 	Options
 	server *rest.Config
 	log    *slog.Logger
+	guard  *restoreGuard
 
 	kube kubernetes.Interface
 	// clusterID is the UID of kube-system.
@@ -125,8 +127,9 @@ type wiring struct {
 
 // Run runs the controller against an API server until ctx ends.
 func Run(ctx context.Context, server *rest.Config, options Options, log *slog.Logger) error {
-	w := &wiring{Options: options, server: rest.CopyConfig(server), log: log}
+	w := &wiring{Options: options, server: rest.CopyConfig(server), log: log, guard: newRestoreGuard()}
 	w.watched = watched.New(w.Namespaces, log)
+	w.server.Wrap(w.guard.wrap)
 	w.server.Wrap(w.watched.WrapTransport)
 	steps := []func(context.Context) error{
 		w.preflight, w.setupManager, w.setupEngine, w.setupSources, w.setupProvisioning, w.setupWebhook,
@@ -151,11 +154,14 @@ func Run(ctx context.Context, server *rest.Config, options Options, log *slog.Lo
 		stop()
 	})
 	defer cancelShutdown()
+	// After a restore nothing gets time to finish, since it would finish by the wrong facts.
+	cancelAbort := context.AfterFunc(w.guard.restored, stop)
+	defer cancelAbort()
 	go w.watched.Run(running)
 	log.Info("starting", "namespace", w.Namespace, "watching", w.Namespaces, "dryRun", w.DryRun)
 	err := w.mgr.Start(running)
 	for _, finish := range w.beforeExit {
 		finish()
 	}
-	return err
+	return cmp.Or(w.guard.fence(), err)
 }

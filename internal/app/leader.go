@@ -30,11 +30,11 @@ type lease struct {
 	renewed atomic.Pointer[time.Time]
 }
 
-func newLease(kube kubernetes.Interface, namespace string) *lease {
+func newLease(kube kubernetes.Interface, namespace string, guard *restoreGuard) *lease {
 	host, _ := os.Hostname()
 	return &lease{Interface: &resourcelock.LeaseLock{
 		LeaseMeta:  metav1.ObjectMeta{Namespace: namespace, Name: access.LeaseName},
-		Client:     kube.CoordinationV1(),
+		Client:     &guardedLeases{LeaseInterface: kube.CoordinationV1().Leases(namespace), guard: guard},
 		LockConfig: resourcelock.ResourceLockConfig{Identity: host + "_" + rand.Text()},
 	}}
 }

@@ -96,10 +96,10 @@ func (w *wiring) setupManager(context.Context) error {
 	if len(w.Namespaces) > 0 {
 		options.NewCache = w.watched.NewCache
 	}
-	w.fence = func() error { return nil }
+	w.fence = w.guard.fence
 	if w.electsLeader() {
-		lock := newLease(w.kube, w.Namespace)
-		w.fence = lock.fence
+		lock := newLease(w.kube, w.Namespace, w.guard)
+		w.fence = func() error { return cmp.Or(w.guard.fence(), lock.fence()) }
 		options.LeaderElection = true
 		options.LeaderElectionID = access.LeaseName
 		options.LeaderElectionResourceLockInterface = lock

@@ -48,7 +48,9 @@ type Cluster struct {
 	// Dir holds the cluster's files, and is removed by Stop.
 	Dir string
 
-	apiServerArgs []string
+	apiServerArgs, etcdArgs []string
+	etcdURL                 string
+	etcd                    *proc.Process
 
 	mu        sync.Mutex
 	apiServer *proc.Process

@@ -28,7 +28,7 @@ func (c *Cluster) startEtcd(ctx context.Context) (url string, err error) {
 	}
 	url = "http://" + proc.Loopback(clientPort)
 	peerURL := "http://" + proc.Loopback(peerPort)
-	_, err = c.run(ctx, "etcd", []string{
+	c.etcdURL, c.etcdArgs = url, []string{
 		"--data-dir=" + c.path("etcd"),
 		"--listen-client-urls=" + url,
 		"--advertise-client-urls=" + url,
@@ -38,8 +38,13 @@ func (c *Cluster) startEtcd(ctx context.Context) (url string, err error) {
 		"--watch-progress-notify-interval=5s",
 		"--unsafe-no-fsync",
 		"--log-level=warn",
-	}, proc.Answers(http.DefaultClient, url+"/health"))
-	return url, err
+	}
+	return url, c.runEtcd(ctx)
+}
+
+func (c *Cluster) runEtcd(ctx context.Context) (err error) {
+	c.etcd, err = c.run(ctx, "etcd", c.etcdArgs, proc.Answers(http.DefaultClient, c.etcdURL+"/health"))
+	return err
 }
 
 // configureAPIServer fixes the address, keys and flags, so that they survive a restart.
