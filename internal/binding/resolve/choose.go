@@ -71,7 +71,7 @@ func Choose(in Input) (Choice, *problem.Error) {
 }
 
 // preferring returns the Service with the ports of a protocol first. A number can name both a TCP and a UDP port.
-func (in Input) preferring(protocol corev1.Protocol) *corev1.Service {
+func (in *Input) preferring(protocol corev1.Protocol) *corev1.Service {
 	if len(in.Service.Spec.Ports) < 2 {
 		return in.Service
 	}
@@ -88,7 +88,7 @@ func (in Input) preferring(protocol corev1.Protocol) *corev1.Service {
 }
 
 // autoMode returns what Auto came to when the binding was new, if that was not the usual mode.
-func (in Input) autoMode() v1beta1.Mode {
+func (in *Input) autoMode() v1beta1.Mode {
 	if in.Recorded.Service.Name != in.Binding.Spec.Service.Name {
 		return ""
 	}
@@ -96,7 +96,7 @@ func (in Input) autoMode() v1beta1.Mode {
 }
 
 // formerPort finds the port that the binding had, if it was the Service that changed and not the binding.
-func (in Input) formerPort(svc *corev1.Service) (corev1.ServicePort, bool) {
+func (in *Input) formerPort(svc *corev1.Service) (corev1.ServicePort, bool) {
 	last, ref := in.Recorded.Service, in.Binding.Spec.Service
 	if last.Name != ref.Name || last.PortRef != portRef(ref) || last.Port == 0 {
 		return corev1.ServicePort{}, false
@@ -151,14 +151,14 @@ func FindPort(svc *corev1.Service, ref v1beta1.ServiceRef) (corev1.ServicePort, 
 }
 
 // local reports whether a node forwards only to its own pods.
-func (in Input) local(mode v1beta1.Mode) bool {
+func (in *Input) local(mode v1beta1.Mode) bool {
 	return mode == v1beta1.ModeNodePort &&
 		in.Service.Spec.ExternalTrafficPolicy == corev1.ServiceExternalTrafficPolicyLocal
 }
 
 // revision hashes all that says which targets the binding means. Ledgers store it, so a new
 // ingredient must leave the hash as it is for the bindings that do not use it.
-func (in Input) revision(c Choice) string {
+func (in *Input) revision(c Choice) string {
 	h := fnv.New64a()
 	_, _ = fmt.Fprint(h, in.Service.Name, in.Service.Spec.Selector, c.Port.TargetPort.String(), c.Mode)
 	if selector := in.Binding.Spec.NodeSelector; selector != nil && c.Mode == v1beta1.ModeNodePort {
@@ -170,32 +170,3 @@ func (in Input) revision(c Choice) string {
 	return strconv.FormatUint(h.Sum64(), 36)
 }
 
-// NeedsPods reports whether the wanted targets can depend on the Service's pods.
-func NeedsPods(in Input) bool {
-	if in.Service == nil {
-		return false
-	}
-	choice, _ := Choose(in)
-	if choice.Mode == v1beta1.ModeHost || in.Rollouts || in.ReadPods || in.Service.Spec.PublishNotReadyAddresses {
-		return true
-	}
-	if in.Info.QUIC || choice.Mode == v1beta1.ModePod && in.hasNetworking() {
-		return true
-	}
-	if choice.Mode == v1beta1.ModePod && in.OnLeavingNode() {
-		return true // It may be a DaemonSet's.
-	}
-	// A pod that is not ready may be waiting for our gate.
-	waiting := func(e Endpoint) bool { return e.Pod != "" && !e.Ready && !e.Terminating }
-	return slices.ContainsFunc(in.Slices, func(s Slice) bool { return slices.ContainsFunc(s.Endpoints, waiting) })
-}
-
-// NeedsNodes reports whether a node's change can change the wanted targets.
-func NeedsNodes(in Input) bool {
-	if in.Service == nil {
-		return false
-	}
-	in.Rollouts, in.ReadPods = false, false
-	choice, err := Choose(in)
-	return err != nil || in.ReadZones || choice.Mode != v1beta1.ModePod || NeedsPods(in)
-}

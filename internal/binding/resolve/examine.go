@@ -4,234 +4,161 @@ import (
 	"cmp"
 	"maps"
 	"slices"
-	"time"
 
 	"k8s.io/apimachinery/pkg/labels"
 
 	"hawser.dev/hawser/api/v1beta1"
-	"hawser.dev/hawser/internal/binding/plan"
 	"hawser.dev/hawser/internal/cloud"
 )
 
-// Evidence is what Kubernetes says of a target that is no longer wanted.
-type Evidence struct {
-	Fact plan.Fact
-	// Sleep and TerminatingSince are those of its pod, if that is terminating and has been read.
-	Sleep            time.Duration
-	TerminatingSince time.Time
-	// NodeZone and ZoneID are those of its node, if that is known.
-	NodeZone, ZoneID string
-}
-
-// Examination finds out why a binding's targets are no longer wanted. A missing endpoint says
-// nothing by itself, so it asks the pod and the node behind each target. Those are read only
-// when they are needed, which takes two steps: Examine says what to read, and Conclude uses it.
-type Examination struct {
-	// Selected asks for the Service's pods, and Nodes for the nodes.
-	Selected, Nodes bool
-	// Terminating means that some target's endpoint is terminating.
-	Terminating bool
-
-	pods     []string
-	result   Result
-	unwanted map[cloud.Target]Origin
-	// checksWanted means that the pods have to bear the wanted targets out: because the query
-	// asks for that, or some target was last known to be meant by an earlier revision.
-	checksWanted bool
-}
-
-// Examine begins to look into the owned targets that result does not account for.
-func Examine(in Input, result Result) Examination {
-	x := Examination{result: result, checksWanted: in.CheckWanted}
-	if in.Owned == nil {
-		return x
-	}
-	var terminating map[identity]bool
-	for t, origin := range in.Owned {
-		if _, wanted := result.Wanted[t]; wanted {
-			x.checksWanted = x.checksWanted || origin.Revision != result.Revision
-			continue
-		}
-		if x.unwanted == nil {
-			x.unwanted, terminating = map[cloud.Target]Origin{}, in.terminating()
-		}
-		x.unwanted[t] = origin
-		// The usual case, a pod that terminates, needs nothing read.
-		if terminating[identity{origin.Pod, t.ID, origin.PodUID}] {
-			x.Terminating = true
-			continue
-		}
-		x.Selected, x.Nodes = true, true
-		if origin.Pod != "" {
-			x.pods = append(x.pods, origin.Pod)
-		}
-	}
-	x.Selected = (x.Selected || x.checksWanted) && in.followsPods(result.Mode)
-	slices.Sort(x.pods)
-	x.pods = slices.Compact(x.pods)
-	return x
-}
-
-// Named returns the pods that have to be read by name, since in.Pods lacks them.
-func (x Examination) Named(in Input) []string {
-	return slices.DeleteFunc(slices.Clone(x.pods), func(name string) bool {
-		_, have := in.Pods[name]
-		return have
-	})
-}
-
-// Settled reports whether the named pods alone explain every target, since all are gone.
-func (x Examination) Settled(named map[string]*Pod) bool {
-	for _, origin := range x.unwanted {
-		if pod, read := named[origin.Pod]; !read || pod != nil || origin.Node != "" || origin.Slice != "" {
-			return false
-		}
-	}
-	return !x.checksWanted
-}
-
-// Conclude returns the result with its evidence. named has nil for a pod that does not
-// exist, and lacks one that has not been read.
-func (x Examination) Conclude(in Input, named map[string]*Pod) Result {
-	result := x.result
-	if len(x.unwanted) == 0 && !x.checksWanted && in.Pods == nil {
-		return result
-	}
-	in.Info.Family = cmp.Or(in.Info.Family, cloud.IPv4)
-	e := examiner{Input: in, result: result, named: named, terminating: in.terminating()}
-	if e.works() {
-		e.Choice, _ = Choose(in)
-		e.selector, _ = in.nodeSelector()
-		e.findMeant()
-		result.Lagging, result.Coming, result.Unlisted = e.compareMeant()
-	}
-	if len(x.unwanted) == 0 {
-		return result
-	}
-	e.index()
-	result.Evidence = make(map[cloud.Target]Evidence, len(x.unwanted))
-	for t, origin := range x.unwanted {
-		evidence := Evidence{Fact: e.factOf(t, origin)}
-		pod, _ := e.pod(origin)
-		if pod != nil && (evidence.Fact == plan.EndpointTerminating || evidence.Fact == plan.PodTerminating) {
-			evidence.Sleep, evidence.TerminatingSince = pod.sleepAt(e.Port), pod.TerminatingSince
-		}
-		node := cmp.Or(origin.Node, e.nodeByID[t.ID])
-		if pod != nil {
-			node = pod.Node
-		}
-		evidence.NodeZone, evidence.ZoneID = e.Nodes[node].zone()
-		result.Evidence[t] = evidence
-	}
-	return result
-}
-
+// examiner is one binding while a Question is answered. It works out which targets the binding means: those that
+// it would want if every pod were ready and listed, and every node were fit for traffic.
 type examiner struct {
-	Input
-	Choice
-	result   Result
-	named    map[string]*Pod
-	selector labels.Selector
-
-	terminating map[identity]bool
-	// meant has the target of each selected pod, as Kubernetes would list it were the pod ready.
-	meant map[string]cloud.Target
-	means plan.Set
-	// listings has the endpoints by their address, and by the ID of their node.
-	listings map[string][]listing
-	nodeByID map[string]string
-	// podsOn has the names of the selected pods on each node, in order.
-	podsOn map[string][]string
+	resolver
+	objects Objects
+	result  *Result
+	// meant is nil until findMeant. A node can be meant for each of its pods.
+	meant map[cloud.Target][]Want
 }
 
-type listing struct {
-	Endpoint
-	slice *Slice
+func newExaminer(objects Objects, q Query, result *Result) *examiner {
+	in, read := Load(objects, q)
+	b := &examiner{resolver: newResolver(in), objects: objects, result: result}
+	*result = Result{Loading: true}
+	if read {
+		*result = b.resolve()
+	}
+	return b
 }
 
-func (e *examiner) works() bool { return e.Binding != nil && e.result.Err == nil }
-
-// selects reports whether Kubernetes lists the Service's endpoints itself, by a selector.
-func (in Input) selects() bool { return in.Service != nil && len(in.Service.Spec.Selector) > 0 }
+func (b *examiner) works() bool { return b.Binding != nil && !b.result.Loading && b.result.Err == nil }
 
 // followsPods reports whether the wanted targets follow from the pods that the Service selects.
-func (in Input) followsPods(mode v1beta1.Mode) bool {
-	return in.selects() && (mode != v1beta1.ModeNodePort || in.local(mode))
+func (b *examiner) followsPods() bool {
+	return b.selects() && (b.Mode != v1beta1.ModeNodePort || b.local(b.Mode))
 }
 
-func (e *examiner) index() {
-	e.listings, e.nodeByID = map[string][]listing{}, make(map[string]string, len(e.Nodes))
-	for name, node := range e.Nodes {
-		e.nodeByID[node.id(e.Info)] = name
+func (b *examiner) podsAtHand() map[string]Pod {
+	if b.Pods != nil || !b.selects() {
+		return b.Pods
 	}
-	e.podsOn = map[string][]string{}
-	for _, name := range slices.Sorted(maps.Keys(e.Pods)) {
-		e.podsOn[e.Pods[name].Node] = append(e.podsOn[e.Pods[name].Node], name)
+	return b.objects.PodsAtHand(PodQuery{Namespace: b.Key().Namespace, Selector: b.selector()})
+}
+
+// findMeant returns false until all that it takes has been read. The binding has to work.
+func (b *examiner) findMeant() (read bool) {
+	if b.meant != nil {
+		return true
 	}
-	for i := range e.Slices {
-		for _, endpoint := range e.Slices[i].Endpoints {
-			l := listing{endpoint, &e.Slices[i]}
-			e.listings[l.Address] = append(e.listings[l.Address], l)
-			if id := e.Nodes[l.Node].id(e.Info); id != "" && id != l.Address {
-				e.listings[id] = append(e.listings[id], l)
-			}
+	if b.Pods == nil && b.followsPods() {
+		b.Pods = b.readPods(b.objects)
+	}
+	b.Nodes = b.objects.Nodes()
+	if b.Nodes == nil || b.Pods == nil && b.followsPods() {
+		return false
+	}
+	b.meant, b.podTargets = make(map[cloud.Target][]Want, len(b.result.Wanted)), map[string]cloud.Target{}
+	for s, e := range b.allEndpoints {
+		t, want := b.place(s, e)
+		if e.Pod != "" && want.Slice == "" {
+			b.podTargets[e.Pod] = t
+		}
+		if t.ID != "" && t.Port != 0 {
+			b.meant[t] = append(b.meant[t], want)
 		}
 	}
+	return true
 }
 
-func (e *examiner) findMeant() {
-	if !e.followsPods(e.Mode) {
+// allEndpoints yields what Kubernetes would list if all were ready, with the port of each.
+func (b *examiner) allEndpoints(yield func(Slice, Endpoint) bool) {
+	if b.Mode == v1beta1.ModeNodePort && !b.local(b.Mode) {
+		b.nodeEndpoints(yield)
 		return
 	}
-	e.meant, e.means = make(map[string]cloud.Target, len(e.Pods)), make(plan.Set, len(e.Pods))
-	for name, pod := range e.Pods {
-		t := cloud.Target{ID: e.Nodes[pod.Node].id(e.Info), Port: pod.TargetPort(e.Port)}
-		switch {
-		case pod.Terminating || t.Port == 0:
-			continue
-		case e.Mode == v1beta1.ModeNodePort:
-			t.Port = e.Port.NodePort
-		case e.Mode == v1beta1.ModeHost:
-			t.Port = pod.hostPort(t.Port, e.Port.Protocol)
-		default:
-			at := slices.IndexFunc(pod.Addresses, func(a string) bool { return cloud.FamilyOf(a) == e.Info.Family })
-			t.ID = ""
-			if at >= 0 {
-				t.ID = pod.Addresses[at]
+	for _, s := range b.Slices {
+		for _, e := range s.Endpoints {
+			if b.handWritten(s, e) && b.usable(s, b.Choice) && !e.Terminating && !yield(s, e) {
+				return
 			}
 		}
-		if e.Info.QUIC {
-			t.ServerID = pod.serverID(e.Port)
+	}
+	if !b.selects() {
+		return
+	}
+	s := Slice{Writer: Kubernetes, Ports: map[string]int32{}}
+	for _, name := range slices.Sorted(maps.Keys(b.Pods)) {
+		pod := b.Pods[name]
+		s.Ports[b.Port.Name] = pod.TargetPort(b.Port)
+		e := Endpoint{Address: pod.address(b.Info.Family), Pod: name, PodUID: shorten(pod.UID), Node: pod.Node}
+		if !pod.Terminating && s.Ports[b.Port.Name] != 0 && !yield(s, e) {
+			return
 		}
-		e.meant[name], e.means[t] = t, true
 	}
 }
 
-// compareMeant compares what the pods say with what the EndpointSlices do, which follow a moment later.
-func (e *examiner) compareMeant() (lagging plan.Set, coming, unlisted int) {
-	if !e.followsPods(e.Mode) {
-		return nil, 0, 0
+// checkWanted compares what the pods say with what the EndpointSlices do, which follow a moment later.
+func (b *examiner) checkWanted() {
+	r := b.result
+	r.Checked = b.findMeant()
+	if !b.followsPods() {
+		return
 	}
-	for t, want := range e.result.Wanted {
-		if want.Pod != "" && e.meant[want.Pod] != t {
-			if lagging == nil {
-				lagging = plan.Set{}
-			}
-			lagging[t] = true
+	r.Lagging, r.Unlisted = map[cloud.Target]bool{}, map[cloud.Target]bool{}
+	for t, want := range r.Wanted {
+		if want.Pod != "" && want.Slice == "" && (!r.Checked || b.podTargets[want.Pod] != t) {
+			r.Lagging[t] = true
 		}
 	}
-	for name, t := range e.meant {
-		pod := e.Pods[name]
-		node, placed := e.Nodes[pod.Node]
-		unselected := e.Mode == v1beta1.ModeNodePort && placed && !e.selector.Matches(labels.Set(node.Labels))
-		passedOver := unselected || e.Excludes(e.Choice, node, pod)
-		if _, wanted := e.result.Wanted[t]; wanted || passedOver || t.Port == 0 {
+	if !r.Checked {
+		return
+	}
+	for name, t := range b.podTargets {
+		pod := b.Pods[name]
+		node, placed := b.Nodes[pod.Node]
+		unselected := b.Mode == v1beta1.ModeNodePort && placed && !b.nodeSelector.Matches(labels.Set(node.Labels))
+		if _, wanted := r.Wanted[t]; wanted || unselected || b.Excludes(b.Choice, node, pod) {
 			continue
 		}
-		coming++
-		if pod.Ready && t.ID != "" {
-			unlisted++
+		r.Coming++
+		if pod.Ready && t.ID != "" && t.Port != 0 {
+			r.Unlisted[t] = true
 		}
 	}
-	return lagging, coming, unlisted
+}
+
+// note completes the evidence about a target. pod is that of the target's last origin.
+func (b *examiner) note(t cloud.Target, evidence Evidence, pod *Pod) {
+	if own, selected := b.Pods[evidence.Origin.Pod]; evidence.Means && selected {
+		pod = &own
+	}
+	node := evidence.Origin.Node
+	if pod != nil {
+		node = pod.Node
+	}
+	if pod != nil && (evidence.Fact == EndpointTerminating || evidence.Fact == PodTerminating) {
+		evidence.Sleep, evidence.TerminatingSince = pod.sleepAt(b.Port), pod.TerminatingSince
+	}
+	listing, _ := b.listing(t, evidence.Origin)
+	evidence.NodeZone, evidence.ZoneID = b.Nodes[cmp.Or(node, listing.Node)].zone()
+	evidence.NodeZone = cmp.Or(evidence.NodeZone, listing.Zone)
+	if b.result.Evidence == nil {
+		b.result.Evidence = map[cloud.Target]Evidence{}
+	}
+	b.result.Evidence[t] = evidence
+}
+
+// listing returns the endpoint behind a target that comes from a hand-written slice. A ready one goes first.
+func (b *examiner) listing(t cloud.Target, origin Origin) (found Endpoint, listed bool) {
+	if origin.Slice == "" {
+		return found, false
+	}
+	for _, s := range b.Slices {
+		for _, e := range s.Endpoints {
+			if e.isBehind(t, origin) && !found.Ready {
+				found, listed = e, true
+			}
+		}
+	}
+	return found, listed
 }

@@ -1,258 +1,189 @@
 package resolve
 
 import (
-	"slices"
+	"cmp"
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/labels"
 
 	"hawser.dev/hawser/api/v1beta1"
-	"hawser.dev/hawser/internal/binding/plan"
 	"hawser.dev/hawser/internal/cloud"
 )
 
-// pod returns the pod of an origin, or nil if that is gone. read is false if that is not known.
-func (e *examiner) pod(origin Origin) (pod *Pod, read bool) {
-	if selected, ok := e.Pods[origin.Pod]; ok {
-		pod, read = &selected, true
-	} else {
-		pod, read = e.named[origin.Pod]
+// meaning finds out whether the binding means a target, and if so why it does not want it.
+// listed means that the ledger has it as one of the target's bindings.
+func (b *examiner) meaning(t cloud.Target, end ending, listed bool) Evidence {
+	best := Evidence{Origin: end.origin}
+	for _, want := range b.meant[t] {
+		if !listed && !b.MayTake(want) {
+			continue
+		}
+		var pod *Pod
+		if selected, exists := b.Pods[want.Pod]; exists && want.Slice == "" {
+			pod = &selected
+		}
+		fact, retired := b.retired(t, want.Origin, pod)
+		if !retired {
+			fact = b.silent(t, want.Origin, pod)
+		}
+		// Another pod at the target counts only if it may be serving. It then outweighs one that is not.
+		mayServe := fact.Cause() != Retired
+		if mayServe && (!best.Means || best.Fact.Cause() == Retired || end.continuesAs(want.Origin)) ||
+			!best.Means && end.continuesAs(want.Origin) {
+			best = Evidence{Fact: fact, Means: true, Origin: want.Origin}
+		}
 	}
-	if pod != nil && origin.PodUID.Differs(shorten(pod.UID)) {
-		return nil, true
-	}
-	return pod, read
+	return best
 }
 
-// factOf returns the one fact that explains why t is not wanted.
-func (e *examiner) factOf(t cloud.Target, origin Origin) plan.Fact {
-	origin = e.complete(t, origin)
-	fact := e.factOfOrigin(t, origin)
-	if origin.Node == "" || origin.Pod == "" || fact.Cause() != plan.Ended && fact.Cause() != plan.Retired {
+// continuesAs reports whether the target stands for the same thing as before, if it now stands for next.
+func (end ending) continuesAs(next Origin) bool {
+	switch {
+	case next.NodePort && next.Pod == "" && next.Slice == "":
+		return true // It is a node that leads to any pod.
+	case end.origin.Slice != "" || end.origin.Pod == "":
+		return end.fact != EndpointTerminating
+	}
+	return end.fact == "" && (next.Pod == end.origin.Pod || next.Slice != "")
+}
+
+// lastMeaning explains a target that the binding meant at a revision, and is not known to mean now.
+// unread means that some pods or nodes which bear on it have not been read.
+func (b *examiner) lastMeaning(t cloud.Target, end ending, revision string, unread bool) Fact {
+	named := b.Recorded.Service.Name
+	// A Service that never existed under this name was mistyped, not deleted.
+	deleted := b.Service == nil && named != "" && (b.Binding == nil || b.Binding.Spec.Service.Name == named)
+	switch {
+	case end.fact.Cause() == Ended && !unread:
+		return end.fact
+	case deleted:
+		return ServiceDeleted
+	case unread:
+		return NotReadYet
+	case end.fact != "":
+		return end.fact
+	}
+	b.Nodes = b.objects.Nodes()
+	if fact, found := b.retired(t, end.origin, end.pod); found {
 		return fact
 	}
-	// A node can have several pods. One that may still be serving outweighs the one that the ledger names.
-	if e.Pods == nil && e.works() && e.followsPods(e.Mode) {
-		return plan.NotReadYet
+	if fact, found := b.replaced(t, end, revision); found {
+		return fact
 	}
-	for _, name := range e.podsOn[origin.Node] {
-		sibling := origin
-		sibling.Pod, sibling.PodUID = name, ""
-		other := e.factOfOrigin(t, sibling)
-		if name != origin.Pod && (other.Cause() == plan.Silent || other == plan.EndpointMissing) {
-			return other
-		}
-	}
-	// The slices can be ahead of the pods. Unlike a terminating endpoint, a terminating pod waits for an uncached read.
-	unseen := func(l listing) bool {
-		_, seen := e.Pods[l.Pod]
-		return l.Ready && !l.Terminating && !seen
-	}
-	if fact == plan.EndpointTerminating && slices.ContainsFunc(e.listings[t.ID], unseen) {
-		return plan.PodTerminating
-	}
-	return fact
+	return b.silent(t, end.origin, end.pod)
 }
 
-// complete fills in what a ledger of format 1, or another controller's record, does not say.
-func (e *examiner) complete(t cloud.Target, origin Origin) Origin {
-	if origin.Node != "" || origin.Slice != "" {
-		return origin
+func (b *examiner) retired(t cloud.Target, origin Origin, pod *Pod) (Fact, bool) {
+	if b.excluded(origin, pod) {
+		return NodeExcluded, true
 	}
-	pod, _ := e.pod(origin)
-	isAddress := e.Mode == v1beta1.ModePod && origin.Revision == e.result.Revision ||
-		pod != nil && slices.Contains(pod.Addresses, t.ID)
-	if !isAddress {
-		origin.Node = e.nodeByID[t.ID]
+	if b.Nodes[origin.Node].Ready == corev1.ConditionFalse && (origin.NodePort || origin.Pod == "") {
+		return NodeNotReady, true
 	}
-	if origin.Pod == "" && origin.Node == "" && e.selects() {
-		for name, selected := range e.Pods {
-			if slices.Contains(selected.Addresses, t.ID) && !selected.Terminating {
-				origin.Pod = name
-			}
-		}
-	}
-	return origin
-}
-
-func (e *examiner) factOfOrigin(t cloud.Target, origin Origin) plan.Fact {
-	for _, ask := range []func(cloud.Target, Origin) (plan.Fact, bool){e.ended, e.withdrawn, e.retired, e.replaced} {
-		if fact, found := ask(t, origin); found {
-			return fact
-		}
-	}
-	return e.silent(origin)
-}
-
-// ended looks at the pod and the node alone, so that it works whatever state the binding is in.
-func (e *examiner) ended(t cloud.Target, origin Origin) (plan.Fact, bool) {
-	if e.terminatingAt(t, origin) {
-		return plan.EndpointTerminating, true
-	}
-	if origin.Node != "" || cloud.FamilyOf(t.ID) == "" {
-		if e.Nodes == nil {
-			return plan.NotReadYet, true
-		}
-		if _, exists := e.nodeByID[t.ID]; !exists {
-			return plan.NodeDeleted, true
-		}
-	}
-	if origin.Pod == "" || e.listedByHand(t) {
-		return "", false
-	}
-	pod, read := e.pod(origin)
-	switch {
-	case !read:
-		return plan.NotReadYet, true
-	case pod == nil:
-		return plan.PodDeleted, true
-	case pod.Terminating:
-		return plan.PodTerminating, true
-	case origin.Node == "" && !slices.Contains(pod.Addresses, t.ID):
-		return plan.PodMoved, true
-	}
-	_, nodeExists := e.Nodes[pod.Node]
-	return plan.NodeDeleted, e.Nodes != nil && pod.Node != "" && !nodeExists
-}
-
-func (e *examiner) terminatingAt(t cloud.Target, origin Origin) bool {
-	return slices.ContainsFunc(e.listings[t.ID], func(l listing) bool {
-		same := l.Pod == origin.Pod && !l.PodUID.Differs(origin.PodUID) && (l.Pod != "" || l.Address == t.ID)
-		return same && l.Terminating
-	})
-}
-
-// listedByHand reports whether a slice that someone else writes lists t. The pod that it names may be elsewhere.
-func (e *examiner) listedByHand(t cloud.Target) bool {
-	return e.Service != nil && !e.selects() && e.Service.Spec.Type != corev1.ServiceTypeExternalName &&
-		len(e.listings[t.ID]) > 0
-}
-
-func (e *examiner) withdrawn(cloud.Target, Origin) (plan.Fact, bool) {
-	// A Service that never existed under this name was mistyped, not deleted.
-	deleted := e.Binding != nil && e.Service == nil && e.Binding.Spec.Service.Name == e.Recorded.Service.Name
-	return plan.ServiceDeleted, deleted
-}
-
-func (e *examiner) retired(t cloud.Target, origin Origin) (plan.Fact, bool) {
-	pod, _ := e.pod(origin)
-	if e.excluded(origin, pod) {
-		return plan.NodeExcluded, true
-	}
-	if e.Nodes[origin.Node].Ready == corev1.ConditionFalse && (e.Mode == v1beta1.ModeNodePort || origin.Pod == "") {
-		return plan.NodeNotReady, true
-	}
-	switch {
-	case pod == nil && e.listedByHand(t) && !e.forwards(origin):
-		ready := slices.ContainsFunc(e.listings[t.ID], func(l listing) bool { return l.Ready })
-		return plan.EndpointNotReady, !ready && e.Nodes[e.listings[t.ID][0].Node].Ready != corev1.ConditionUnknown
-	case pod == nil || e.Service != nil && e.Service.Spec.PublishNotReadyAddresses:
+	switch listing, listed := b.listing(t, origin); {
+	case listed:
+		return EndpointNotReady, !listing.Ready && b.Nodes[listing.Node].Ready != corev1.ConditionUnknown
+	case pod == nil || b.Service != nil && b.Service.Spec.PublishNotReadyAddresses:
 		return "", false
 	case !pod.ContainersReady:
-		return plan.ProbeFailed, true
+		return ProbeFailed, true
 	}
 	// A pod with a gate of ours is wanted whatever its gates say.
-	return plan.GateShut, pod.waitsAtGate() && (e.Binding == nil || !pod.hasGate(GateTypes(e.Binding)))
+	return GateShut, pod.waitsAtGate() && !pod.hasGate(b.gates)
 }
 
 // excluded reports whether the marks on a target's node keep it out. pod is nil if the target has none.
-func (e *examiner) excluded(origin Origin, pod *Pod) bool {
+func (b *examiner) excluded(origin Origin, pod *Pod) bool {
 	switch {
-	case origin.Node != "" && e.Mode == v1beta1.ModeNodePort:
-		return e.Excludes(e.Choice, e.Nodes[origin.Node], Pod{})
+	case origin.NodePort && b.Mode == v1beta1.ModeNodePort:
+		return b.Excludes(b.Choice, b.Nodes[origin.Node], Pod{})
 	case origin.Node != "":
-		return e.Nodes[origin.Node].Leaving
+		return b.Nodes[origin.Node].Leaving
 	}
-	return pod != nil && e.Excludes(Choice{Mode: v1beta1.ModePod}, e.Nodes[pod.Node], *pod)
+	return pod != nil && b.Excludes(Choice{Mode: v1beta1.ModePod}, b.Nodes[pod.Node], *pod)
 }
 
-// forwards reports whether the target is a node that leads to any pod of the Service.
-func (e *examiner) forwards(origin Origin) bool {
-	return origin.Node != "" && origin.Pod == "" && origin.Slice == "" && e.Mode != v1beta1.ModeHost
-}
-
-// replaced finds out whether the binding still means t. If not, either the binding or the labels have changed.
-func (e *examiner) replaced(t cloud.Target, origin Origin) (plan.Fact, bool) {
+// replaced tells a change of the binding or its Service from a change of labels, and both from a missing address.
+func (b *examiner) replaced(t cloud.Target, end ending, revision string) (Fact, bool) {
+	origin := end.origin
 	switch {
-	case e.Binding == nil:
+	case b.Binding != nil && b.Service == nil:
+		return ServiceChanged, true
+	case !b.works():
 		return "", false
-	case e.Service == nil:
-		return plan.ServiceChanged, true
-	case !e.works():
-		sameService := e.Service.Name == e.Recorded.Service.Name
-		unlisted := origin.Pod == "" && origin.Node == "" && len(e.listings[t.ID]) == 0 && len(e.Slices) > 0
-		return plan.AddressRemoved, sameService && unlisted
 	}
-	unselected := plan.LabelChanged
-	if origin.Revision != e.result.Revision {
-		unselected = plan.SelectorChanged
+	unselected := LabelChanged
+	if revision != b.result.Revision {
+		unselected = SelectorChanged
 	}
-	if e.Mode == v1beta1.ModeNodePort {
+	if b.Mode == v1beta1.ModeNodePort {
 		switch {
-		case origin.Node == "" || t.Port != e.Port.NodePort:
-			return plan.TargetChanged, true
-		case !e.selector.Matches(labels.Set(e.Nodes[origin.Node].Labels)):
+		case origin.Node == "" || t.Port != b.Port.NodePort:
+			return TargetChanged, true
+		case !b.nodeSelector.Matches(labels.Set(b.Nodes[origin.Node].Labels)):
 			return unselected, true
-		case !e.local(e.Mode):
-			return "", false
+		case !b.local(b.Mode):
+			return TargetChanged, !b.lacksAddress(origin, nil)
 		}
 	}
-	if !e.selects() {
-		return e.replacedByHand(t, origin)
+	if origin.Slice != "" || !b.selects() {
+		return b.replacedByHand(t, origin, unselected == SelectorChanged)
 	}
-	_, selected := e.Pods[origin.Pod]
+	_, selected := b.Pods[origin.Pod]
 	switch {
-	case e.Pods == nil:
-		return plan.NotReadYet, true
-	case e.means[t]:
-		return "", false
 	case origin.Pod != "" && !selected:
 		return unselected, true
-	case origin.Pod == "" && origin.Node == "" && unselected == plan.LabelChanged:
-		return plan.AddressRemoved, true
+	case origin.Pod == "" && origin.Node == "" && unselected == LabelChanged:
+		return AddressRemoved, true // Another controller left it, and no pod has it.
 	}
-	return plan.TargetChanged, true
+	return TargetChanged, !b.lacksAddress(origin, end.pod)
 }
 
-// replacedByHand is replaced for a Service without a selector, whose EndpointSlices are all there is to go by.
-func (e *examiner) replacedByHand(t cloud.Target, origin Origin) (plan.Fact, bool) {
-	if listings := e.listings[t.ID]; len(listings) > 0 {
-		elsewhere := func(l listing) bool {
-			port := l.slice.Ports[e.Port.Name]
-			asAddress := e.Mode == v1beta1.ModePod
-			return port != 0 && (asAddress && (l.Address != t.ID || port != t.Port) || !asAddress && l.Ready)
+// replacedByHand is replaced for a Service whose EndpointSlices are all there is to go by.
+func (b *examiner) replacedByHand(t cloud.Target, origin Origin, edited bool) (Fact, bool) {
+	listed, atThePort := false, false
+	for _, s := range b.Slices {
+		for _, e := range s.Endpoints {
+			if e.isBehind(t, origin) {
+				listed, atThePort = true, atThePort || s.Ports[b.Port.Name] != 0 && (edited || b.handWritten(s, e))
+			}
 		}
-		return plan.TargetChanged, slices.ContainsFunc(listings, elsewhere)
 	}
-	sliceLives := func(s Slice) bool { return s.Name == origin.Slice || origin.Slice == "" }
-	switch {
-	case origin.Revision != e.result.Revision:
-		return plan.SelectorChanged, true
-	case !slices.ContainsFunc(e.Slices, sliceLives):
-		return plan.SliceDeleted, true
-	case origin.Pod != "":
-		return plan.PodUnlisted, true
+	if listed {
+		return TargetChanged, atThePort && !b.lacksAddress(origin, nil)
 	}
-	return plan.AddressRemoved, true
+	return SelectorChanged, edited
+}
+
+// lacksAddress reports whether a target's node or pod says nothing of where it is.
+func (b *examiner) lacksAddress(origin Origin, pod *Pod) bool {
+	if origin.Node != "" {
+		return len(b.Nodes[origin.Node].ids(b.Info)) == 0
+	}
+	return pod != nil && pod.address(b.Info.Family) == ""
 }
 
 // silent explains a target that the binding still means, or cannot tell about.
-func (e *examiner) silent(origin Origin) plan.Fact {
-	node := origin.Node
-	pod, _ := e.pod(origin)
+func (b *examiner) silent(t cloud.Target, origin Origin, pod *Pod) Fact {
+	listing, _ := b.listing(t, origin)
+	node := cmp.Or(origin.Node, listing.Node)
 	if pod != nil {
 		node = pod.Node
 	}
-	switch {
-	case pod != nil && pod.Ready && e.works() && e.Mode != v1beta1.ModeNodePort:
-		// It would be wanted if it were listed, whatever its node says.
-		return plan.EndpointMissing
-	case e.Nodes[node].Ready == corev1.ConditionUnknown:
-		return plan.NodeUnknown
-	case pod != nil && pod.ContainersReady && !pod.Ready && !pod.waitsAtGate():
-		return plan.ReadyCleared
-	case !e.works():
-		return plan.BindingStalled
+	unlisted := EndpointMissing
+	if b.lacksAddress(origin, pod) {
+		unlisted = AddressMissing
 	}
-	return plan.EndpointMissing
+	switch {
+	case pod != nil && pod.Ready && b.works() && b.Mode != v1beta1.ModeNodePort:
+		// It would be wanted if it were listed, whatever its node says.
+		return unlisted
+	case b.Nodes[node].Ready == corev1.ConditionUnknown:
+		return NodeUnknown
+	case pod != nil && pod.ContainersReady && !pod.Ready && !pod.waitsAtGate():
+		return ReadyCleared
+	case !b.works():
+		return BindingStalled
+	}
+	return unlisted
 }

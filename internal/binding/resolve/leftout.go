@@ -6,10 +6,12 @@ import (
 	"slices"
 
 	corev1 "k8s.io/api/core/v1"
+	discoveryv1 "k8s.io/api/discovery/v1"
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/util/intstr"
 
 	"hawser.dev/hawser/api/v1beta1"
+	"hawser.dev/hawser/internal/cloud"
 )
 
 // Reasons for which something that a user meant to be a target is none, or will not answer.
@@ -18,16 +20,24 @@ const (
 	ReasonNoNodeSelected = "NoNodeSelected"
 	ReasonNoTargetPort   = "NoTargetPort"
 	ReasonUndeclaredPort = "UndeclaredPort"
+	ReasonHostNames      = "HostNames"
+	ReasonRestoredSlice  = "RestoredSlice"
 )
+
+// IsRemark reports whether a problem leaves no target out.
+func IsRemark(p v1beta1.Problem) bool {
+	return p.Reason == ReasonPortKept || p.Reason == ReasonUndeclaredPort || p.Reason == ReasonAddressChosen
+}
 
 // noteLeftOut says what is missing from the wanted targets without an error, and why.
 func (r *resolver) noteLeftOut() {
 	r.notePodsWithoutThePort()
 	r.noteUndeclaredPorts()
+	r.noteHostNames()
 	if r.Mode != v1beta1.ModeNodePort {
 		return
 	}
-	selector, _ := r.nodeSelector()
+	selector := r.nodeSelector
 	if r.local(r.Mode) {
 		for _, e := range r.readyEndpoints {
 			node, known := r.Nodes[e.Node]
@@ -57,6 +67,15 @@ func (r *resolver) noteLeftOut() {
 	if !selected {
 		r.problem("nodeSelector", ReasonNoNodeSelected,
 			fmt.Sprintf("no node has the labels %s; correct nodeSelector, or label the nodes", selector))
+	}
+}
+
+func (r *resolver) noteHostNames() {
+	for _, s := range r.Slices {
+		if s.Family == cloud.Family(discoveryv1.AddressTypeFQDN) {
+			r.problem("endpointslice/"+s.Name, ReasonHostNames, "it lists host names, and a pool takes only addresses; "+
+				"list the addresses in an EndpointSlice of addressType "+string(r.Info.Family))
+		}
 	}
 }
 

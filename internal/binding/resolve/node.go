@@ -1,7 +1,7 @@
 package resolve
 
 import (
-	"cmp"
+	"net/netip"
 	"slices"
 	"strings"
 
@@ -16,7 +16,8 @@ import (
 type Node struct {
 	Labels     map[string]string
 	InstanceID string
-	IPv4, IPv6 string
+	// IPv4 and IPv6 are its internal addresses, or its external ones if it has none.
+	IPv4, IPv6 []string
 	Ready      corev1.ConditionStatus
 	// Leaving nodes are about to go, or are labelled to stay out of load balancers.
 	Leaving bool
@@ -57,8 +58,7 @@ func NewNode(n *corev1.Node, moreTaints ...string) Node {
 	if strings.HasPrefix(n.Spec.ProviderID, "aws:") && strings.HasPrefix(id, "i-") {
 		out.InstanceID = id
 	}
-	out.IPv4 = cmp.Or(address(n, corev1.NodeInternalIP, cloud.IPv4), address(n, corev1.NodeExternalIP, cloud.IPv4))
-	out.IPv6 = cmp.Or(address(n, corev1.NodeInternalIP, cloud.IPv6), address(n, corev1.NodeExternalIP, cloud.IPv6))
+	out.IPv4, out.IPv6 = addresses(n, cloud.IPv4), addresses(n, cloud.IPv6)
 	for _, c := range n.Status.Conditions {
 		if c.Type == corev1.NodeReady {
 			out.Ready = c.Status
@@ -80,13 +80,18 @@ func (n Node) excludingLabel() string {
 	return ""
 }
 
-func address(n *corev1.Node, kind corev1.NodeAddressType, family cloud.Family) string {
-	for _, a := range n.Status.Addresses {
-		if a.Type == kind && cloud.FamilyOf(a.Address) == family {
-			return canonical(a.Address)
+func addresses(n *corev1.Node, family cloud.Family) (found []string) {
+	for _, kind := range []corev1.NodeAddressType{corev1.NodeInternalIP, corev1.NodeExternalIP} {
+		for _, a := range n.Status.Addresses {
+			if a.Type == kind && cloud.FamilyOf(a.Address) == family && !slices.Contains(found, canonical(a.Address)) {
+				found = append(found, canonical(a.Address))
+			}
+		}
+		if found != nil {
+			break
 		}
 	}
-	return ""
+	return found
 }
 
 func leaving(n *corev1.Node, moreTaints []string) bool {
@@ -107,7 +112,7 @@ func (n Node) Forwards() bool { return n.Ready == corev1.ConditionTrue && !n.Exc
 
 // Excludes reports whether the marks on a node keep the binding's traffic away from it.
 // pod is the one that would answer there, which matters only in Pod mode.
-func (in Input) Excludes(c Choice, node Node, pod Pod) bool {
+func (in *Input) Excludes(c Choice, node Node, pod Pod) bool {
 	switch c.Mode {
 	case v1beta1.ModeNodePort:
 		// A cordon leaves a node's own pods running. But a node that only forwards
@@ -121,15 +126,9 @@ func (in Input) Excludes(c Choice, node Node, pod Pod) bool {
 	}
 }
 
-// HasEndpointOn reports whether one of the Service's pods runs on a node for which is returns true.
-func (in Input) HasEndpointOn(is func(node string) bool) bool {
-	there := func(e Endpoint) bool { return e.Pod != "" && !e.Terminating && is(e.Node) }
-	return slices.ContainsFunc(in.Slices, func(s Slice) bool { return slices.ContainsFunc(s.Endpoints, there) })
-}
-
-// OnLeavingNode reports whether one of the Service's pods runs on a node that is leaving.
-func (in Input) OnLeavingNode() bool {
-	return in.HasEndpointOn(func(node string) bool { return in.Nodes[node].Leaving })
+// hasEndpointOn reports whether one of the Service's pods runs on a node for which is returns true.
+func (in *Input) hasEndpointOn(is func(node string) bool) bool {
+	return in.hasEndpoint(func(e Endpoint) bool { return e.Pod != "" && !e.Terminating && is(e.Node) })
 }
 
 // zone returns the name of the node's zone, and the ID that is the same in every account.
@@ -137,13 +136,42 @@ func (n Node) zone() (name, id string) {
 	return n.Labels[corev1.LabelTopologyZone], n.Labels[annotation.ZoneID]
 }
 
-// id is the node's name in a pool, or "" if it has none there.
-func (n Node) id(info cloud.Info) string {
+// ids are the names by which the node could be in a pool.
+func (n Node) ids(info cloud.Info) []string {
 	switch {
+	case info.Instances && n.InstanceID != "":
+		return []string{n.InstanceID}
 	case info.Instances:
-		return n.InstanceID
+		return nil
 	case info.Family == cloud.IPv6:
 		return n.IPv6
 	}
 	return n.IPv4
+}
+
+// ReasonAddressChosen says which of a node's several addresses is its target.
+const ReasonAddressChosen = "AddressChosen"
+
+// nodeID returns a node's name in the pool, or "" if it has none there. Of several addresses, that is the first
+// which lies in the pool's network.
+func (r *resolver) nodeID(name string) string {
+	ids := r.Nodes[name].ids(r.Info)
+	switch len(ids) {
+	case 0:
+		return ""
+	case 1:
+		return ids[0]
+	}
+	r.out.NeedsRanges = r.Info.Ranges == nil
+	inNetwork := func(id string) bool {
+		address, _ := netip.ParseAddr(id)
+		return slices.ContainsFunc(r.Info.Ranges, func(p netip.Prefix) bool { return p.Contains(address) })
+	}
+	at, why := slices.IndexFunc(ids, inNetwork), "which is in the pool's network"
+	if at < 0 {
+		at, why = 0, "the first, since none is known to be in the pool's network"
+	}
+	r.problem("node/"+name, ReasonAddressChosen,
+		"of its addresses "+strings.Join(ids, ", ")+", Hawser uses "+ids[at]+", "+why)
+	return ids[at]
 }

@@ -33,6 +33,8 @@ type Pod struct {
 	// Terminating means that it was deleted or has finished. TerminatingSince is set for a deleted one.
 	Terminating      bool
 	TerminatingSince time.Time
+	// Finished means that its address may be another pod's by now.
+	Finished bool
 	Gates            []PodGate
 	// Containers are those that run until the pod ends, sidecars included.
 	Containers []Container
@@ -65,7 +67,7 @@ func NewPod(p *corev1.Pod) Pod {
 	finished := p.Status.Phase == corev1.PodSucceeded || p.Status.Phase == corev1.PodFailed
 	out := Pod{
 		UID: p.UID, Node: p.Spec.NodeName, HostNetwork: p.Spec.HostNetwork,
-		Terminating: p.DeletionTimestamp != nil || finished,
+		Terminating: p.DeletionTimestamp != nil || finished, Finished: finished,
 	}
 	for _, ip := range p.Status.PodIPs {
 		out.Addresses = append(out.Addresses, canonical(ip.IP))
@@ -154,6 +156,16 @@ func SleepOf(hook *corev1.LifecycleHandler) time.Duration {
 
 // seconds stops at about 30 years, so that no number overflows a Duration.
 func seconds(n int64) time.Duration { return time.Duration(min(n, 1e9)) * time.Second }
+
+// address returns the pod's address of a family, or "".
+func (p Pod) address(family cloud.Family) string {
+	for _, address := range p.Addresses {
+		if cloud.FamilyOf(address) == family {
+			return address
+		}
+	}
+	return ""
+}
 
 // server returns the container that declares the port behind a Service's port.
 func (p Pod) server(port corev1.ServicePort) (_ Container, declared bool) {

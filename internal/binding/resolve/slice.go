@@ -1,6 +1,8 @@
 package resolve
 
 import (
+	"slices"
+
 	discoveryv1 "k8s.io/api/discovery/v1"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/utils/ptr"
@@ -14,6 +16,26 @@ type Slice struct {
 	Family    cloud.Family
 	Ports     map[string]int32
 	Endpoints []Endpoint
+	Writer    Writer
+	// Owner is the Service that it belongs to by its owner reference, if it has one.
+	Owner ShortUID
+}
+
+// Writer is who keeps a Slice up to date.
+type Writer uint8
+
+const (
+	// SomeoneElse is a person or another controller.
+	SomeoneElse Writer = iota
+	// Kubernetes follows the Service's selector.
+	Kubernetes
+	// Mirror is Kubernetes too, copying an Endpoints object that someone else writes.
+	Mirror
+)
+
+var writers = map[string]Writer{
+	"endpointslice-controller.k8s.io":          Kubernetes,
+	"endpointslicemirroring-controller.k8s.io": Mirror,
 }
 
 // Endpoint is one entry of a Slice. Pod is empty when it is not a pod.
@@ -34,6 +56,12 @@ func (u ShortUID) Differs(other ShortUID) bool { return u != "" && other != "" &
 // NewSlice trims an EndpointSlice.
 func NewSlice(s *discoveryv1.EndpointSlice) Slice {
 	out := Slice{Name: s.Name, Family: cloud.Family(s.AddressType), Ports: make(map[string]int32, len(s.Ports))}
+	out.Writer = writers[s.Labels[discoveryv1.LabelManagedBy]]
+	for _, owner := range s.OwnerReferences {
+		if owner.Kind == "Service" {
+			out.Owner = shorten(owner.UID)
+		}
+	}
 	if s.AddressType == discoveryv1.AddressTypeFQDN {
 		return out
 	}
@@ -59,5 +87,33 @@ func NewSlice(s *discoveryv1.EndpointSlice) Slice {
 	}
 	return out
 }
+
+// isBehind reports whether a target leads to the endpoint.
+func (e Endpoint) isBehind(t cloud.Target, origin Origin) bool {
+	return e.Address == t.ID || origin.Node != "" && e.Node == origin.Node
+}
+
+func (in *Input) hasEndpoint(fits func(Endpoint) bool) bool {
+	return slices.ContainsFunc(in.Slices, func(s Slice) bool { return slices.ContainsFunc(s.Endpoints, fits) })
+}
+
+// selects reports whether Kubernetes lists the Service's endpoints itself, by a selector.
+func (in *Input) selects() bool { return in.Service != nil && len(in.Service.Spec.Selector) > 0 }
+
+// handWritten reports whether the slice's word is all there is to an endpoint.
+func (in *Input) handWritten(s Slice, e Endpoint) bool {
+	if in.selects() {
+		return s.Writer != Kubernetes && e.Pod == ""
+	}
+	return s.Writer != Kubernetes || s.Owner == ""
+}
+
+// restored reports whether a slice is Kubernetes' own, and was not written for this Service. It may have come
+// out of another cluster's backup, and then lists that cluster's pods until Kubernetes gets round to deleting it.
+func (in *Input) restored(s Slice) bool {
+	return in.selects() && s.Writer == Kubernetes && s.Owner != shorten(in.Service.UID)
+}
+
+func (in *Input) hasRestoredSlice() bool { return slices.ContainsFunc(in.Slices, in.restored) }
 
 func canonical(address string) string { return cloud.NewTarget(address, 0).ID }

@@ -1,0 +1,73 @@
+package resolve
+
+import (
+	"slices"
+
+	"k8s.io/apimachinery/pkg/types"
+
+	"hawser.dev/hawser/internal/cloud"
+)
+
+// Candidate is a wanted target that is in the pool already, and not in the ledger.
+type Candidate struct {
+	cloud.Target
+	Origin Origin
+	// Selector is that of its Service, so that one read finds all of the Service's pods.
+	Selector string
+}
+
+// Proof says whose a Candidate is. The zero Proof means that nobody has looked.
+type Proof int
+
+const (
+	// NoProof means that only an EndpointSlice of Kubernetes' names it. That may have come out of a backup.
+	NoProof Proof = iota + 1
+	// ListedByHand means that a hand-written slice names it, so it may be anyone's.
+	ListedByHand
+	// Own means that it is a living pod of the binding's namespace, or a node of this cluster that leads to one.
+	Own
+)
+
+// Prove looks for what stands behind each candidate. objects must not be a cache.
+func Prove(objects Objects, info cloud.Info, candidates []Candidate) map[Candidate]Proof {
+	proofs := make(map[Candidate]Proof, len(candidates))
+	for _, c := range candidates {
+		switch {
+		case c.isOwn(objects, info):
+			proofs[c] = Own
+		case c.Origin.Slice != "" && c.isListed(objects):
+			proofs[c] = ListedByHand
+		default:
+			proofs[c] = NoProof
+		}
+	}
+	return proofs
+}
+
+func (c Candidate) isOwn(objects Objects, info cloud.Info) bool {
+	origin := c.Origin
+	if origin.Node != "" && !slices.Contains(objects.Nodes()[origin.Node].ids(info), c.ID) {
+		return false
+	}
+	if origin.NodePort || origin.Pod == "" {
+		return origin.NodePort
+	}
+	query := PodQuery{Namespace: origin.Namespace, Selector: c.Selector}
+	if c.Selector == "" {
+		query.Name = origin.Pod
+	}
+	pod, exists := objects.Pods(query)[origin.Pod]
+	if !exists || origin.podIfSame(pod) == nil || pod.Finished {
+		return false
+	}
+	if origin.Node != "" {
+		return pod.Node == origin.Node
+	}
+	return slices.Contains(pod.Addresses, c.ID)
+}
+
+func (c Candidate) isListed(objects Objects) bool {
+	var in Input
+	in.Service, in.Slices, _ = objects.Service(types.NamespacedName{Namespace: c.Origin.Namespace, Name: c.Origin.Service})
+	return in.hasEndpoint(func(e Endpoint) bool { return e.isBehind(c.Target, c.Origin) })
+}
