@@ -169,4 +169,3 @@ func (in *Input) revision(c Choice) string {
 	}
 	return strconv.FormatUint(h.Sum64(), 36)
 }
-

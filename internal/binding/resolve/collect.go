@@ -51,7 +51,12 @@ func (r *resolver) prepare() *problem.Error {
 	if written := r.Binding.Spec.NodeSelector; written != nil && r.Mode == v1beta1.ModeNodePort {
 		selector, err := metav1.LabelSelectorAsSelector(written)
 		if err != nil {
-			return problem.Errorf(problem.Invalid, ReasonInvalidMode, "nodeSelector is not a valid label selector: %v", err)
+			return problem.Errorf(
+				problem.Invalid,
+				ReasonInvalidMode,
+				"nodeSelector is not a valid label selector: %v",
+				err,
+			)
 		}
 		r.nodeSelector = selector
 	}
@@ -126,8 +131,12 @@ func (r *resolver) readyEndpoints(yield func(Slice, Endpoint) bool) {
 			switch {
 			case terminating[e.identity()] || !e.Ready && !r.waitsForUs(e):
 			case restored && !r.runsHere(e):
-				r.problem("endpointslice/"+s.Name, ReasonRestoredSlice, "it was not written for this Service, and lists "+
-					"pods that this cluster does not have, so those are left out; if it came out of a backup, delete it")
+				r.problem(
+					"endpointslice/"+s.Name,
+					ReasonRestoredSlice,
+					"it was not written for this Service, and lists "+
+						"pods that this cluster does not have, so those are left out; if it came out of a backup, delete it",
+				)
 			case !yield(s, e):
 				return
 			}

@@ -125,7 +125,8 @@ func (o *observer) nodeWith(id string, nodes map[string]Node) string {
 func (o *observer) withNode(t cloud.Target, end ending, nodes map[string]Node) Origin {
 	origin := end.origin
 	isPod := end.pod != nil && slices.Contains(end.pod.Addresses, t.ID)
-	if origin.Node == "" && origin.Slice == "" && !isPod && (end.pod == nil || end.pod.Node == o.nodeWith(t.ID, nodes)) {
+	if origin.Node == "" && origin.Slice == "" && !isPod &&
+		(end.pod == nil || end.pod.Node == o.nodeWith(t.ID, nodes)) {
 		origin.Node = o.nodeWith(t.ID, nodes)
 	}
 	return origin
@@ -140,7 +141,10 @@ func (o *observer) endOfMachine(t cloud.Target, end ending, nodes map[string]Nod
 			return NodeDeleted
 		}
 	case end.origin.Node == "":
-		if address := end.pod.address(cloud.FamilyOf(t.ID)); address != "" && !slices.Contains(end.pod.Addresses, t.ID) {
+		if address := end.pod.address(
+			cloud.FamilyOf(t.ID),
+		); address != "" &&
+			!slices.Contains(end.pod.Addresses, t.ID) {
 			return PodMoved
 		}
 		if _, exists := nodes[end.pod.Node]; end.pod.Node != "" && !exists {

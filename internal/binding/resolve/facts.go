@@ -18,6 +18,9 @@ func (b *examiner) meaning(t cloud.Target, end ending, listed bool) Evidence {
 		if !listed && !b.MayTake(want) {
 			continue
 		}
+		if end.fact == EndpointTerminating && want.Pod != "" && want.SamePod(end.origin) {
+			continue // The slice is newer than the pod that was read.
+		}
 		var pod *Pod
 		if selected, exists := b.Pods[want.Pod]; exists && want.Slice == "" {
 			pod = &selected

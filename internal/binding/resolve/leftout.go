@@ -73,8 +73,12 @@ func (r *resolver) noteLeftOut() {
 func (r *resolver) noteHostNames() {
 	for _, s := range r.Slices {
 		if s.Family == cloud.Family(discoveryv1.AddressTypeFQDN) {
-			r.problem("endpointslice/"+s.Name, ReasonHostNames, "it lists host names, and a pool takes only addresses; "+
-				"list the addresses in an EndpointSlice of addressType "+string(r.Info.Family))
+			r.problem(
+				"endpointslice/"+s.Name,
+				ReasonHostNames,
+				"it lists host names, and a pool takes only addresses; "+
+					"list the addresses in an EndpointSlice of addressType "+string(r.Info.Family),
+			)
 		}
 	}
 }

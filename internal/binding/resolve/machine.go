@@ -21,7 +21,9 @@ type Machine struct {
 }
 
 // hasNetworking reports whether the binding asks for security group rules.
-func (in *Input) hasNetworking() bool { return in.SecurityGroups && in.Binding.Spec.Networking() != nil }
+func (in *Input) hasNetworking() bool {
+	return in.SecurityGroups && in.Binding.Spec.Networking() != nil
+}
 
 // machineOf returns nil unless the binding has networking.
 func (r *resolver) machineOf(e Endpoint) *Machine {

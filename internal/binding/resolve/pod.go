@@ -35,7 +35,7 @@ type Pod struct {
 	TerminatingSince time.Time
 	// Finished means that its address may be another pod's by now.
 	Finished bool
-	Gates            []PodGate
+	Gates    []PodGate
 	// Containers are those that run until the pod ends, sidecars included.
 	Containers []Container
 	// Sleep is how long the last of them is known to run after the pod's deletion.

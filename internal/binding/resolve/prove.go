@@ -68,6 +68,8 @@ func (c Candidate) isOwn(objects Objects, info cloud.Info) bool {
 
 func (c Candidate) isListed(objects Objects) bool {
 	var in Input
-	in.Service, in.Slices, _ = objects.Service(types.NamespacedName{Namespace: c.Origin.Namespace, Name: c.Origin.Service})
+	in.Service, in.Slices, _ = objects.Service(
+		types.NamespacedName{Namespace: c.Origin.Namespace, Name: c.Origin.Service},
+	)
 	return in.hasEndpoint(func(e Endpoint) bool { return e.isBehind(c.Target, c.Origin) })
 }

@@ -212,4 +212,3 @@ func (r *resolver) noteService() {
 			fmt.Sprintf("the binding keeps port %d, which it had before. %s", r.Port.Port, r.Kept.Message))
 	}
 }
-

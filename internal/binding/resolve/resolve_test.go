@@ -10,7 +10,6 @@ import (
 	"k8s.io/apimachinery/pkg/util/validation"
 
 	"hawser.dev/hawser/api/v1beta1"
-	"hawser.dev/hawser/internal/binding/plan"
 	"hawser.dev/hawser/internal/cloud"
 )
 
@@ -19,7 +18,8 @@ func input(slices ...[]Endpoint) Input {
 		Query:   Query{Binding: &v1beta1.TargetBinding{}},
 		Service: &corev1.Service{Spec: corev1.ServiceSpec{Ports: []corev1.ServicePort{{Name: "http", Port: 80}}}},
 	}
-	in.Binding.Name = "web"
+	in.Binding.Namespace, in.Binding.Name = "shop", "web"
+	in.Binding.Spec.Service.Name, in.Service.Name = "web", "web"
 	for _, endpoints := range slices {
 		in.Slices = append(in.Slices,
 			Slice{Family: cloud.IPv4, Ports: map[string]int32{"http": 8080}, Endpoints: endpoints})
@@ -36,6 +36,14 @@ func expectWanted(t *testing.T, in Input, want string) Result {
 	return r
 }
 
+// factOf says why a target that the binding once wanted is not wanted now.
+func factOf(in Input, t cloud.Target, origin Origin) Fact {
+	origin.Namespace, origin.Service = "shop", "web"
+	c := &cluster{Input: in}
+	c.remember(t, origin, "")
+	return c.observe().Evidence[t].Fact
+}
+
 func TestDuplicatesBetweenSlices(t *testing.T) {
 	ready := func(address, pod string) Endpoint { return Endpoint{Address: address, Pod: pod, Ready: true} }
 	// With publishNotReadyAddresses, a terminating endpoint is still "ready".
@@ -48,7 +56,7 @@ func TestDuplicatesBetweenSlices(t *testing.T) {
 	)
 	r := expectWanted(t, in, "[10.0.0.1:8080 10.0.0.3:8080]")
 	fact := factOf(in, cloud.NewTarget("10.0.0.2", 8080), Origin{Pod: "stale"})
-	if pod := r.Wanted[cloud.NewTarget("10.0.0.3", 8080)].Pod; pod != "new" || fact != plan.EndpointTerminating {
+	if pod := r.Wanted[cloud.NewTarget("10.0.0.3", 8080)].Pod; pod != "new" || fact != EndpointTerminating {
 		t.Errorf("pod %q, fact %q", pod, fact)
 	}
 }
@@ -128,8 +136,8 @@ func TestSliceDefaultsAndSpellings(t *testing.T) {
 		Ports:       []discoveryv1.EndpointPort{{Port: new(int32(80))}, {Name: new("all")}},
 		Endpoints:   []discoveryv1.Endpoint{{Addresses: []string{"FD00:0::0001", "fd00::2"}}, {}},
 	})
-	got, want := fmt.Sprint(s), fmt.Sprint(Slice{"", cloud.IPv6, map[string]int32{"": 80},
-		[]Endpoint{{Address: "fd00::1", Ready: true}}})
+	got, want := fmt.Sprint(s), fmt.Sprint(Slice{Family: cloud.IPv6, Ports: map[string]int32{"": 80},
+		Endpoints: []Endpoint{{Address: "fd00::1", Ready: true}}})
 	if got != want {
 		t.Errorf("got %s, want %s", got, want)
 	}
@@ -142,7 +150,7 @@ func TestTooManyTargetsAreRefusedAndNoneCountsAsGone(t *testing.T) {
 	}
 	r := expectWanted(t, input(endpoints), "[]")
 	fact := factOf(input(endpoints), cloud.NewTarget("10.0.0.1", 8080), Origin{})
-	if r.Err == nil || r.Err.Reason != ReasonTooManyTargets || fact != plan.BindingStalled {
+	if r.Err == nil || r.Err.Reason != ReasonTooManyTargets || fact != BindingStalled {
 		t.Errorf("error %v, fact %q", r.Err, fact)
 	}
 }
