@@ -2,7 +2,9 @@ package simulation
 
 import (
 	"context"
+	"net/netip"
 	"strings"
+	"time"
 
 	"hawser.dev/hawser/api/v1beta1"
 	"hawser.dev/hawser/internal/cloud"
@@ -10,20 +12,29 @@ import (
 	"hawser.dev/hawser/test/simulation/world"
 )
 
-var limits = cloud.Limits{Writes: cloud.Rate{Burst: 20, PerSecond: 4}, Reads: cloud.Rate{Burst: 200, PerSecond: 50}}
-
-// backend is the world's pools as one cluster sees them, through one role.
+// backend is the world's pools as a cloud.Backend, for one cluster.
 type backend struct {
 	c       *world.Cluster
 	octavia bool
-	ref     cloud.Ref
 }
 
 func clouds(c *world.Cluster) cloud.Clouds {
 	return cloud.Clouds{cloud.AWS: backend{c: c}, cloud.Octavia: backend{c: c, octavia: true}}
 }
 
-func parse(spec *v1beta1.TargetBindingSpec) (ref cloud.Ref, placement cloud.Placement, _ *problem.Error) {
+// These are the real backends' figures.
+var (
+	limits  = cloud.Limits{Writes: cloud.Rate{Burst: 20, PerSecond: 4}, Reads: cloud.Rate{Burst: 200, PerSecond: 50}}
+	timings = cloud.Timings{
+		RegisterLag: 4 * time.Second, DeregisterLag: 10 * time.Second, HealthLag: 15 * time.Second,
+		FailAfter: 70 * time.Second, LateBy: 2 * time.Minute, LongestDrain: time.Hour, FirstChecks: 5 * time.Minute,
+	}
+)
+
+// network has every address but those of the nodes' storage.
+var network = []netip.Prefix{netip.MustParsePrefix("10.0.0.0/8")}
+
+func (b backend) Parse(spec *v1beta1.TargetBindingSpec) (ref cloud.Ref, placement cloud.Placement, _ *problem.Error) {
 	if pool := spec.AWS; pool != nil {
 		ref.ID, ref.Name, ref.RoleARN = pool.TargetGroupARN, pool.TargetGroupName, pool.RoleARN
 		return ref, cloud.Placement{Zone: pool.Zone}, nil
@@ -35,10 +46,12 @@ func parse(spec *v1beta1.TargetBindingSpec) (ref cloud.Ref, placement cloud.Plac
 	return ref, placement, nil
 }
 
-func (b backend) Traits() cloud.Traits {
+func (b backend) Traits(cloud.Ref) cloud.Traits {
 	traits := cloud.Traits{
-		Ref: parse, PoolName: func(string) string { return "" }, MaxBatch: 200,
-		Advice: func(cloud.Member, cloud.Info) string { return "" },
+		PoolName:   func(string) string { return "" },
+		Advice:     func(cloud.Member, cloud.Info) string { return "" },
+		DrainDelay: func(v1beta1.Balancer) time.Duration { return 30 * time.Second },
+		MaxBatch:   200, MaxDescribed: 1, Timings: timings,
 	}
 	if b.octavia {
 		traits.MaxWeight, traits.PreferNodePorts = 256, true
@@ -46,100 +59,79 @@ func (b backend) Traits() cloud.Traits {
 	}
 	traits.PoolName, traits.MaxDescribed, traits.Drains = world.PoolName, 20, true
 	traits.NamePattern = func(ids string) (string, bool) { return strings.Split(ids, "/")[1], true }
-	traits.Limits = func(cloud.Ref) cloud.Limits { return limits }
+	traits.Budget, traits.Limits = "account", limits
 	traits.Misplaced = func(zone string, p cloud.Placement) bool { return world.Misplaced(zone, p.Zone) }
 	return traits
 }
 
-func (b backend) Budget(cloud.Ref) string {
-	if b.octavia {
-		return ""
+func (b backend) Describe(_ context.Context, refs []cloud.Ref, depth cloud.Depth) []cloud.Description {
+	found := make([]cloud.Description, len(refs))
+	for i, ref := range refs {
+		found[i] = b.describe(ref, depth)
 	}
-	return "account"
+	return found
 }
 
-func (b backend) Pool(ref cloud.Ref) cloud.Pool { return backend{b.c, b.octavia, ref} }
-
-func plain(err *problem.Error) error {
-	if err == nil {
-		return nil
-	}
-	return err
-}
-
-func (b backend) Find(_ context.Context, ref cloud.Ref) (string, error) {
-	p, err := b.c.FindPool(ref.Name)
-	if err != nil {
-		return "", err
-	}
-	return p.ID, nil
-}
-
-func (b backend) Describe(context.Context) (cloud.Info, error) {
-	p, err := b.c.DescribePool(b.ref.ID, b.ref.RoleARN)
-	if err != nil {
-		return cloud.Info{}, err
-	}
-	return cloud.Info{
-		Family: cloud.IPv4, Protocol: "TCP", FailAfter: world.FailAfter, Instances: p.Instances, QUIC: p.QUIC,
-	}, nil
-}
-
-func (b backend) DescribeAll(ctx context.Context, access cloud.Access, ids []string) ([]cloud.Description, error) {
-	found := make([]cloud.Description, len(ids))
-	for i, id := range ids {
-		info, err := b.Pool(cloud.Ref{PoolID: cloud.PoolID{ID: id}, Access: access}).Describe(ctx)
+func (b backend) describe(ref cloud.Ref, depth cloud.Depth) cloud.Description {
+	if ref.ID == "" {
+		p, err := b.c.FindPool(ref.Name)
 		if err != nil {
-			return nil, err
+			return cloud.Description{Err: err}
 		}
-		found[i].Info = info
+		return cloud.Description{ID: p.ID}
 	}
-	return found, nil
+	p, err := b.c.DescribePool(ref.ID, ref.RoleARN)
+	if err != nil {
+		return cloud.Description{ID: ref.ID, Err: err}
+	}
+	info := cloud.Info{
+		Family: cloud.IPv4, Protocol: "TCP", FailAfter: world.FailAfter, Instances: p.Instances, QUIC: p.QUIC,
+	}
+	if depth == cloud.Full {
+		info.Ranges = network
+	}
+	return cloud.Description{ID: p.ID, Info: info}
 }
 
-func (b backend) List(context.Context) ([]cloud.Member, error) {
-	members, err := b.c.ListPool(b.ref.ID, b.ref.RoleARN)
+func (b backend) List(_ context.Context, ref cloud.Ref) ([]cloud.Member, error) {
+	members, err := b.c.ListPool(ref.ID, ref.RoleARN)
+	if err != nil {
+		return nil, err
+	}
 	list := make([]cloud.Member, len(members))
 	for i, m := range members {
 		list[i] = cloud.Member{Target: m.Target, State: m.State, Zone: m.Zone, Failed: m.Failed}
-		if b.octavia {
+		switch {
+		case b.octavia:
 			list[i].Weight = m.Weight
+		case m.State == cloud.Unused:
+			// AWS goes on listing a shifted target's health, and says beside it that it gets no traffic.
+			list[i].State, list[i].Shifted = m.Health, true
 		}
 	}
-	return list, plain(err)
+	return list, nil
 }
 
-func (b backend) write(action world.Action, changes []world.Change) error {
-	_, err := b.c.Write(b.ref.ID, world.Call{Action: action, Role: b.ref.RoleARN, Changes: changes})
-	return plain(err)
-}
-
-func (b backend) Register(
-	_ context.Context, _ cloud.Info, regs []cloud.Registration,
-) (map[cloud.Target]string, error) {
-	changes, zones := make([]world.Change, len(regs)), map[cloud.Target]string{}
-	for i, r := range regs {
-		changes[i] = world.Change{Target: r.Target, Weighted: r.Weighted, Weight: r.MemberWeight}
-		if p := b.c.World.Pool(b.ref.ID); p != nil && p.Outside {
-			changes[i].Zone = p.ZoneFor(r.Zone, r.NodeZone)
-			zones[r.Target] = changes[i].Zone
+func (b backend) Apply(
+	_ context.Context, ref cloud.Ref, _ cloud.Info, changes []cloud.Change,
+) map[cloud.Target]cloud.Outcome {
+	call := world.Call{Action: world.Action(changes[0].Action), Role: ref.RoleARN}
+	for _, c := range changes {
+		change := world.Change{
+			Target: c.Target, Weight: c.Weight, Weighted: c.Action == cloud.Weigh || c.Placement.Weighted,
+		}
+		if p := b.c.World.Pool(ref.ID); p != nil && c.Action == cloud.Register {
+			change.Zone = p.ZoneFor(c.Placement.Zone, c.NodeZone)
+		}
+		call.Changes = append(call.Changes, change)
+	}
+	done, err := b.c.Write(ref.ID, call)
+	outcomes := make(map[cloud.Target]cloud.Outcome, len(changes))
+	for i, change := range call.Changes {
+		outcomes[change.Target] = cloud.Outcome{Zone: change.Zone}
+		if i >= done {
+			outcomes[change.Target] = cloud.Outcome{Err: err}
 		}
 	}
-	return zones, b.write(world.Register, changes)
-}
-
-func (b backend) Deregister(_ context.Context, removal cloud.Removal) error {
-	changes := make([]world.Change, len(removal.Members))
-	for i, m := range removal.Members {
-		changes[i].Target = m.Target
-	}
-	return b.write(world.Deregister, changes)
-}
-
-func (b backend) SetWeights(_ context.Context, weights map[cloud.Target]int) error {
-	var changes []world.Change
-	for _, t := range cloud.SortedTargets(weights) {
-		changes = append(changes, world.Change{Target: t, Weighted: true, Weight: weights[t]})
-	}
-	return b.write(world.Weigh, changes)
+	return outcomes
 }

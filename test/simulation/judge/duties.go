@@ -49,20 +49,10 @@ func (d *docket) checkLeaves(e *entry, serving int) {
 	v := e.verdict
 	holds := v.must < never && (e.surelyOurs || !e.known() && e.member.Registered()) &&
 		(v.must == 0 || !e.member.Serves() || serving-1 >= v.must) && !d.staysForItsSuccessor(e)
-	within := afterARead
-	if holds && !e.leaveDuty.open && !v.slow && e.verdictAt == d.w.Now {
-		within = promptly
-		if v.must > 0 {
-			within += max(0, min(d.c.ElectedAt+newLeaderWaits-d.w.Now, newLeaderWaits))
-		}
-		if v.must > 0 && (!d.calm() || d.count(func(e *entry) bool { return e.member != nil && !e.surelyOurs }) > 0) {
-			within = promptly + newLeaderWaits + staggered
-		}
-	}
 	if holds && e.leaveDuty.open && d.c.ElectedAt > e.leaveDuty.since && v.causes != ended {
 		e.leaveDuty.within = max(e.leaveDuty.within, promptly+newLeaderWaits+staggered)
 	}
-	if d.overdue(&e.leaveDuty, holds, within+v.wait) {
+	if d.overdue(&e.leaveDuty, holds, d.timeToLeave(e)) {
 		d.violate("kept what must leave: "+v.causes.String(), e, "it has had to since %v; %d serve, and the floor is %d",
 			e.leaveDuty.since, serving, v.must)
 	}
@@ -70,14 +60,7 @@ func (d *docket) checkLeaves(e *entry, serving int) {
 
 func (d *docket) checkJoins(e *entry) {
 	holds := e.wantedBy(writes) != nil && !d.drains(e) && d.p.Occupant(e.Target) == nil
-	within := afterARead
-	switch {
-	case d.w.Firewall != nil:
-		within = forGatesAndRules
-	case !e.everIn && e.verdictAt == d.w.Now && d.w.Now-d.readAt < time.Minute && !d.p.QUIC:
-		within = promptly
-	}
-	if d.overdue(&e.joinDuty, holds, within) {
+	if d.overdue(&e.joinDuty, holds, d.timeToJoin(e)) {
 		d.violate("guarantee 3: a wanted target is missing", e, "it has been since %v", e.joinDuty.since)
 	}
 }
@@ -123,8 +106,7 @@ func (j *Judge) GateOpens(c *world.Cluster, p *world.Pod) {
 		}
 		for _, e := range d.entries {
 			o := e.wantedBy(func(t *tie) bool { return t.binding == b && t.writes && t.mustHave(needsHealth) })
-			// Pods that share a node are one target, and the load balancer cannot tell them apart.
-			if o == nil || o.pod != p.Name || o.node != "" || d.mayBeWaived(e, o.tie) {
+			if o == nil || o.pod != p.Name || d.mayOpenEarly(e, o) {
 				continue
 			}
 			d.violate("guarantee 6: a gate opened early", e, "pod %s has passed no health check", p.Name)
@@ -134,13 +116,6 @@ func (j *Judge) GateOpens(c *world.Cluster, p *world.Pod) {
 
 func needsHealth(s *world.Spec) bool {
 	return s.Mode == v1beta1.ModePod && (s.Octavia == nil || s.Octavia.Weight == nil || *s.Octavia.Weight > 0)
-}
-
-// mayBeWaived reports whether Hawser may see a Drain, or another binding of that name, or none.
-func (d *docket) mayBeWaived(e *entry, t *tie) bool {
-	return len(d.c.Drains)+len(d.c.Cache.Drains) > 0 || d.c.Cache.Binding(t.name) != t.binding ||
-		d.lately(e.verdictAt) && d.lately(d.changedAt) && len(t.specs) > 1 ||
-		t.mayHave(func(s *world.Spec) bool { return !d.c.RoleWorks(world.RoleOf(s)) })
 }
 
 // checkGateOpens expects the gate of a pod that passes the health check to open.

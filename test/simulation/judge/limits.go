@@ -25,6 +25,34 @@ const (
 	catchesUpIn = 3 * time.Second
 )
 
+// timeToLeave is how long a target may stay, from now, once it has to go.
+func (d *docket) timeToLeave(e *entry) time.Duration {
+	v := e.verdict
+	if v.slow || e.verdictAt != d.w.Now {
+		return v.wait + afterARead // It is not the cause that is new, but something in the pool.
+	}
+	if v.must == 0 {
+		return v.wait + promptly
+	}
+	shared := slices.ContainsFunc(d.entries, func(e *entry) bool { return e.member != nil && !e.surelyOurs })
+	if shared || !d.calm() {
+		return v.wait + promptly + newLeaderWaits + staggered
+	}
+	return v.wait + promptly + max(0, d.c.ElectedAt+newLeaderWaits-d.w.Now)
+}
+
+// timeToJoin is how long a wanted target may be missing, from now.
+func (d *docket) timeToJoin(e *entry) time.Duration {
+	isNew := !e.everIn && e.verdictAt == d.w.Now && !d.p.QUIC
+	switch {
+	case d.w.Firewall != nil:
+		return forGatesAndRules
+	case isNew && d.w.Now-d.readAt < time.Minute:
+		return promptly
+	}
+	return afterARead
+}
+
 // calmSince returns since when Hawser has had all that it needs. That may be in the future.
 //
 // Limit: nothing is due while there are faults or no leader, or for the 45 s that retries take afterwards.
@@ -161,4 +189,15 @@ func (d *docket) mayLackItsTag(key cloud.Rule) bool {
 // Limit: a stale cache can raise the weight of a target that has some. One that has none gets none.
 func (d *docket) mayWeighByItsCaches(e *entry, weight int) bool {
 	return weight > 0 && (e.seenWanted || d.lately(e.wantedAt))
+}
+
+// mayOpenEarly reports whether a pod's gate may open although the pod has passed no health check.
+//
+// Limit: pods that share a host port are one target.
+// Limit: a gate opens with nothing to wait for under a Drain, or if its binding is being changed or finds no pool.
+func (d *docket) mayOpenEarly(e *entry, o *offer) bool {
+	t := o.tie
+	drained := len(d.c.Drains)+len(d.c.Cache.Drains) > 0
+	edited := d.c.Cache.Binding(t.name) != t.binding || d.lately(e.verdictAt) && d.lately(d.changedAt) && len(t.specs) > 1
+	return o.node != "" || drained || edited || d.outOfReach(t)
 }

@@ -75,7 +75,7 @@ func (c *Cluster) Bind(name string, spec Spec) {
 	}
 	next.Spec = *spec.DeepCopy()
 	next.Generation++
-	setDefaults(&next.Spec)
+	next.Spec.SetDefaults()
 	c.namedAFailingRole = c.namedAFailingRole || !c.RoleWorks(RoleOf(&spec))
 	if c.World.Firewall != nil && spec.AWS != nil {
 		source := &v1beta1.SecurityGroup{GroupID: SourceOf(PoolName(PoolRef(&spec)))}
@@ -88,15 +88,6 @@ func (c *Cluster) Bind(name string, spec Spec) {
 		c.World.Logf("%s: binding %s: %s", c.Name, name, text)
 	}
 	c.storeBinding(name, next)
-}
-
-// setDefaults does as the API server does.
-func setDefaults(spec *Spec) {
-	spec.Ownership = cmp.Or(spec.Ownership, v1beta1.OwnershipShared)
-	spec.DeletionPolicy = cmp.Or(spec.DeletionPolicy, v1beta1.DeletionDeregister)
-	if spec.AWS != nil {
-		spec.AWS.Zone = cmp.Or(spec.AWS.Zone, v1beta1.ZoneAuto)
-	}
 }
 
 // EditBinding changes a binding, if it exists.
