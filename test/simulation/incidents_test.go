@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"hawser.dev/hawser/api/v1beta1"
+	"hawser.dev/hawser/internal/cloud"
 	"hawser.dev/hawser/test/simulation/history"
 	"hawser.dev/hawser/test/simulation/world"
 )
@@ -136,6 +137,40 @@ func TestASuspendedBindingIsDeletedBesideAnExclusiveOneAndItsTargetReappears(t *
 			c.Crash(0)
 		}
 		s.expectSize(2*time.Minute, 2)
+	})
+}
+
+func TestAPanicAboutOnePoolStallsNoOther(t *testing.T) {
+	tell(t, setup{}, func(s *story, c *world.Cluster) {
+		other := s.AddPool(world.Kind{Name: "b"})
+		start(c, "api", 5)
+		c.Bind("y", other.Spec("api", v1beta1.ModePod))
+		s.serve(2)
+
+		l := s.leaders[c]
+		l.expectsPanics = true
+		l.view.onObserve = func(pool cloud.PoolID) {
+			if pool.ID == other.ID {
+				panic("a fault")
+			}
+		}
+		kill(c, 1)
+		s.expectAfter(time.Second, 1, false)
+		start(c, "web", 3)
+		s.expectAfter(time.Second, 3, true)
+		s.Run(5 * time.Minute)
+		if !other.Member(target(5)).Registered() {
+			s.errorf("the stalled pool has lost its target")
+		}
+		if status := fmt.Sprint(l.errs["y"]); !strings.Contains(status, "a fault in Hawser") || l.errs["x"] != nil {
+			s.errorf("the stalled pool's binding reports %s, and the other one %v", status, l.errs["x"])
+		}
+
+		// The judge expects the pool to be served again.
+		l.view.onObserve = nil
+		s.Run(time.Minute)
+		kill(c, 5)
+		s.Run(time.Minute)
 	})
 }
 

@@ -16,28 +16,57 @@ import (
 	"hawser.dev/hawser/internal/binding/firewall"
 	"hawser.dev/hawser/internal/binding/ledger"
 	"hawser.dev/hawser/internal/policy"
+	"hawser.dev/hawser/internal/problem"
 	"hawser.dev/hawser/test/simulation/world"
 )
 
 // leader is the engine as a world.Leader.
 type leader struct {
 	c      *world.Cluster
+	view   *view
 	engine *engine.Engine
+	// expectsPanics is set by a story that causes them.
+	expectsPanics bool
 	// What it last reported. Only stories read that.
 	statuses map[string]*v1beta1.TargetBindingStatus
 	drain    drain.Status
+	errs     map[string]*problem.Error
 }
 
 func newLeader(c *world.Cluster) *leader {
+	l := &leader{
+		c: c, view: newView(c), statuses: map[string]*v1beta1.TargetBindingStatus{}, errs: map[string]*problem.Error{},
+	}
 	config := engine.Config{
-		Cluster: newView(c), Clouds: clouds(c), Policy: policyOf(c), Seed: c.World.Seed(),
+		Cluster: l.view, Clouds: clouds(c), Policy: policyOf(c), Seed: c.World.Seed(),
 		Ledgers: ledger.Store{Client: world.LedgerAPI{Cluster: c}, Cluster: types.UID(c.Name)},
-		Log:     slog.New(slog.DiscardHandler),
+		Log:     slog.New(panicLog{slog.DiscardHandler, l}),
 	}
 	if c.World.Firewall != nil {
 		config.Firewall = firewall.Config{Cloud: world.EC2{Cluster: c}}
 	}
-	return &leader{c: c, engine: engine.New(config), statuses: map[string]*v1beta1.TargetBindingStatus{}}
+	l.engine = engine.New(config)
+	return l
+}
+
+// panicLog makes a violation of each panic that the engine survives. It logs those, with their stack.
+type panicLog struct {
+	slog.Handler
+	l *leader
+}
+
+func (panicLog) Enabled(_ context.Context, level slog.Level) bool { return level >= slog.LevelError }
+func (h panicLog) WithAttrs([]slog.Attr) slog.Handler             { return h }
+
+func (h panicLog) Handle(_ context.Context, record slog.Record) error {
+	record.Attrs(func(attr slog.Attr) bool {
+		if w := h.l.c.World; attr.Key == "stack" && !h.l.expectsPanics {
+			w.Logf("%s", attr.Value)
+			w.Violate("panic", "%s", record.Message)
+		}
+		return true
+	})
+	return nil
 }
 
 func policyOf(c *world.Cluster) *policy.Policy {
@@ -64,9 +93,14 @@ func key(name string) engine.Key { return engine.Key{Namespace: world.Namespace,
 func (l *leader) SetBinding(b *v1beta1.TargetBinding) { l.engine.Set(b) }
 func (l *leader) DeleteBinding(name string)           { l.engine.Delete(key(name)) }
 func (l *leader) SetDrains(all []*drain.Drain)        { l.engine.SetDrains(all) }
-func (l *leader) CacheChanged()                       { l.engine.Touch(key("")) }
-func (l *leader) LedgerDeleted(*v1beta1.TargetLedger) {}
+func (l *leader) LedgerDeleted(name string)           { l.engine.LedgerDeleted(name) }
 func (l *leader) Stop()                               { l.engine.Stop() }
+
+func (l *leader) CacheChanged() {
+	for _, pool := range l.view.watched {
+		l.engine.TouchPool(pool)
+	}
+}
 
 // Tick also does what the writers of status, finalizers and gates do.
 func (l *leader) Tick(now time.Time) time.Time {
@@ -83,7 +117,7 @@ func (l *leader) Tick(now time.Time) time.Time {
 	}
 	w.Writes += len(out.Reports) + len(out.Drains)
 	for _, r := range out.Reports {
-		l.statuses[r.Key.Name] = r.Status
+		l.statuses[r.Key.Name], l.errs[r.Key.Name] = r.Status, r.Err
 		if w.Trace != nil {
 			status, _ := json.Marshal(r.Status)
 			w.Logf("%s: report of %s: %v %s", c.Name, r.Key.Name, r.Err, status)

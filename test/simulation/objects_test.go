@@ -14,7 +14,8 @@ import (
 // objects is one state of a cluster as resolve.Objects.
 type objects struct {
 	*trimmed
-	state *world.Objects
+	// state is the cache itself, or the API server's. Even then the cache has a say in what is read.
+	state, cache *world.Objects
 }
 
 // trimmed keeps the engine's form of each object, since converting them is most of a history's cost.
@@ -77,21 +78,30 @@ func (o objects) Nodes() map[string]resolve.Node {
 }
 
 func (o objects) NodePortOwner(port int32) (_ types.NamespacedName, found bool) {
-	if svc := o.state.ServiceAt(port); svc != nil {
-		return types.NamespacedName{Namespace: svc.Namespace, Name: svc.Name}, true
+	suggested := o.cache.ServiceAt(port)
+	if suggested == nil {
+		return types.NamespacedName{}, false
 	}
-	return types.NamespacedName{}, false
+	svc := o.state.Service(suggested.Name)
+	return types.NamespacedName{Namespace: suggested.Namespace, Name: suggested.Name}, svc != nil && svc.NodePort == port
 }
 
 func (o objects) Leaving(node string) bool {
-	n := o.state.Node(node)
+	n := o.cache.Node(node)
 	return n != nil && once(o.nodes, n, trimNode).Leaving
 }
 
 // Protected holds for one Service only, so that the engine has to do without the pods of the others.
-func (objects) Protected(b *v1beta1.TargetBinding) bool { return b.Spec.Service.Name == "web" }
+func (o objects) Protected(b *v1beta1.TargetBinding) bool {
+	return o.state == o.cache && b.Spec.Service.Name == "web"
+}
 
-// Nothing is at hand, so the engine has only what it remembers to ask for.
-
+// PodsAtHand has none, so that the engine has only those that it remembers to ask for.
 func (objects) PodsAtHand(resolve.PodQuery) map[string]resolve.Pod { return nil }
-func (objects) NodesAtHand() map[string]resolve.Node               { return nil }
+
+func (o objects) NodesAtHand() map[string]resolve.Node {
+	if o.state != o.cache {
+		return nil
+	}
+	return o.Nodes()
+}

@@ -1,7 +1,6 @@
 package world
 
 import (
-	"slices"
 	"strconv"
 
 	"hawser.dev/hawser/api/v1beta1"
@@ -110,9 +109,4 @@ func (c *Cluster) deliver() {
 		c.due = LongAgo
 	}
 	c.World.Observer.ClusterChanged(c)
-}
-
-// BindingsAreCached reports whether the leader has heard of every change to a binding or a Drain.
-func (c *Cluster) BindingsAreCached() bool {
-	return slices.Equal(c.Cache.Bindings, c.Bindings) && slices.Equal(c.Cache.Drains, c.Drains)
 }

@@ -15,7 +15,7 @@ type Leader interface {
 	DeleteBinding(name string)
 	SetDrains([]*drain.Drain)
 	CacheChanged()
-	LedgerDeleted(*v1beta1.TargetLedger)
+	LedgerDeleted(name string)
 	// Stop is SIGTERM.
 	Stop()
 	// Tick does what is due, and returns when more will be.

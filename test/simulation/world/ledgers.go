@@ -31,7 +31,7 @@ func (c *Cluster) DeleteLedgers() {
 	deleted := c.ledgers
 	c.ledgers, c.LedgersDeletedAt = nil, c.World.Now
 	for _, l := range deleted {
-		c.events = append(c.events, func(leader Leader) { leader.LedgerDeleted(l) })
+		c.events = append(c.events, func(leader Leader) { leader.LedgerDeleted(l.Name) })
 	}
 	c.deliver()
 }
