@@ -69,7 +69,7 @@ func filesIn(t *testing.T, folders ...string) (names []string) {
 
 func pages(t *testing.T) []string {
 	isOther := func(name string) bool { return path.Ext(name) != ".md" }
-	return slices.DeleteFunc(filesIn(t, "README.md", "CONTRIBUTING.md", "docs"), isOther)
+	return slices.DeleteFunc(filesIn(t, "README.md", "CHANGELOG.md", "CONTRIBUTING.md", "docs"), isOther)
 }
 
 func anchors(t *testing.T, page string) (all []string) {
