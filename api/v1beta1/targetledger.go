@@ -41,11 +41,20 @@ type TargetLedgerSpec struct {
 	Targets []LedgerTarget `json:"targets,omitempty"`
 	// PackedTargets takes the place of a long list of targets. It is that list as gzipped JSON.
 	PackedTargets []byte `json:"packedTargets,omitempty"`
-	// Peak is set while fewer targets serve than did a short while ago. Since format 2.
+	// Peak is set while fewer targets serve than did a short while ago. Only format 2 has it.
 	Peak *LedgerPeak `json:"peak,omitempty"`
 	// Rules are the bindings' security group rules. Since format 2.
 	// +listType=atomic
 	Rules []LedgerRule `json:"rules,omitempty"`
+
+	// The fields below are new in format 3.
+
+	// PackedOthers lists the foreign targets, as PackedTargets does ours. They count towards the floor.
+	PackedOthers []byte `json:"packedOthers,omitempty"`
+	// Contested names a foreign target that came back after Exclusive had removed it.
+	Contested string `json:"contested,omitempty"`
+	// Holding means that a target which serves is held, so that time does not lower the floor.
+	Holding bool `json:"holding,omitempty"`
 }
 
 // LedgerPeak is the moment at which the most targets served. The floor is a share of those targets,
@@ -74,6 +83,9 @@ type LedgerPool struct {
 	QUIC bool `json:"quic,omitempty"`
 	// Assumed means that the cloud would not describe the pool.
 	Assumed bool `json:"assumed,omitempty"`
+	// Ranges are the addresses of its network, if they have been read. Since format 3.
+	// +listType=atomic
+	Ranges []string `json:"ranges,omitempty"`
 }
 
 // LedgerBinding is what cleaning up needs to know of a binding that may be gone by then.
@@ -91,8 +103,9 @@ type LedgerBinding struct {
 	// Definition is the UID of the TargetBinding CRD. If it differs now, the
 	// binding went with its CRD, and nobody asked for its targets to go.
 	Definition types.UID `json:"definition,omitempty"`
-	// Revision is a hash of the Service's selector and port, and SwitchedAt is when it last changed.
-	Revision   string       `json:"revision,omitempty"`
+	// Revision is a hash of the Service's selector and port.
+	Revision string `json:"revision,omitempty"`
+	// SwitchedAt is when that last changed. Only formats 1 and 2 have it.
 	SwitchedAt *metav1.Time `json:"switchedAt,omitempty"`
 	// MinServing is the binding's floor, as text. Since format 2.
 	MinServing string `json:"minServing,omitempty"`
@@ -101,6 +114,16 @@ type LedgerBinding struct {
 	// Service is what the binding resolved to when it last worked. Since format 2.
 	// +optional
 	Service LedgerService `json:"service,omitzero"`
+
+	// The fields below are new in format 3.
+
+	// Version changes with each edit of the binding. Created is when it was made, in seconds since 1970.
+	Version string `json:"version,omitempty"`
+	Created int64  `json:"created,omitempty"`
+	// Withdrawn means that it is known to have been deleted or moved on purpose.
+	Withdrawn bool `json:"withdrawn,omitempty"`
+	// Inherited means that the ledger has the targets that another controller left to it.
+	Inherited bool `json:"inherited,omitempty"`
 }
 
 // LedgerService tells a deleted Service from a mistyped name, and a renamed port from a mistyped one.
@@ -144,10 +167,38 @@ type LedgerTarget struct {
 	HealthFrom *metav1.Time `json:"healthFrom,omitempty"`
 	// Misplaced means that its zone is from before the binding's was changed.
 	Misplaced bool `json:"misplaced,omitempty"`
-	// InPeak means that it served at the ledger's peak.
+	// InPeak means that it served at the ledger's peak. Only format 2 has it.
 	InPeak bool `json:"inPeak,omitempty"`
-	// Departed means that it is no longer ours, and is listed only because it counts towards the peak.
+	// Departed means that it is no longer ours, and is listed only because it counts towards the floor.
 	Departed bool `json:"departed,omitempty"`
+
+	// The fields below are new in format 3. Their times are in milliseconds since 1970.
+
+	// Via is the namespace and name of the Service through which it was wanted.
+	// It is left out if that is the Service of its first binding.
+	Via string `json:"via,omitempty"`
+	// Slice is the EndpointSlice that lists it, if that is hand-written. Mirrored means that Kubernetes copies that.
+	Slice    string `json:"slice,omitempty"`
+	Mirrored bool   `json:"mirrored,omitempty"`
+	// NodePort means that its port is the Service's node port.
+	NodePort bool `json:"nodePort,omitempty"`
+	// Adopted means that it was in the pool before a binding wanted it.
+	Adopted bool `json:"adopted,omitempty"`
+	// Reused means that more than one pod has answered there, and HandedOverAt is when the last began to.
+	Reused       bool  `json:"reused,omitempty"`
+	HandedOverAt int64 `json:"handedOverAt,omitempty"`
+	// TrustedFrom takes the place of HealthFrom.
+	TrustedFrom int64 `json:"trustedFrom,omitempty"`
+	// Cause is why it is not wanted, and Since is when that began to apply.
+	Cause string `json:"cause,omitempty"`
+	Since int64  `json:"since,omitempty"`
+	// Served has the start and the end of each time at which it counted towards the floor. An end of 0 means not yet.
+	// +listType=atomic
+	Served []int64 `json:"served,omitempty"`
+	// Uncounted means that the next read of the pool decides whether it served while it was still wanted.
+	Uncounted bool `json:"uncounted,omitempty"`
+	// Eviction is Begun or Done for a foreign target that Exclusive removes.
+	Eviction string `json:"eviction,omitempty"`
 }
 
 // TargetLedgerList is a list of TargetLedgers.

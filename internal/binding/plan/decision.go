@@ -3,23 +3,29 @@ package plan
 import (
 	"cmp"
 	"fmt"
-	"time"
+
+	"hawser.dev/hawser/internal/binding/resolve"
+	"hawser.dev/hawser/internal/cloud"
 )
 
-// Action is what happens to a claim on a target that the claim's binding no longer wants.
-type Action int
+// Action is what happens to a target.
+type Action uint8
 
 const (
-	// Keep leaves the target in the pool. It is the zero Action: a target stays until there is a reason.
-	Keep Action = iota
-	// ReadPool keeps it until a fresh read of the pool has shown what serves.
-	ReadPool
-	// ReadCluster keeps it until an uncached read of Kubernetes has borne the fact out.
-	ReadCluster
-	// Remove ends the claim. The target is deregistered once no claim keeps it.
+	// None is for a target that is out of the pool, and stays out.
+	None Action = iota
+	// Stay is for a wanted target that needs nothing.
+	Stay
+	// Register puts a wanted target into the pool.
+	Register
+	// Adopt takes over a wanted target that is in the pool already.
+	Adopt
+	// Keep holds a target that no binding wants.
+	Keep
+	// Remove deregisters it, once the reads that it rests on are fresh.
 	Remove
-	// Release ends the claim and leaves the target in the pool, as a foreign one.
-	Release
+	// Ignore leaves a foreign target alone.
+	Ignore
 )
 
 // Hold is what keeps a target. Its text finishes a sentence for users.
@@ -34,40 +40,79 @@ const (
 	ForSuccessors   Hold = "It stays until the new targets are healthy"
 	ForWantOfAny    Hold = "Nothing takes its place, so it stays: check the Service's name, selector and " +
 		"targetPort, and the binding's nodeSelector"
-	ForSleep          Hold = "It still serves, so it stays until its successor is healthy or its preStop sleep is nearly over"
-	ForGrace          Hold = "It stays for 10 s, in case another binding wants it"
-	ForOthers         Hold = "It stays until a later read shows that the pool's other targets have stayed"
-	ForAnotherBinding Hold = "It stays because another binding keeps it"
-	ForRetain         Hold = "It stays until its pod ends, because the deletionPolicy is Retain"
-	ForPermission     Hold = "It stays because the binding is suspended, or may not write to the pool"
+	ForSleep      Hold = "It still serves, so it stays until its successor is healthy or its preStop sleep is nearly over"
+	ForGrace      Hold = "It stays for 10 s, in case another binding wants it"
+	ForMirror     Hold = "It stays for a second, in case Kubernetes lists it again"
+	ForOthers     Hold = "It stays until a later read shows that the pool's other targets have stayed"
+	ForPods       Hold = "It stays until Hawser has read the Service's pods"
+	ForItsBinding Hold = "It stays until the binding is back"
+	ForItsEnd     Hold = "It stays until its pod or node ends, or its Service goes"
+	ForRetain     Hold = "It stays until its pod ends, because the deletionPolicy is Retain"
+	ForPermission Hold = "It stays because the binding is suspended, or may not write to the pool"
 )
 
-// Decision is what becomes of one claim, and why. Status, events and the command line print it.
+// brief reports whether the hold ends by itself within seconds.
+func (h Hold) brief() bool {
+	return h == ForSleep || h == ForGrace || h == ForMirror || h == ForOthers || h == ForPods
+}
+
+// Decision is what becomes of one target, and why. Status, events and the command line print it.
 type Decision struct {
+	cloud.Target
 	Action Action
-	Fact   Fact
-	// Drain names the Drain, if that is the fact.
+	// Reason is set with Register, Adopt and Remove, and with the Ignore of a target that was ours until now.
+	Reason Reason
+	// Pod is the one that answers there, if that is known.
+	Pod string
+	// Uses are the bindings that mean it, or last did. A foreign target has none.
+	Uses []resolve.Use
+	// Registered means that it is in the pool, by the ledger if the pool has not been read.
+	Registered bool
+
+	// Fact is why it is not wanted. It is set with Keep and Remove. Drain names the Drain, if that is the fact.
+	Fact  resolve.Fact
 	Drain string
 	// Hold is set with Keep. So is Floor, if the floor is what holds.
 	Hold  Hold
 	Floor int
-	// Overdue means that it has waited for successors for longer than SwitchLimit.
+	// Overdue means that it has waited for successors for longer than OverdueAfter.
 	Overdue bool
-	// LookAgain, if set, is when time alone changes the decision.
-	LookAgain time.Time
-	// Due is set with Remove for a pod in its preStop sleep. Until then, its call may wait for others.
-	Due time.Time
-	// CountsInPeak is set with Remove if the target lives on, so that its leaving must not lower the floor.
-	CountsInPeak bool
+}
+
+func (s *step) decision(t *target) Decision {
+	d := Decision{Target: t.Target, Pod: t.Origin.Pod, Uses: t.Uses, Registered: s.isRegistered(t), Reason: t.news}
+	switch v := t.verdict; {
+	case t.news == AlreadyThere:
+		d.Action = Adopt
+	case t.news == Moved:
+		d.Action = Remove
+	case t.writer != nil && t.Phase != Registered:
+		d.Action, d.Reason = Register, cmp.Or(t.news, New)
+	case t.wanted:
+		d.Action = Stay
+	case s.returned(t):
+		d.Action, d.Reason, d.Fact = Remove, Unwanted, t.fact()
+	case v != nil && t.Phase != Removed:
+		d.Action, d.Reason, d.Fact, d.Drain = Remove, Unwanted, v.Fact, t.drain
+		if v.Fact == resolve.NotOurs {
+			d.Reason = NotOurs
+		}
+		if v.hold != "" {
+			d.Action, d.Hold, d.Floor, d.Overdue = Keep, v.hold, v.floor, v.overdue
+		}
+	case t.present:
+		d.Action = Ignore
+	}
+	return d
 }
 
 // Cause returns why the target is no longer wanted.
-func (d Decision) Cause() Cause { return d.Fact.Cause() }
+func (d Decision) Cause() resolve.Cause { return d.Fact.Cause() }
 
-// HeedsFloor reports whether the floor has a say, now or later, in when the target leaves.
-func (d Decision) HeedsFloor() bool {
-	cause := d.Cause()
-	return d.Action != Release && (cause == Retired || cause == Replaced || cause == Silent)
+// UsedBy reports whether a binding means the target, or last did.
+func (d Decision) UsedBy(binding Key) bool {
+	_, listed := resolve.UseOf(d.Uses, binding)
+	return listed
 }
 
 // WaitsForHealth reports whether a change of some target's health could release the target.
@@ -76,19 +121,20 @@ func (d Decision) WaitsForHealth() bool {
 }
 
 // Brief reports whether the hold ends by itself within seconds.
-func (d Decision) Brief() bool {
-	return d.Hold == ForSleep || d.Hold == ForGrace || d.Hold == ForOthers
-}
+func (d Decision) Brief() bool { return d.Hold.brief() || d.Hold == ForItsBinding }
 
 // Routine reports whether the hold is a brief one that needs nobody's attention, or one that the user asked for.
 func (d Decision) Routine() bool {
-	return d.Brief() || d.Hold == ForAnotherBinding || d.Hold == ForRetain || d.Hold == ForPermission
+	return d.Brief() || d.Hold == ForItsEnd || d.Hold == ForRetain || d.Hold == ForPermission
 }
 
 // String says why the target is no longer wanted and, if it stays, what would release it.
 func (d Decision) String() string {
+	if d.Reason == Moved {
+		return string(Moved)
+	}
 	text := fmt.Sprintf("%s: %s", d.Cause(), cmp.Or(d.Fact, "Hawser has not read its pod yet"))
-	if d.Fact == Drained {
+	if d.Fact == resolve.Drained {
 		text = fmt.Sprintf("%s: Drain %s takes it out", d.Cause(), d.Drain)
 	}
 	switch d.Hold {

@@ -69,6 +69,8 @@ type Draining struct {
 	Taken map[cloud.Target]string
 	// NothingElseServes means that the Drains would leave the traffic nowhere to go, so they take nothing.
 	NothingElseServes bool
+	// Targets are those that were divided.
+	Targets map[cloud.Target]DrainTarget
 }
 
 // DrainShare divides the targets that one Drain matches.
@@ -76,7 +78,7 @@ type DrainShare struct{ Kept, Leaving []cloud.Target }
 
 // Divide works out which targets the Drains take. Those are then retired, so the floor still applies.
 func Divide(in DrainInput) Draining {
-	out := Draining{Taken: map[cloud.Target]string{}}
+	out := Draining{Taken: map[cloud.Target]string{}, Targets: in.Targets}
 	// A kept share does not count as the other side: it cannot carry all of the traffic.
 	thisSide := Set{}
 	for _, d := range in.Drains {
@@ -95,7 +97,7 @@ func Divide(in DrainInput) Draining {
 		return out
 	}
 	for t, member := range in.Present {
-		if member.State.Serving() && !thisSide[t] && !in.Passing(t) {
+		if member.Serves() && !thisSide[t] && !in.Passing(t) {
 			return out
 		}
 	}
@@ -119,7 +121,7 @@ func (in DrainInput) divide(d Drain) DrainShare {
 		return cmp.Or(cmp.Compare(ranks[a], ranks[b]), cloud.CompareTargets(a, b))
 	})
 	keep := MinServing(cmp.Or(d.Keep, "0"))
-	kept := keep.Of(len(wanted))
+	kept := keep.RoundedUp(len(wanted))
 	share := DrainShare{Kept: wanted[:kept:kept], Leaving: wanted[kept:]}
 	// A held target could not be brought back, so only a Drain that keeps nothing takes it.
 	if keep.Off() {
@@ -138,10 +140,4 @@ func keepRank(t cloud.Target, target DrainTarget) uint64 {
 		rank |= 1 << 63
 	}
 	return rank
-}
-
-// YieldsToDrain reports whether a Drain is a better reason than this fact, which would keep its target.
-func (f Fact) YieldsToDrain() bool {
-	cause := f.Cause()
-	return f != NotReadYet && (cause == Replaced || cause == Silent || cause == Unexplained)
 }

@@ -2,244 +2,293 @@ package plan
 
 import (
 	"slices"
-	"sync"
 	"time"
 
+	"hawser.dev/hawser/internal/binding/resolve"
 	"hawser.dev/hawser/internal/cloud"
 )
 
 const (
-	// ReadLag is how long a cloud's reads may take to show a deregistration.
-	ReadLag = 10 * time.Second
-	// readLife is how long after its arrival a read is good enough to remove a living target by.
-	readLife = time.Second
-	// decisionLife is how long such a removal may wait for its call before the pool is read again.
-	decisionLife = 5 * time.Second
+	// WithdrawAfter leaves time for the other half of a rename, or of kubectl replace --force.
+	WithdrawAfter = 10 * time.Second
+	// WithdrawWhileStopping takes its place in a process that is ending: after an uninstall, none comes after it.
+	WithdrawWhileStopping = 3 * time.Second
+	// OverdueAfter is how long replaced targets can wait for their successors before a person should look.
+	OverdueAfter = 5 * time.Minute
+	// SilenceLimit is how long a silent target stays in a pool that has no health check.
+	SilenceLimit = time.Minute
+	// emptiedFor covers the moment in which Kubernetes has deleted one mirrored slice and not yet made the next.
+	emptiedFor = time.Second
 )
 
-// candidate is a target with the verdict on each claim that no longer wants it.
-type candidate struct {
-	cloud.Target
-	claims   []Claim
-	verdicts []verdict
-	// wanted means that another claim still wants it.
-	wanted bool
+// verdict is what becomes of a target that no binding wants.
+type verdict struct {
+	resolve.Evidence
+	// hold is what keeps it. It leaves if that is empty.
+	hold Hold
+	// floors is not empty if it leaves only as far as each of them allows. floor is the one that holds it.
+	floors []MinServing
+	floor  int
+	// restsOnHealth means that it may leave only by a fresh read of the pool, and awaitsRead that there is none.
+	restsOnHealth, awaitsRead bool
+	// overdue and switched are for a replaced target: it has waited too long, or all its successors are healthy.
+	overdue, switched bool
+	// through is the binding that removes it.
+	through *binding
 }
 
-// decide settles each unwanted claim. First each claim is judged alone. Then the floor has its
-// say on the targets that would leave, and last, a removal waits for the reads that it rests on.
-func (in Input) decide() map[cloud.Target][]Decision {
-	if len(in.Unwanted) == 0 {
-		return nil
+func (t *target) fact() resolve.Fact {
+	if t.verdict == nil {
+		return resolve.NotReadYet
 	}
-	candidates := in.judgeClaims()
-	in.applyFloor(candidates)
-	in.spareSleepers(candidates)
-	decisions := make(map[cloud.Target][]Decision, len(candidates))
-	for _, c := range candidates {
-		c.holdTogether()
-		for i := range c.verdicts {
-			c.verdicts[i].Action = in.awaitReads(c, i)
-		}
-		c.holdTogether()
-		for i, v := range c.verdicts {
-			v.Drain = c.claims[i].Drain
-			if v.Action == Remove && v.restsOnHealth {
-				v.LookAgain = in.ReadEnded.Add(decisionLife)
-			}
-			decisions[c.Target] = append(decisions[c.Target], v.Decision)
-		}
-	}
-	return decisions
+	return t.verdict.Fact
 }
 
-// holdTogether lets a claim that the floor protects end only together with the target's other claims.
-// Were it to end first, a withdrawal of the others would later remove the target whatever is left.
-func (c candidate) holdTogether() {
-	least := slices.MinFunc(c.verdicts, func(a, b verdict) int { return int(a.Action - b.Action) }).Action
-	for i, v := range c.verdicts {
-		switch {
-		case c.wanted || !v.needsRoom || v.Action != Remove || least == Remove:
-		case least == Keep:
-			c.verdicts[i] = keep(v.Fact, ForAnotherBinding, time.Time{})
-		default:
-			c.verdicts[i].Action = least
-		}
-	}
+// leaves reports whether the target is to be deregistered, if need be after a read.
+func (t *target) leaves() bool { return t.verdict != nil && t.verdict.hold == "" && t.Phase != Removed }
+
+// opinion is what one binding has to say of a target.
+type opinion struct {
+	*binding
+	resolve.Evidence
 }
 
-func (in Input) judgeClaims() []candidate {
-	candidates := make([]candidate, 0, len(in.Unwanted))
-	for t, claims := range in.Unwanted {
-		c := candidate{Target: t, claims: claims, wanted: in.Wanted[t] || in.Kept[t]}
-		for _, claim := range claims {
-			v := claim.judge(in.Present[t].State, in.Now)
-			if c.wanted && claim.Binding.State == Gone && v.Action == Keep {
-				v = leave(v.Fact) // Another binding has taken the target over.
-			}
-			c.verdicts = append(c.verdicts, v)
-		}
-		candidates = append(candidates, c)
-	}
-	// Every leader picks the same targets to keep.
-	slices.SortFunc(candidates, func(a, b candidate) int { return cloud.CompareTargets(a.Target, b.Target) })
-	return candidates
-}
-
-// leaves reports whether the target would be deregistered.
-func (c candidate) leaves() bool {
-	return !c.wanted && !c.any(func(v verdict) bool { return v.Action == Keep }) &&
-		c.any(func(v verdict) bool { return v.Action == Remove })
-}
-
-func (c candidate) any(is func(verdict) bool) bool { return slices.ContainsFunc(c.verdicts, is) }
-
-func (c candidate) needsRoom() bool { return c.any(func(v verdict) bool { return v.needsRoom }) }
-
-func (c candidate) ended() bool {
-	return !c.wanted && slices.ContainsFunc(c.claims, func(claim Claim) bool { return claim.Fact.Cause() == Ended })
-}
-
-// lost returns the targets that count for nothing, neither now nor in the past: the ended
-// ones, those that may only seem to serve, and those that leave whatever the floor says.
-func (in Input) lost(candidates []candidate) Set {
-	lost := Set{}
-	for t, fact := range in.Departed {
-		lost[t] = fact.Cause().LowersPeak()
-	}
-	if in.evicting() {
-		for t := range in.Present {
-			lost[t] = lost[t] || in.foreign(t) && in.serves(t) && !in.Theirs[t]
-		}
-	}
-	for _, c := range candidates {
-		withdrawn := !c.wanted && !c.any(func(v verdict) bool { return v.Cause() != Withdrawn || v.Hold != ForGrace })
-		lost[c.Target] = c.ended() || withdrawn || c.leaves() && !c.needsRoom()
-	}
-	for t := range in.Lagging {
-		lost[t] = lost[t] || in.serves(t)
-	}
-	return lost
-}
-
-// applyFloor keeps the living targets that the pool cannot spare.
-func (in Input) applyFloor(candidates []candidate) {
-	measure := sync.OnceValues(func() (whole, own *room) {
-		lost := in.lost(candidates)
-		whole = in.measure(func(t cloud.Target) bool { return !lost[t] })
-		own = in.measure(func(t cloud.Target) bool {
-			_, departed := in.Departed[t]
-			return !lost[t] && (in.Ours[t] || departed)
-		})
-		return whole, own
-	})
-	for _, c := range candidates {
-		if !c.leaves() || !c.needsRoom() || !in.serves(c.Target) {
+// judgeUnwanted gives a verdict on each target that is or was ours, and that no binding wants.
+func (s *step) judgeUnwanted() {
+	for t := range s.each {
+		if t.wanted || len(t.Uses) == 0 {
 			continue
 		}
-		whole, own := measure()
-		for i, claim := range c.claims {
-			floor := claim.Binding.MinServing
-			if !c.verdicts[i].needsRoom || floor.Off() {
-				continue
-			}
-			fact, settled := c.verdicts[i].Fact, in.settledAt(claim, own)
-			switch {
-			case !whole.spares(floor):
-				c.verdicts[i] = keep(fact, ForFloor, time.Time{})
-				c.verdicts[i].Floor = floor.Of(whole.peak)
-			case in.Now.Before(settled):
-				c.verdicts[i] = keep(fact, ForOthers, settled)
-			case in.ReadBegan.Before(settled):
-				c.verdicts[i].Action = ReadPool
-			}
+		if t.Phase == Planned && !s.pool.Joining[t.Target] && !s.pool.Failed[t.Target] {
+			t.Phase = Removed // It never got into the pool.
 		}
-		if c.leaves() {
-			whole.serving--
-			own.serving--
+		opinions := s.opinionsOf(t)
+		if len(opinions) == 0 {
+			t.news = Released
+			s.disown(t)
+			continue
+		}
+		s.takeOpinions(t, opinions)
+		if t.fact() == resolve.LeftBehind && s.abandons(t) {
+			t.news = Released
+			s.disown(t)
+			continue
+		}
+		for _, o := range opinions {
+			s.judge(t, o)
 		}
 	}
 }
 
-// settledAt returns from when a read of the pool can be believed about who else serves.
-//
-// The last leader's deregistrations may not show yet. And when a shared database fails, every
-// cluster in the pool sees the others' targets as healthy, and each would remove all of its
-// own. So a cluster goes under the floor of its own targets only after the others have had
-// time to act, and that wait differs between clusters.
-func (in Input) settledAt(claim Claim, own *room) time.Time {
-	settled := in.InheritedAt.Add(ReadLag)
-	afterOthers := claim.Since.Add(ReadLag + in.Stagger)
-	if !own.spares(claim.Binding.MinServing) && afterOthers.After(settled) {
-		return afterOthers
-	}
-	return settled
+// abandons reports whether to let go of a target that was left behind: its owner has removed it, or Exclusive will.
+func (s *step) abandons(t *target) bool {
+	return s.asksExclusive() || s.pool.Members != nil && !t.present && !t.Pending()
 }
 
-// spareSleepers keeps ended pods that are still in their preStop sleep, while the pool
-// would fall under its floor without them. Each stands in for one successor that is not healthy yet.
-func (in Input) spareSleepers(candidates []candidate) {
-	sleepers := slices.DeleteFunc(slices.Clone(candidates), func(c candidate) bool {
-		return !c.leaves() || !c.ended() || !in.Now.Before(c.claims[0].lastCall())
-	})
-	if len(sleepers) == 0 {
-		return
-	}
-	warming := 0
-	for t := range in.Wanted {
-		// Before the first read, the ledger has to do.
-		known := in.Present != nil || !in.Ours[t] || in.Renew[t]
-		if state := in.Present[t].State; known && !state.Serving() && state != cloud.Unused {
-			warming++
-		}
-	}
-	if warming == 0 {
-		return
-	}
-	lost := in.lost(candidates)
-	for _, c := range sleepers {
-		lost[c.Target] = false
-	}
-	left := in.measure(func(t cloud.Target) bool { return !lost[t] })
-	for _, c := range candidates {
-		if c.leaves() && !lost[c.Target] && in.serves(c.Target) {
-			left.serving--
-		}
-	}
-	// The ones with the most sleep left are worth the most.
-	slices.SortStableFunc(sleepers, func(a, b candidate) int {
-		return b.claims[0].lastCall().Compare(a.claims[0].lastCall())
-	})
-	for _, c := range sleepers {
-		claim := c.claims[0]
-		// It may have turned healthy since the last read, and be all that serves.
-		state := in.Present[c.Target].State
-		mayServe := (state == cloud.Initial || state == cloud.Unhealthy) && in.ReadBegan.Before(claim.Since)
+// opinionsOf returns those of the bindings that decide about a target: the ones that mean it now, or else the ones
+// that last did. There are none if it is to be left in the pool as a foreign target.
+func (s *step) opinionsOf(t *target) []opinion {
+	var all []opinion
+	meant, released := false, false
+	for _, b := range s.bindings {
+		o := opinion{b, s.evidence(b, t)}
 		switch {
-		case claim.Binding.MinServing.Off():
-		case in.Present == nil || mayServe:
-			c.verdicts[0].Action, c.verdicts[0].LookAgain = ReadPool, claim.lastCall()
-		case warming > 0 && in.serves(c.Target) && left.serving < claim.Binding.MinServing.Of(left.peak):
-			c.verdicts[0] = keep(claim.Fact, ForSleep, claim.lastCall())
-			left.serving++
-			warming--
+		case o.Means:
+			meant = true
+		case !t.UsedBy(b.key):
+			continue
+		case s.letsGo(b, t):
+			released = true
+			continue
 		}
+		all = append(all, o)
+	}
+	if released && !slices.ContainsFunc(all, func(o opinion) bool { return o.Role != Leaving }) {
+		return nil
+	}
+	return slices.DeleteFunc(all, func(o opinion) bool { return meant && !o.Means && !o.unsure() })
+}
+
+// letsGo reports whether a binding leaves its targets in the pool as it goes.
+func (s *step) letsGo(b *binding, t *target) bool {
+	switch {
+	case b.Role != Leaving:
+		return false
+	case b.PoolGone || b.Writes == NoWritesEver:
+		return true
+	}
+	// Until the target's pod has been read, a binding that stays may turn out to mean it.
+	mayBeMeant := t.Phase.Ours() && b.Result.Evidence[t.Target].Fact == resolve.NotReadYet &&
+		slices.ContainsFunc(s.bindings, (*binding).works)
+	return !mayBeMeant && (b.Intent == Abandoned || b.gone() && b.retains())
+}
+
+// evidence returns what Kubernetes says of a target, in the light of the Drains and of what became of the binding.
+func (s *step) evidence(b *binding, t *target) resolve.Evidence {
+	evidence := b.Result.Evidence[t.Target]
+	if want, drained := b.Drained[t.Target]; drained {
+		return resolve.Evidence{Fact: resolve.Drained, Means: b.Takes() || t.UsedBy(b.key), Origin: want.Origin}
+	}
+	switch {
+	case b.Role == Leaving:
+		evidence.Fact = s.factOfLeaving(b, t, evidence.Fact)
+	case t.drain != "" && yieldsToDrain(evidence.Fact):
+		evidence.Fact = resolve.Drained
+	}
+	return evidence
+}
+
+// factOfLeaving is the table "Adopting, and taking a binding back" of the manual.
+func (s *step) factOfLeaving(b *binding, t *target, fact resolve.Fact) resolve.Fact {
+	cause := fact.Cause()
+	switch {
+	case cause == resolve.Ended:
+		return fact
+	case b.Intent == Returning:
+		return resolve.BindingReturning
+	case b.Intent != Gone || b.retains():
+		return resolve.NotReadYet
+	case cause == resolve.Withdrawn:
+		return fact
+	case s.successorOf(b) != nil && (cause == resolve.Retired || fact == resolve.NotReadYet):
+		return fact
+	case s.successorOf(b) != nil:
+		return resolve.BindingReplaced
+	case t.Phase.Ours() && (b.Spec.Suspended || t.Adopted && !b.RemovesAdopted):
+		return resolve.LeftBehind
+	}
+	return resolve.BindingWithdrawn
+}
+
+// takeOpinions notes who decides about a target, and the most cautious of their causes.
+func (s *step) takeOpinions(t *target, opinions []opinion) {
+	caution := func(o opinion) int {
+		if o.Fact == resolve.NotReadYet {
+			return len(resolve.Causes)
+		}
+		return slices.Index(resolve.Causes, o.Fact.Cause())
+	}
+	most := slices.MaxFunc(opinions, func(a, b opinion) int { return caution(a) - caution(b) })
+	t.verdict = &verdict{Evidence: most.Evidence}
+	if most.Fact == resolve.NotReadYet {
+		return // Not knowing changes nothing that is remembered.
+	}
+	uses := make([]resolve.Use, len(opinions))
+	for i, o := range opinions {
+		uses[i], _ = resolve.UseOf(t.Uses, o.key)
+		if o.Means {
+			uses[i] = o.use()
+		}
+	}
+	t.setUses(uses)
+	if most.Origin.Namespace != "" {
+		s.setOrigin(t, most.Origin)
+	}
+	s.setCause(t, most.Fact.Cause())
+}
+
+// setCause starts a target's clock whenever its cause changes.
+func (s *step) setCause(t *target, cause resolve.Cause) {
+	if t.Cause == cause {
+		return
+	}
+	if t.Cause == "" {
+		t.Uncounted = !isOpen(t.Served) && t.Phase != Removed
+	}
+	t.Cause, t.Since = cause, At(s.now)
+}
+
+// judge adds one binding's say to a target's verdict. It is the first table of "Why a target leaves".
+func (s *step) judge(t *target, o opinion) {
+	v, cause := t.verdict, o.Fact.Cause()
+	if o.Writes < NoWritesNow && o.better(v.through) {
+		v.through = o.binding
+	}
+	switch {
+	case t.Phase == Removed:
+	case o.Writes >= NoWritesNow, o.Writes == CleanUpOnly && cause != resolve.Ended && cause != resolve.Withdrawn:
+		v.keep(ForPermission)
+	case v.Fact == resolve.NotReadYet:
+		v.keep(ForEvidence)
+	case cause == resolve.Ended:
+		if o.Fact == resolve.EndpointsEmptied && !s.reached(t.Since.Time().Add(emptiedFor)) {
+			v.keep(ForMirror)
+		}
+	case cause == resolve.Withdrawn:
+		s.judgeWithdrawn(t, o)
+	case cause == resolve.Retired:
+		v.underFloorOf(o.binding)
+		// Whether a Drain takes anything depends on what else serves.
+		v.restsOnHealth = v.restsOnHealth || o.Fact == resolve.Drained
+	case cause == resolve.Replaced:
+		s.judgeReplaced(t, o)
+	case cause == resolve.Silent:
+		s.judgeSilent(t, o)
+	case o.Fact == resolve.LeftBehind:
+		v.keep(ForItsEnd)
+	case o.Fact == resolve.BindingReturning:
+		v.keep(ForItsBinding)
+	default:
+		v.keep(ForEvidence)
 	}
 }
 
-// awaitReads holds a removal back until the facts that it rests on are fresh.
-func (in Input) awaitReads(c candidate, i int) Action {
-	v, claim := c.verdicts[i], c.claims[i]
-	if v.Action != Remove || c.wanted && claim.Binding.State == Gone {
-		return v.Action
+// keep holds the target. Of several reasons, a lasting one is shown.
+func (v *verdict) keep(hold Hold) {
+	if v.hold == "" || v.hold.brief() {
+		v.hold = hold
 	}
-	floorless := v.Cause() == Retired && claim.Binding.MinServing.Off()
-	fresh := in.Present != nil && !in.ReadBegan.Before(claim.Since) && in.Now.Sub(in.ReadEnded) <= readLife
+}
+
+func (v *verdict) underFloorOf(b *binding) {
+	if !b.minServing().Off() {
+		v.floors, v.restsOnHealth = append(v.floors, b.minServing()), true
+	}
+}
+
+func (s *step) judgeWithdrawn(t *target, o opinion) {
+	// A new leader cannot know for how much of its absence the target was wanted.
+	due := latest(t.Since.Time(), s.pool.InheritedAt).Add(WithdrawAfter)
+	if s.Stopping {
+		due = t.Since.Time().Add(WithdrawWhileStopping)
+	}
 	switch {
-	case v.restsOnHealth && !floorless && !fresh && !c.wanted:
-		return ReadPool
-	case !claim.certain() || in.Unsure && claim.Fact != EndpointTerminating:
-		return ReadCluster
+	case o.Fact == resolve.ServiceDeleted && o.retains():
+		t.verdict.keep(ForRetain)
+	case !s.reached(due):
+		t.verdict.keep(ForGrace)
 	}
-	return Remove
+}
+
+func (s *step) judgeReplaced(t *target, o opinion) {
+	v := t.verdict
+	if o.minServing().Off() {
+		return
+	}
+	v.underFloorOf(o.binding)
+	switch next := s.successorsOf(o.binding); {
+	case next.ready > 0 && next.healthy == next.ready:
+		v.switched = true
+		return
+	case next.ready+next.coming == 0:
+		v.keep(ForWantOfAny)
+	default:
+		v.keep(ForSuccessors)
+	}
+	v.overdue = s.reached(t.Since.Time().Add(OverdueAfter))
+}
+
+func (s *step) judgeSilent(t *target, o opinion) {
+	v := t.verdict
+	v.underFloorOf(o.binding)
+	v.restsOnHealth = true
+	switch t.state {
+	case cloud.Healthy, cloud.Initial:
+		v.keep(ForLoadBalancer)
+	case cloud.Unchecked, cloud.Unused:
+		if !s.reached(t.Since.Time().Add(SilenceLimit)) {
+			v.keep(ForNode)
+		}
+	default:
+	}
 }

@@ -58,3 +58,58 @@ func (s Share) carriers() []cloud.Target {
 
 // partOf divides total into n parts that differ by one at most, the larger first, and returns part i.
 func partOf(total, i, n int) int { return (total + n - 1 - i) / n }
+
+// weigh works out the weights of the targets that are in the pool, or on their way into it.
+func (s *step) weigh() {
+	var shares []Share
+	// most has the weights of the targets that must not gain any: they are not wanted, or soon will not be.
+	most := map[cloud.Target]int{}
+	for _, b := range s.bindings {
+		if b.Role != Live || !b.Placement.Weighted {
+			continue
+		}
+		share := Share{Weight: b.Placement.Weight}
+		for t := range s.each {
+			_, wanted := b.Wanted[t.Target]
+			if !t.Phase.Ours() || !t.UsedBy(b.key) || t.leaves() && !t.verdict.awaitsRead || !t.present && !wanted {
+				continue
+			}
+			if has := s.pool.Members[t.Target].Weight; t.present && (!t.wanted || t.lagging) {
+				most[t.Target] = has
+				if has == 0 {
+					continue // It carries nothing, so the others carry the whole share.
+				}
+			}
+			if t.state == cloud.Unhealthy {
+				share.Failing = append(share.Failing, t.Target)
+			} else {
+				share.Targets = append(share.Targets, t.Target)
+			}
+		}
+		shares = append(shares, share)
+	}
+	if len(shares) == 0 {
+		return
+	}
+	weights, carried := Weigh(shares, s.pool.Traits.MaxWeight), false
+	for t, weight := range weights {
+		if limit, limited := most[t]; limited {
+			weights[t] = min(weight, limit)
+		}
+		carried = carried || weights[t] > 0
+	}
+	// The old weights are better than none at all, until a wanted target can take the requests.
+	if carried || len(most) == 0 {
+		s.out.Weights = weights
+	}
+}
+
+// weigher returns a binding that may change a target's weight, or nil.
+func (s *step) weigher(t *target) (found *binding) {
+	for _, use := range t.Uses {
+		if b := s.binding(use.Binding); b.mayRegister() && b.Placement.Weighted && b.better(found) {
+			found = b
+		}
+	}
+	return found
+}

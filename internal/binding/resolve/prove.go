@@ -31,9 +31,11 @@ const (
 // Prove looks for what stands behind each candidate. objects must not be a cache.
 func Prove(objects Objects, info cloud.Info, candidates []Candidate) map[Candidate]Proof {
 	proofs := make(map[Candidate]Proof, len(candidates))
+	// To find a Service's pods, the API server goes through all of the namespace. A few are cheaper by name.
+	byName := len(candidates) <= maxNamedPods
 	for _, c := range candidates {
 		switch {
-		case c.isOwn(objects, info):
+		case c.isOwn(objects, info, byName):
 			proofs[c] = Own
 		case c.Origin.Slice != "" && c.isListed(objects):
 			proofs[c] = ListedByHand
@@ -44,7 +46,7 @@ func Prove(objects Objects, info cloud.Info, candidates []Candidate) map[Candida
 	return proofs
 }
 
-func (c Candidate) isOwn(objects Objects, info cloud.Info) bool {
+func (c Candidate) isOwn(objects Objects, info cloud.Info, byName bool) bool {
 	origin := c.Origin
 	if origin.Node != "" && !slices.Contains(objects.Nodes()[origin.Node].ids(info), c.ID) {
 		return false
@@ -53,8 +55,8 @@ func (c Candidate) isOwn(objects Objects, info cloud.Info) bool {
 		return origin.NodePort
 	}
 	query := PodQuery{Namespace: origin.Namespace, Selector: c.Selector}
-	if c.Selector == "" {
-		query.Name = origin.Pod
+	if byName || c.Selector == "" {
+		query = PodQuery{Namespace: origin.Namespace, Name: origin.Pod}
 	}
 	pod, exists := objects.Pods(query)[origin.Pod]
 	if !exists || origin.podIfSame(pod) == nil || pod.Finished {

@@ -1,0 +1,97 @@
+package plan
+
+import (
+	"maps"
+	"slices"
+
+	"hawser.dev/hawser/api/v1beta1"
+	"hawser.dev/hawser/internal/binding/resolve"
+	"hawser.dev/hawser/internal/cloud"
+)
+
+// binding is one binding during a step.
+type binding struct {
+	*Binding
+	*Standing
+	key Key
+	// bound is what the old record says of it.
+	bound Bound
+	// isNew is true until it has found out which of its targets were in the pool before it.
+	isNew bool
+	// informed means that the pool's members are known well enough to tell that.
+	informed bool
+	// inherited means that the record has the targets that another controller left to it.
+	inherited bool
+	// used means that some entry of the new record names it.
+	used bool
+	// ownsWanted means that Standing.Wanted is no longer the Snapshot's map.
+	ownsWanted bool
+	// successors is nil until it is needed.
+	successors *successors
+}
+
+func (s *step) newBinding(in *Binding, standing *Standing) *binding {
+	b := &binding{Binding: in, Standing: standing, key: Key{Namespace: in.Spec.Namespace, Name: in.Spec.Name}}
+	b.bound, _ = s.old.Binding(b.key)
+	b.isNew, b.inherited = b.bound.Revision == "", b.bound.Inherited && b.Inherits
+	b.informed = !b.isNew || s.readSince(b.JoinedAt)
+	if b.Role != Leaving {
+		b.Wanted = b.Result.Wanted
+	}
+	if b.Role == Live && b.bound.Version != b.Spec.Version {
+		s.out.Record.Contested = cloud.Target{} // An edit asks for another try.
+	}
+	return b
+}
+
+// binding finds one by its key. Each that the record names is in the Snapshot.
+func (s *step) binding(key Key) *binding {
+	at, _ := slices.BinarySearchFunc(s.bindings, key, func(b *binding, key Key) int { return CompareKeys(b.key, key) })
+	return s.bindings[at]
+}
+
+func (b *binding) mayRegister() bool { return b.Role == Live && b.Writes == AllWrites }
+
+// Takes reports whether the binding may have a say in targets that the record does not have as its own.
+func (b *Binding) Takes() bool { return b.Role == Live && b.Writes != CleanUpOnly }
+
+// works reports whether it is known which targets the binding wants.
+func (b *binding) works() bool { return b.Role != Leaving && !b.Result.Loading && b.Result.Err == nil }
+
+// unsure reports whether it may want targets that it cannot name just now.
+func (b *binding) unsure() bool { return b.Role != Leaving && !b.works() }
+
+func (b *binding) gone() bool { return b.Role == Leaving && b.Intent == Gone }
+
+func (b *binding) retains() bool { return b.Spec.DeletionPolicy == v1beta1.DeletionRetain }
+
+func (b *binding) minServing() MinServing { return MinServing(b.Spec.MinServing) }
+
+// use is the binding as it means a target now.
+func (b *binding) use() resolve.Use { return resolve.Use{Binding: b.key, Revision: b.Result.Revision} }
+
+// unwant takes a target out of the binding's Standing, and leaves the Snapshot as it is.
+func (b *binding) unwant(t cloud.Target) {
+	if !b.ownsWanted {
+		b.Wanted, b.ownsWanted = maps.Clone(b.Wanted), true
+	}
+	delete(b.Wanted, t)
+}
+
+// better reports whether to make a call through b rather than through other, which may be nil.
+func (b *binding) better(other *binding) bool { return other == nil || other.Failing && !b.Failing }
+
+// record returns what to remember of the binding.
+func (b *binding) record() Bound {
+	out := Bound{LedgerBinding: b.Spec, Rules: b.bound.Rules}
+	out.Revision, out.Service, out.Inherited = b.bound.Revision, b.bound.Service, b.inherited
+	// A generated binding's source is asked each time, since it may come to want the binding again.
+	out.Withdrawn = b.gone() && out.SourceKind == ""
+	if b.works() && b.informed {
+		out.Service = b.Result.Service
+		if !b.isNew || !b.Undecided && b.mayRegister() {
+			out.Revision = b.Result.Revision
+		}
+	}
+	return out
+}
