@@ -42,8 +42,9 @@ var layers = [][]string{
 	// Binding keeps a pool filled.
 	{"binding/source/*", "binding/kubeview", "binding/status"},
 	{"binding/engine"},
-	{"binding/source", "binding/ledger", "binding/resolve"},
-	{"binding/plan", "binding/pace", "binding/firewall"},
+	{"binding/source", "binding/ledger"},
+	{"binding/plan"},
+	{"binding/resolve", "binding/pace", "binding/firewall"},
 
 	// Both jobs stand on these.
 	{"cloud/*", "watched"},

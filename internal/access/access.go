@@ -76,7 +76,7 @@ var bindingRules = []Rule{
 	{Base, Watched, "hawser.dev", "targetbindings", "",
 		[]string{"get", "list", "watch", "create", "patch", "delete"}},
 	{Base, Watched, "hawser.dev", "targetbindings/status", "", []string{"update"}},
-	{Base, Own, "hawser.dev", "targetledgers", "", []string{"get", "list", "create", "update", "delete"}},
+	{Base, Own, "hawser.dev", "targetledgers", "", []string{"get", "list", "watch", "create", "update", "delete"}},
 
 	{Drains, Cluster, "hawser.dev", "drains", "", []string{"list", "watch"}},
 	{Drains, Cluster, "hawser.dev", "drains/status", "", []string{"update"}},

@@ -5,9 +5,11 @@ import (
 	"errors"
 	"math/rand/v2"
 	"net/http"
+	"sync"
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/client-go/metadata"
 	"sigs.k8s.io/controller-runtime/pkg/healthz"
 	"sigs.k8s.io/controller-runtime/pkg/manager"
 
@@ -119,6 +121,13 @@ func (w *wiring) lead(ctx context.Context, sink engine.Sink) error {
 		JustChanged: w.recent.Has,
 		Firewall:    w.firewall(ctx),
 	}))
+	metadataClient, err := metadata.NewForConfigAndClient(w.mgr.GetConfig(), w.mgr.GetHTTPClient())
+	if err != nil {
+		return err
+	}
+	var watching sync.WaitGroup
+	defer watching.Wait()
+	watching.Go(func() { kubeview.FollowLedgers(ctx, metadataClient, w.Namespace, w.log, loop.LedgerDeleted) })
 	attached := w.view.Attach(ctx, loop)
 	if attached {
 		w.log.Info("leading")

@@ -56,6 +56,8 @@ var (
 		"How long past its due time a drift read waited for the read budget.", quick)
 	PoolPasses = counter("hawser_pool_passes_total",
 		"Passes of the engine over a pool.")
+	PoolPanics = counter("hawser_pool_panics_total",
+		"Faults in Hawser that stalled one pool. The log has each one's stack.")
 	TofuRuns = counter("hawser_tofu_runs_total",
 		"OpenTofu runs. operation: plan, apply, destroy. result: success, error.", "operation", "result")
 	TofuRunDuration = histogram("hawser_tofu_run_duration_seconds",
@@ -89,6 +91,7 @@ func init() {
 	// A series that starts at its first event hides that event from rate().
 	DriftRepairs.WithLabelValues()
 	PoolPasses.WithLabelValues()
+	PoolPanics.WithLabelValues()
 	GatesWaiting.WithLabelValues()
 	Throttles.WithLabelValues("read")
 	Throttles.WithLabelValues("write")

@@ -44,6 +44,11 @@ func (a *attempt) end(err *problem.Error, now time.Time) {
 	}
 }
 
+// mayStart reports whether to try now. If only the back-off is in the way, the alarm is set.
+func (a *attempt) mayStart(alarm *alarm, now time.Time) bool {
+	return !a.busy && alarm.reached(a.retryAt, now)
+}
+
 // lasting returns the error unless it is a first passing fault, which is not worth a status write.
 func (a *attempt) lasting() *problem.Error {
 	if a.err != nil && (a.err.Kind.NeedsPerson() || a.failures > 1) {

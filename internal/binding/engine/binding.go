@@ -8,6 +8,7 @@ import (
 	"hawser.dev/hawser/api/v1beta1"
 	"hawser.dev/hawser/internal/binding/firewall"
 	"hawser.dev/hawser/internal/binding/pace"
+	"hawser.dev/hawser/internal/binding/plan"
 	"hawser.dev/hawser/internal/binding/source"
 	"hawser.dev/hawser/internal/cloud"
 	"hawser.dev/hawser/internal/policy"
@@ -66,18 +67,23 @@ func (e *Engine) Delete(key Key) {
 // Touch tells the engine that what the Cluster says about a binding may have changed.
 // A key without a name stands for every binding of its namespace.
 func (e *Engine) Touch(key Key) {
-	if key.Name == "" {
-		for _, each := range slices.SortedFunc(maps.Keys(e.bindings), compareKeys) {
-			if each.Namespace == key.Namespace && each.Name != "" {
-				e.Touch(each)
-			}
+	if b := e.bindings[key]; b != nil {
+		e.wake(b)
+	}
+	if key.Name != "" {
+		return
+	}
+	for _, each := range slices.SortedFunc(maps.Keys(e.bindings), plan.CompareKeys) {
+		if each.Namespace == key.Namespace {
+			e.wake(e.bindings[each])
 		}
 	}
-	if b := e.bindings[key]; b != nil {
-		for _, a := range b.attachments {
-			a.stale = true
-		}
-		e.wake(b)
+}
+
+// TouchPool tells the engine that what the Cluster says about a pool's targets may have changed.
+func (e *Engine) TouchPool(id cloud.PoolID) {
+	if p := e.pools[id]; p != nil {
+		p.wake()
 	}
 }
 
@@ -103,8 +109,7 @@ func (e *Engine) binding(key Key) *binding {
 func (e *Engine) changed(b *binding) {
 	b.lookup.wakeAwaiting()
 	for _, a := range b.attachments {
-		a.stale, a.intent = true, nil
-		a.epoch++
+		a.intent = plan.Unasked
 		a.pool.specChanged()
 	}
 	e.wake(b)

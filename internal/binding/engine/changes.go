@@ -33,11 +33,15 @@ type lane struct {
 // change is one target on its way in or out. Its attempt fails only when the target itself is refused.
 type change struct {
 	attempt
-	lane   *lane
-	reason plan.Reason
-	since  time.Time
-	// planned means that the last plan has it. A paused one waits for a read, and keeps its place meanwhile.
+	call plan.Call
+	// why is for the log of a removal.
+	why   plan.Decision
+	lane  *lane
+	since time.Time
+	// planned means that the last step has it. A paused one keeps its place in line while it waits for something else.
 	planned, paused bool
+	// confirmed means that the step made it from uncached reads too.
+	confirmed bool
 	// batch keeps apart the parts of a refused call, until the culprit is alone.
 	batch int
 	// rejectedAt is when a call with it last failed for certain.
@@ -56,39 +60,38 @@ func (q *changeQueue) refusal(t cloud.Target) *problem.Error {
 	return nil
 }
 
-// unplanAll begins a new plan. What neither plan nor pause names before dropUnplanned is dropped.
-func (q *changeQueue) unplanAll() {
-	for _, c := range q.changes {
-		c.planned = false
-	}
-}
-
-func (q *changeQueue) plan(next plan.Change, l *lane, now time.Time) {
-	c := q.changes[next.Target]
+// plan puts a call of the latest step into the table. It returns nil if the target has a call in flight.
+func (q *changeQueue) plan(call *plan.Call, l *lane, now time.Time) *change {
+	c := q.changes[call.Target]
 	if c != nil && c.busy {
-		return
+		return nil
 	}
 	if c == nil || c.lane != l {
-		c = &change{lane: l, reason: next.Reason, since: now}
+		c = &change{call: *call, lane: l, since: now}
 		if q.changes == nil {
 			q.changes = map[cloud.Target]*change{}
 		}
-		q.changes[next.Target] = c
+		q.changes[call.Target] = c
 	}
-	if l.removes {
-		c.reason = next.Reason
+	first := c.call.Reason
+	c.call, c.planned = *call, true
+	if !l.removes {
+		c.call.Reason = first // Only the step that finds a target missing knows that.
 	}
-	c.planned, c.paused = true, false
+	return c
 }
 
-func (q *changeQueue) pause(t cloud.Target) {
-	if c := q.changes[t]; c != nil && c.lane.removes {
-		c.planned, c.paused = true, true
-	}
-}
-
+// dropUnplanned forgets the changes that the latest step no longer has.
 func (q *changeQueue) dropUnplanned() {
-	maps.DeleteFunc(q.changes, func(_ cloud.Target, c *change) bool { return !c.busy && !c.planned })
+	for t, c := range q.changes {
+		if !c.busy && !c.planned {
+			delete(q.changes, t)
+		}
+		c.planned = false
+	}
+	if len(q.changes) == 0 {
+		q.changes = nil // A map never shrinks.
+	}
 }
 
 func (q *changeQueue) retryNow() {
@@ -97,26 +100,28 @@ func (q *changeQueue) retryNow() {
 	}
 }
 
-// deregistering returns the targets whose deregistration was sent, and may still take effect.
-func (q *changeQueue) deregistering(now time.Time) plan.Set {
+// sent returns the targets whose registration is in flight, and those whose deregistration may still take effect.
+func (q *changeQueue) sent(now time.Time) (joining, leaving plan.Set) {
 	maps.DeleteFunc(q.unconfirmed, func(_ cloud.Target, until time.Time) bool { return now.After(until) })
-	sent := plan.Set{}
+	joining, leaving = plan.Set{}, plan.Set{}
 	for t := range q.unconfirmed {
-		sent[t] = true
+		leaving[t] = true
 	}
 	for t, c := range q.changes {
 		if c.busy && c.lane.removes {
-			sent[t] = true
+			leaving[t] = true
+		} else if c.busy {
+			joining[t] = true
 		}
 	}
-	return sent
+	return joining, leaving
 }
 
 // takeBatch picks what a lane's next call contains, and marks it as in flight. Some change must be ready.
-func (q *changeQueue) takeBatch(l *lane, size int, ready func(cloud.Target, *change) bool) []cloud.Target {
+func (q *changeQueue) takeBatch(l *lane, size int, ready func(*change) bool) []cloud.Target {
 	var batch []cloud.Target
 	for t, c := range q.changes {
-		if c.lane == l && ready(t, c) {
+		if c.lane == l && ready(c) {
 			batch = append(batch, t)
 		}
 	}
@@ -135,21 +140,27 @@ func (q *changeQueue) takeBatch(l *lane, size int, ready func(cloud.Target, *cha
 	return batch
 }
 
-// ended takes in the outcome of a call, and decides how its lane goes on. size is the cloud's largest batch.
-func (q *changeQueue) ended(l *lane, batch []cloud.Target, size int, err *problem.Error, now time.Time) {
-	for _, t := range batch {
+// ended takes in the replies to a call, and decides how its lane goes on. size is the cloud's largest batch.
+func (q *changeQueue) ended(l *lane, batch []plan.Reply, size int, now time.Time) {
+	var failed []cloud.Target
+	var err *problem.Error
+	for _, reply := range batch {
+		t := reply.Target
 		q.changes[t].busy = false
 		switch {
-		case err == nil:
+		case reply.Err == nil:
 			delete(q.changes, t)
-		case err.Kind.NeedsPerson():
+			delete(q.unconfirmed, t)
+			continue
+		case reply.Err.Kind.NeedsPerson():
 			q.changes[t].rejectedAt = now
-		case err.Kind == problem.Retry && l.removes:
+		case reply.Err.Kind == problem.Retry && l.removes:
 			if q.unconfirmed == nil {
 				q.unconfirmed = map[cloud.Target]time.Time{}
 			}
 			q.unconfirmed[t] = now.Add(MaxBackoff)
 		}
+		failed, err = append(failed, t), cmp.Or(err, reply.Err)
 	}
 	switch {
 	case err == nil:
@@ -161,7 +172,7 @@ func (q *changeQueue) ended(l *lane, batch []cloud.Target, size int, err *proble
 	case err.Kind == problem.Full:
 		l.limit = 1
 	case err.Kind == problem.Refused:
-		q.isolate(batch, err, now)
+		q.isolate(failed, len(batch) == 1, err, now)
 		err = nil
 	case err.Kind == problem.Retry && len(batch) > size/4:
 		l.limit = len(batch) / 2
@@ -170,10 +181,10 @@ func (q *changeQueue) ended(l *lane, batch []cloud.Target, size int, err *proble
 }
 
 // isolate splits a refused call. A target is blamed only once it was refused alone or by name.
-func (q *changeQueue) isolate(batch []cloud.Target, err *problem.Error, now time.Time) {
+func (q *changeQueue) isolate(batch []cloud.Target, alone bool, err *problem.Error, now time.Time) {
 	blamed := false
 	for _, t := range batch {
-		if len(batch) == 1 || slices.Contains(err.Offenders, t.String()) {
+		if alone || slices.Contains(err.Offenders, t.String()) {
 			q.batches++
 			q.changes[t].batch, blamed = q.batches, true
 			q.changes[t].end(err, now)

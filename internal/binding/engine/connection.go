@@ -38,6 +38,11 @@ func (c *connection) busy() bool { return c.reading.busy || c.register.busy || c
 
 func (c *connection) works() bool { return c.mayRead && c.proven && c.reading.err == nil }
 
+// failing reports whether calls through it keep failing.
+func (c *connection) failing() bool {
+	return c.reading.lasting() != nil || c.register.lasting() != nil || c.deregister.lasting() != nil
+}
+
 // justThrottled reports whether the last read met the account's limit, which is no fault of this pool's.
 func (c *connection) justThrottled() bool {
 	return c.reading.err != nil && c.reading.err.Kind == problem.Throttled && c.reading.failures == 0
@@ -89,9 +94,10 @@ func (p *pool) connectionFor(access cloud.Access) *connection {
 	c := &connection{pool: p, access: access, client: named, ref: ref, queue: p.engine.queue(ref)}
 	c.readRequest.reader, c.describeLimit = c, p.traits.MaxDescribed
 	c.register, c.deregister = lane{connection: c}, lane{connection: c, removes: true}
-	c.readRequest.grant = func(t pace.Ticket, now time.Time) { p.read(c, t, now) }
-	c.register.request.grant = func(t pace.Ticket, now time.Time) { p.send(&c.register, t, now) }
-	c.deregister.request.grant = func(t pace.Ticket, now time.Time) { p.send(&c.deregister, t, now) }
+	c.readRequest.grant = func(t pace.Ticket, now time.Time) { p.guard(now, func() { p.read(c, t, now) }) }
+	for _, l := range []*lane{&c.register, &c.deregister} {
+		l.request.grant = func(t pace.Ticket, now time.Time) { p.guard(now, func() { p.send(l, t, now) }) }
+	}
 	p.connections = append(p.connections, c)
 	return c
 }

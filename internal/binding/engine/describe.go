@@ -11,7 +11,7 @@ import (
 
 // inspect asks all that the cloud can say of the pool, to explain why targets get no traffic.
 func (p *pool) inspect(c *connection, ticket pace.Ticket) {
-	p.engine.start("describe", func(ctx context.Context) func(time.Time) {
+	p.start("describe", func(ctx context.Context) func(time.Time) {
 		d := c.client.Describe(ctx, []cloud.Ref{c.ref}, cloud.Full)[0]
 		return func(now time.Time) {
 			if d.Err == nil {
@@ -27,7 +27,7 @@ func (p *pool) inspect(c *connection, ticket pace.Ticket) {
 func (p *pool) describe(c *connection, ticket pace.Ticket, now time.Time) {
 	others := c.takeUndescribed(now)
 	if len(others) == 0 {
-		p.engine.start("describe", func(ctx context.Context) func(time.Time) {
+		p.start("describe", func(ctx context.Context) func(time.Time) {
 			d := c.client.Describe(ctx, []cloud.Ref{c.ref}, cloud.Brief)[0]
 			return func(now time.Time) { p.described(c, ticket, d, now) }
 		})
@@ -39,16 +39,27 @@ func (p *pool) describe(c *connection, ticket pace.Ticket, now time.Time) {
 	for i, each := range batch {
 		refs[i] = each.ref
 	}
-	named := p.engine.Clouds[p.id.Cloud]
+	lives := make([]int, len(batch))
+	for i, each := range batch {
+		lives[i] = each.pool.life
+	}
 	p.engine.start("describe", func(ctx context.Context) func(time.Time) {
-		found := named.Describe(ctx, refs, cloud.Brief)
+		var found []cloud.Description
+		var err *problem.Error
+		if caught := catch(func() { found = c.client.Describe(ctx, refs, cloud.Brief) }); caught != nil {
+			err = caught.err // It stalls the pool at fault once that is alone.
+		} else if found[0].Err == found[1].Err {
+			err = found[0].Err
+		}
 		return func(now time.Time) {
-			if err := found[0].Err; err != nil && err == found[1].Err {
+			if err != nil {
 				describeFailed(batch, ticket, err, now)
 				return
 			}
 			for i, each := range batch {
-				each.pool.described(each, ticket, found[i], now)
+				if each.pool.life == lives[i] {
+					each.pool.guard(now, func() { each.pool.described(each, ticket, found[i], now) })
+				}
 			}
 		}
 	})
@@ -94,6 +105,9 @@ func describeFailed(batch []*connection, ticket pace.Ticket, err error, now time
 func (p *pool) described(c *connection, ticket pace.Ticket, d cloud.Description, now time.Time) {
 	worked := p.readEnded(c, ticket, errorOf(d), now)
 	if worked && (!d.Info.Assumed || p.info.Family == "") {
+		if d.Info.Ranges == nil && d.Info.Network == p.info.Network {
+			d.Info.Ranges = p.info.Ranges // Only a Full description has them.
+		}
 		p.setInfo(d.Info)
 	}
 }

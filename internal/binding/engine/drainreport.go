@@ -9,6 +9,7 @@ import (
 
 	"hawser.dev/hawser/api/v1beta1/drain"
 	"hawser.dev/hawser/internal/binding/plan"
+	"hawser.dev/hawser/internal/binding/resolve"
 	"hawser.dev/hawser/internal/cloud"
 	"hawser.dev/hawser/internal/problem"
 )
@@ -45,36 +46,36 @@ type poolProgress struct {
 	matched []string
 }
 
-// noteDrainProgress follows each pass.
-func (p *pool) noteDrainProgress() {
+// noteDrainProgress follows each pass. step has no shares if the pool stands still.
+func (p *pool) noteDrainProgress(step *plan.Result) {
 	var progress []poolProgress
 	for i, rule := range p.engine.drains.rules {
 		var share plan.DrainShare
-		if p.ledger.loaded {
-			share = p.drain.Shares[i]
+		if i < len(step.Draining.Shares) {
+			share = step.Draining.Shares[i]
 		}
-		progress = append(progress, p.progressOf(rule, share))
+		progress = append(progress, p.progressOf(rule, share, step))
 	}
-	if !reflect.DeepEqual(progress, p.drain.progress) {
-		p.drain.progress, p.engine.drainNews = progress, true
+	if !reflect.DeepEqual(progress, p.drainProgress) {
+		p.drainProgress, p.engine.drainNews = progress, true
 	}
 }
 
-func (p *pool) progressOf(rule plan.Drain, share plan.DrainShare) poolProgress {
-	progress := poolProgress{matched: p.matched(rule, share)}
+func (p *pool) progressOf(rule plan.Drain, share plan.DrainShare, step *plan.Result) poolProgress {
+	progress := poolProgress{matched: matched(rule, share, step.Draining)}
 	counts := &progress.counts
 	counts.Matching, counts.Kept = int32(len(share.Kept)+len(share.Leaving)), int32(len(share.Kept))
 	for _, t := range share.Kept {
-		_, takenByAnother := p.drain.Taken[t]
+		_, takenByAnother := step.Draining.Taken[t]
 		if !takenByAnother && !p.view.members[t].State.Serving() {
 			counts.Joining++
 		}
 	}
 	for _, t := range share.Leaving {
-		switch {
-		case p.registered(t) || p.changes.inFlight(t) || p.drain.NothingElseServes:
+		switch d := step.Decision(t); {
+		case d.Registered || p.changes.inFlight(t) || step.Draining.NothingElseServes:
 			counts.Remaining++
-			if why := p.whyUndrained(t); why != nil {
+			if why := p.whyUndrained(d, step.Draining); why != nil {
 				counts.Held++
 				progress.problem = cmp.Or(progress.problem, p.problemOf(why))
 			}
@@ -82,7 +83,7 @@ func (p *pool) progressOf(rule plan.Drain, share plan.DrainShare) poolProgress {
 			counts.Draining++
 		}
 	}
-	p.noteUnread(rule, &progress)
+	p.noteUnread(rule, step, &progress)
 	return progress
 }
 
@@ -91,21 +92,18 @@ func (p *pool) problemOf(err *problem.Error) drain.Problem {
 }
 
 // whyUndrained returns what keeps a target that a Drain should take, or nil if it is on its way out.
-func (p *pool) whyUndrained(t cloud.Target) *problem.Error {
-	e := p.owned.entries[t]
+func (p *pool) whyUndrained(d plan.Decision, draining plan.Draining) *problem.Error {
 	switch {
-	case p.drain.NothingElseServes:
+	case draining.NothingElseServes:
 		return problem.Errorf(problem.Wait, ReasonNothingElseServes, messageNothingElseServes)
-	case p.ledger.theirs[t] && e == nil:
-		return problem.Errorf(problem.Invalid, ReasonTargetsHeld, "%s: %s", t, foreignLedgerMessage)
-	case e == nil:
-		return nil // It is about to be adopted.
+	case d.Action == plan.Ignore && p.ledger.theirs[d.Target]:
+		return problem.Errorf(problem.Invalid, ReasonTargetsHeld, "%s: %s", d.Target, foreignLedgerMessage)
+	case d.Action == plan.Keep && !d.Brief() && d.Fact != resolve.NotReadYet:
+		return problem.Errorf(problem.Wait, ReasonTargetsHeld, "%s is kept. %s", d.Target, d)
 	}
-	for _, c := range e.claims {
-		if c.unwanted != nil && c.unwanted.decision.Action == plan.Keep && !c.unwanted.decision.Brief() {
-			return problem.Errorf(problem.Wait, ReasonTargetsHeld, "%s is kept. %s", t, c.unwanted.decision)
-		}
-		if err := cmp.Or(p.changes.refusal(t), c.attachment.cloudTrouble()); err != nil && err.Kind.NeedsPerson() {
+	for _, use := range d.Uses {
+		err := cmp.Or(p.changes.refusal(d.Target), p.attachment(use.Binding).cloudTrouble())
+		if err != nil && err.Kind.NeedsPerson() {
 			return err
 		}
 	}
@@ -121,16 +119,20 @@ func (a *attachment) cloudTrouble() *problem.Error {
 }
 
 // noteUnread keeps a Drain from being called done while a binding may have targets that nothing is known of.
-func (p *pool) noteUnread(rule plan.Drain, progress *poolProgress) {
+func (p *pool) noteUnread(rule plan.Drain, step *plan.Result, progress *poolProgress) {
+	stepped := step.Standings != nil
 	for _, a := range p.attachments {
-		if a.role == leaving || !rule.Covers(a.binding.key.Namespace) {
+		if a.role == plan.Leaving || !rule.Covers(a.binding.key.Namespace) {
 			continue
 		}
-		known := p.ledger.loaded && !a.result.Loading && (p.view.members != nil || p.gone()) && !a.awaitsEvidence()
-		why := cmp.Or(p.ledger.loading.lasting(), a.cloudTrouble())
+		awaitsEvidence := slices.ContainsFunc(step.Decisions, func(d plan.Decision) bool {
+			return d.Action == plan.Keep && d.Fact == resolve.NotReadYet && d.UsedBy(a.binding.key)
+		})
+		known := stepped && !a.result.Loading && (p.view.members != nil || p.gone()) && !awaitsEvidence
+		why := cmp.Or(p.stall.err, p.ledger.loading.lasting(), a.cloudTrouble())
 		lasts := why != nil && (why.Kind.NeedsPerson() || why == a.barred)
 		// A binding that has never worked has no target to take out.
-		if known || lasts && p.ledger.loaded && a.claims.inPool == 0 {
+		if known || lasts && stepped && a.standing.Owned == 0 {
 			continue
 		}
 		progress.unread = true
@@ -140,19 +142,10 @@ func (p *pool) noteUnread(rule plan.Drain, progress *poolProgress) {
 	}
 }
 
-func (a *attachment) awaitsEvidence() bool {
-	for _, evidence := range a.result.Evidence {
-		if evidence.Fact == plan.NotReadYet {
-			return true
-		}
-	}
-	return false
-}
-
-func (p *pool) matched(rule plan.Drain, share plan.DrainShare) []string {
+func matched(rule plan.Drain, share plan.DrainShare, draining plan.Draining) []string {
 	var names []string
 	for _, t := range slices.Concat(share.Kept, share.Leaving) {
-		for _, place := range p.drain.targets[t].Places {
+		for _, place := range draining.Targets[t].Places {
 			names = append(names, "namespace/"+place.Namespace)
 			if at := slices.IndexFunc(rule.Zones, place.InZone); at >= 0 {
 				names = append(names, "zone/"+rule.Zones[at])
@@ -184,8 +177,12 @@ func (e *Engine) drainReport(i int, d *drain.Drain) DrainReport {
 	r := DrainReport{Name: d.Name, UID: d.UID, Generation: d.Generation}
 	matched := map[string]bool{}
 	for _, p := range e.pools {
-		r.add(p.drain.progress[i])
-		for _, name := range p.drain.progress[i].matched {
+		progress := poolProgress{unread: true}
+		if i < len(p.drainProgress) {
+			progress = p.drainProgress[i]
+		}
+		r.add(progress)
+		for _, name := range progress.matched {
 			matched[name] = true
 		}
 	}

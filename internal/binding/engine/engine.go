@@ -1,5 +1,5 @@
-// Package engine keeps each pool filled with what its bindings want. For each pool it gathers
-// facts, has package plan decide, and carries the plan out. It decides no removal itself.
+// Package engine keeps each pool filled with what its bindings want. It does the I/O around plan.Step:
+// it schedules reads, paces calls, keeps a table of those in flight, and stores. It decides about no target itself.
 //
 // An Engine is a state machine. It has no clock, no goroutine and no lock. Tick returns the I/O
 // that is due as Ops, and each Op's result is applied back on the Engine's own goroutine. Loop
@@ -33,28 +33,24 @@ import (
 // Key names a binding.
 type Key = types.NamespacedName
 
-// AttachmentKey names a binding in one pool. A binding that is being moved is in two.
-type AttachmentKey struct {
-	Key
-	Pool cloud.PoolID
-}
-
-// Cluster is what the engine knows of Kubernetes. Only Read may block.
+// Cluster is what the engine knows of Kubernetes. Only Read and Prove may block.
 type Cluster interface {
-	// Resolve answers from caches. Until Leave, the Cluster calls Touch whenever the answer may have changed.
-	Resolve(key AttachmentKey, q resolve.Query) resolve.Result
-	Leave(key AttachmentKey)
+	// Observe answers from caches. Until Leave, the Cluster calls TouchPool whenever the answer may have changed.
+	Observe(pool cloud.PoolID, q resolve.Question) []resolve.Result
+	Leave(pool cloud.PoolID)
 	// Barred returns why a binding of this namespace and source must be left alone, or nil.
 	Barred(namespace string, kind source.Kind) *problem.Error
 	// Definition is the UID of the TargetBinding CRD.
 	Definition() types.UID
 	// Read answers from uncached reads.
 	Read(ctx context.Context, read FreshRead) (FreshFacts, error)
+	// Prove is resolve.Prove, from uncached reads.
+	Prove(ctx context.Context, info cloud.Info, candidates []resolve.Candidate) (Proofs, error)
 }
 
 // Ledgers stores ledgers.
 type Ledgers interface {
-	Ours(ledger.Contents) bool
+	NameOf(cloud.PoolID) string
 	All(ctx context.Context) ([]ledger.Contents, error)
 	Load(ctx context.Context, pool cloud.PoolID) ([]ledger.Contents, error)
 	Save(ctx context.Context, contents ledger.Contents) (version string, err error)
@@ -76,8 +72,8 @@ type Config struct {
 	Seed uint64
 	// JustChanged, if set, reports whether a user has just made or edited a binding or its source.
 	JustChanged func(*v1beta1.TargetBinding) bool
-	// Decided, if set, is told of each decision about a target that no binding wants.
-	Decided func(cloud.PoolID, cloud.Target, plan.Decision)
+	// Stepped, if set, is given the result of each step. It must not change it.
+	Stepped func(cloud.PoolID, *plan.Result)
 }
 
 // Op is one piece of I/O. Run may block, and touches no state of the Engine.
@@ -95,6 +91,8 @@ type Output struct {
 	Drains  []DrainReport
 	// Next is when Tick is due again at the latest.
 	Next time.Time
+	// Withdrawing means that a stopping engine has yet to remove the targets of a deleted binding.
+	Withdrawing bool
 }
 
 // Engine holds all bindings and pools.
@@ -103,6 +101,8 @@ type Engine struct {
 	rand     *rand.Rand
 	bindings map[Key]*binding
 	pools    map[cloud.PoolID]*pool
+	// byLedger has the same pools by the names of their ledgers.
+	byLedger map[string]*pool
 	queues   []*queue
 	scan     ledgerScan
 	rules    *firewall.Keeper
@@ -124,17 +124,19 @@ type Engine struct {
 func New(cfg Config) *Engine {
 	e := &Engine{
 		Config: cfg, rand: rand.New(rand.NewPCG(cfg.Seed, 0)),
-		bindings: map[Key]*binding{}, pools: map[cloud.PoolID]*pool{},
+		bindings: map[Key]*binding{}, pools: map[cloud.PoolID]*pool{}, byLedger: map[string]*pool{},
 	}
 	e.rules = e.newRuleKeeper()
 	return e
 }
 
-// Stop ends cloud calls. Further Ticks only bring the ledgers up to date.
+// Stop ends cloud calls, but for those that finish taking back a deleted binding: after an uninstall nobody would.
+// Beyond that, further Ticks only bring the ledgers up to date.
 func (e *Engine) Stop() {
 	e.stopping = true
 	for _, p := range e.sortedPools() {
-		if !p.ledger.current() {
+		p.standStill()
+		if p.withdrawing || !p.ledger.holds(p.record, p.info) {
 			p.wake()
 		}
 	}
@@ -151,15 +153,21 @@ func (e *Engine) Tick(now time.Time) Output {
 	}
 	e.tickRules(now)
 	for _, q := range e.queues {
-		if !e.stopping {
-			e.due(q.serve(now))
-		}
+		e.due(q.serve(now))
 	}
 	for _, b := range take(&e.unreported) {
 		b.unreported = false
 		e.report(b)
 	}
 	e.reportDrains()
+	if e.stopping {
+		for _, p := range e.pools {
+			e.out.Withdrawing = e.out.Withdrawing || p.withdrawing
+		}
+	}
+	if len(e.dirtyPools) > 0 && e.scan.done {
+		e.due(now)
+	}
 	e.due(e.timers.next())
 	return e.out
 }
@@ -180,7 +188,7 @@ func (e *Engine) settle(now time.Time) {
 		}
 		for _, p := range take(&e.dirtyPools) {
 			p.dirty = false
-			p.pass(now)
+			p.guard(now, func() { p.pass(now) })
 		}
 	}
 }

@@ -14,49 +14,6 @@ import (
 	"hawser.dev/hawser/internal/cloud"
 )
 
-const (
-	// healthLag is how long reads may go on showing the health of a target that has left.
-	healthLag = 15 * time.Second
-	// defaultFailAfter covers the default health checks of both clouds.
-	defaultFailAfter = 70 * time.Second
-)
-
-// healthTrust says from when a target's health is that of its present pod, and not of an
-// earlier one at the same address. Only evidence ever moves that time back.
-type healthTrust struct {
-	// from is when a read has to begin to be believed.
-	from time.Time
-	// handedOverAt is set if the pod got an address that was registered at the time.
-	handedOverAt time.Time
-}
-
-func (h *healthTrust) notBefore(at time.Time) { h.from = laterOf(h.from, at) }
-
-// handOver notes that the target passed to a new pod without leaving the pool. It stays healthy
-// on the old pod's checks for as long as it takes to fail them.
-func (h *healthTrust) handOver(info cloud.Info, now time.Time) {
-	h.handedOverAt = now
-	h.notBefore(now.Add(inheritedHealthLasts(info)))
-}
-
-func inheritedHealthLasts(info cloud.Info) time.Duration {
-	return cmp.Or(info.FailAfter, defaultFailAfter) + healthLag
-}
-
-// observe cuts the wait after a handover short, once a read shows that there is no health to inherit.
-func (h *healthTrust) observe(state cloud.State, readBegan time.Time) {
-	if h.handedOverAt.IsZero() || readBegan.Sub(h.handedOverAt) <= healthLag {
-		return
-	}
-	switch state {
-	case cloud.Initial:
-		*h = healthTrust{from: earlierOf(h.from, readBegan)}
-	case cloud.Unhealthy:
-		*h = healthTrust{from: earlierOf(h.from, readBegan.Add(healthLag))}
-	default:
-	}
-}
-
 // gateTimes has since when each of an attachment's shut gates has waited.
 type gateTimes map[gateKey]time.Time
 
@@ -65,7 +22,7 @@ type gateKey struct {
 	kind corev1.PodConditionType
 }
 
-func (a *attachment) judgeGates(s *summary, now time.Time) {
+func (a *attachment) judgeGates(s *summary, step *plan.Result, now time.Time) {
 	before := a.gates
 	a.gates = nil
 	for _, g := range a.result.Gates {
@@ -74,19 +31,15 @@ func (a *attachment) judgeGates(s *summary, now time.Time) {
 			a.gates = gateTimes{}
 		}
 		a.gates[key] = earlierOf(before[key], now)
-		if s.atGate == nil {
-			s.atGate = plan.Set{}
-		}
-		s.atGate[g.Target] = true
 		verdict := Gate{Gate: g}
-		verdict.Open, verdict.Reason, verdict.Message = a.judgeGate(g, a.gates[key], s, now)
+		verdict.Open, verdict.Reason, verdict.Message = a.judgeGate(g, a.gates[key], s, step, now)
 		s.gates = append(s.gates, verdict)
 	}
 }
 
 // judgeGate opens a gate only on a read that began after the pod was ready and its target registered.
 func (a *attachment) judgeGate(
-	g resolve.Gate, since time.Time, s *summary, now time.Time,
+	g resolve.Gate, since time.Time, s *summary, step *plan.Result, now time.Time,
 ) (open bool, reason, message string) {
 	p := a.pool
 	if a.result.Mode == v1beta1.ModeNodePort && a.result.Err == nil && p.info.Family != "" {
@@ -97,27 +50,27 @@ func (a *attachment) judgeGate(
 		message := "The pod is not registered: " + resolve.MessageNodeExcluded + "."
 		return g.DaemonSet, resolve.ReasonNodeExcluded, message
 	}
-	if _, drained := a.drained[g.Target]; drained {
+	if _, drained := a.standing.Drained[g.Target]; drained {
 		// An open gate ends an old pod, so a read has to show that the other side still serves.
 		s.reads.poll(pollEvery)
-		message := "Drain " + p.drain.Taken[g.Target] +
+		message := "Drain " + step.Draining.Taken[g.Target] +
 			" keeps the pod out of the pool, so there is no health to wait for."
 		return p.view.readBegan.After(since), "Drained", message
 	}
-	e, member := p.owned.entries[g.Target], p.view.members[g.Target]
-	if e == nil || e.renew || p.changes.of(g.Target) != nil || !p.view.holds(g.Target) {
+	e, member := p.record.Entry(g.Target), p.view.members[g.Target]
+	if e.Phase != plan.Registered || p.changes.of(g.Target) != nil || !p.view.holds(g.Target) {
 		reason, message = a.whyUnregistered(g.Target)
 		return false, reason, message
 	}
 
-	if p.weights.idle(g.Target) {
+	if idle(step, g.Target) {
 		return true, "NoWeight", "The target's weight is 0, so it gets no requests and there is no health to wait for."
 	}
 
-	s.reads.poll(pollInterval(member.State, now.Sub(laterOf(since, p.reads.registeredAt))))
-	healthFrom := e.health.from
-	if !g.Of(e.origin) {
-		healthFrom = since.Add(inheritedHealthLasts(p.info))
+	s.reads.poll(p.pollInterval(member.State, now.Sub(laterOf(since, p.reads.registeredAt))))
+	healthFrom := e.Health.From.Time()
+	if !g.Of(e.Origin) {
+		healthFrom = since.Add(plan.InheritedHealthLasts(p.info, p.traits.Timings))
 	}
 	read, believed := p.view.readBegan.After(since), p.view.readBegan.After(healthFrom)
 	switch failing := a.connection.reading.lasting(); {
@@ -147,7 +100,7 @@ func (a *attachment) whyUnregistered(t cloud.Target) (reason, message string) {
 	switch {
 	case err != nil:
 		return err.Reason, err.Message
-	case a.record.Suspended:
+	case a.spec.Suspended:
 		return ReasonSuspended, "The binding is suspended, so the pod is not registered."
 	case t == cloud.Target{}:
 		return "NoTarget", "The pod is not an endpoint of the bound port yet."

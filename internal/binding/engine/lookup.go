@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"hawser.dev/hawser/internal/binding/pace"
+	"hawser.dev/hawser/internal/binding/plan"
 	"hawser.dev/hawser/internal/cloud"
 	"hawser.dev/hawser/internal/problem"
 )
@@ -29,7 +30,7 @@ func (l *nameLookup) wakeAwaiting() {
 
 func (e *Engine) askToLookUp(b *binding, usable bool, now time.Time) {
 	l := &b.lookup
-	needed := usable && b.ref.Name != "" && (b.ref.ID == "" || b.home().pool.gone() || len(l.awaiting) > 0)
+	needed := usable && !e.stopping && b.ref.Name != "" && (b.ref.ID == "" || b.home().pool.gone() || len(l.awaiting) > 0)
 	switch {
 	case !needed:
 		l.request.withdraw()
@@ -88,7 +89,7 @@ func (p *pool) awaitsLookup() bool {
 			unsettled = append(unsettled, b)
 		}
 	}
-	slices.SortFunc(unsettled, func(a, b *binding) int { return compareKeys(a.key, b.key) })
+	slices.SortFunc(unsettled, func(a, b *binding) int { return plan.CompareKeys(a.key, b.key) })
 	for _, b := range unsettled {
 		if !slices.Contains(b.lookup.awaiting, p) {
 			b.lookup.awaiting = append(b.lookup.awaiting, p)

@@ -7,6 +7,7 @@ import (
 
 	"hawser.dev/hawser/api/v1beta1"
 	"hawser.dev/hawser/api/v1beta1/drain"
+	"hawser.dev/hawser/internal/cloud"
 )
 
 // Sink receives what the engine has to say. Its methods must not block.
@@ -21,13 +22,13 @@ type Loop struct {
 	mu      sync.Mutex
 	engine  *Engine
 	inbox   []func(time.Time)
-	touched map[Key]bool
+	touched map[any]bool
 	signal  chan struct{}
 }
 
 // NewLoop returns a Loop for engine.
 func NewLoop(engine *Engine) *Loop {
-	return &Loop{engine: engine, touched: map[Key]bool{}, signal: make(chan struct{}, 1)}
+	return &Loop{engine: engine, touched: map[any]bool{}, signal: make(chan struct{}, 1)}
 }
 
 // Set is Engine.Set.
@@ -40,13 +41,22 @@ func (l *Loop) Delete(key Key) { l.post(func(time.Time) { l.engine.Delete(key) }
 func (l *Loop) SetDrains(all []*drain.Drain) { l.post(func(time.Time) { l.engine.SetDrains(all) }) }
 
 // Touch is Engine.Touch.
-func (l *Loop) Touch(key Key) {
+func (l *Loop) Touch(key Key) { l.postOnce(key, func(time.Time) { l.engine.Touch(key) }) }
+
+// TouchPool is Engine.TouchPool.
+func (l *Loop) TouchPool(id cloud.PoolID) { l.postOnce(id, func(time.Time) { l.engine.TouchPool(id) }) }
+
+// LedgerDeleted is Engine.LedgerDeleted.
+func (l *Loop) LedgerDeleted(name string) { l.post(func(time.Time) { l.engine.LedgerDeleted(name) }) }
+
+// postOnce drops f if one for the same subject still waits.
+func (l *Loop) postOnce(subject any, f func(time.Time)) {
 	l.mu.Lock()
-	pending := l.touched[key]
-	l.touched[key] = true
+	pending := l.touched[subject]
+	l.touched[subject] = true
 	l.mu.Unlock()
 	if !pending {
-		l.post(func(time.Time) { l.engine.Touch(key) })
+		l.post(f)
 	}
 }
 
@@ -60,8 +70,8 @@ func (l *Loop) post(f func(time.Time)) {
 	}
 }
 
-// drainFor bounds a clean stop.
-const drainFor = time.Second
+// drainFor bounds a clean stop, and withdrawFor one during which a deleted binding's targets have yet to leave.
+const drainFor, withdrawFor = time.Second, 6 * time.Second
 
 // Run drives the engine until ctx ends. It then lets the calls in flight finish and
 // stores their results, so that the next leader has no unconfirmed registrations.
@@ -76,10 +86,11 @@ func (l *Loop) Run(ctx context.Context, sink Sink) {
 	defer timer.Stop()
 	stop, running := ctx.Done(), 0
 	var deadline <-chan time.Time
+	var stoppedAt time.Time
 	for {
 		select {
 		case <-stop:
-			stop, deadline = nil, time.After(drainFor)
+			stop, stoppedAt, deadline = nil, time.Now(), time.After(drainFor)
 			l.engine.Stop()
 		case <-deadline:
 			return
@@ -114,7 +125,9 @@ func (l *Loop) Run(ctx context.Context, sink Sink) {
 		for _, d := range out.Drains {
 			sink.Drain(d)
 		}
-		if stop == nil && running == 0 {
+		if out.Withdrawing {
+			deadline = time.After(time.Until(stoppedAt.Add(withdrawFor)))
+		} else if stop == nil && running == 0 {
 			return
 		}
 		timer.Reset(time.Until(out.Next))

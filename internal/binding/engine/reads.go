@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"hawser.dev/hawser/internal/binding/pace"
+	"hawser.dev/hawser/internal/binding/plan"
 	"hawser.dev/hawser/internal/cloud"
 	"hawser.dev/hawser/internal/metrics"
 	"hawser.dev/hawser/internal/problem"
@@ -26,13 +27,13 @@ const (
 	// A target that something waits for is polled every pollEvery for as long as it usually takes to turn
 	// healthy. Then the polls slow down, until they are routine reads.
 	pollEvery = 500 * time.Millisecond
-	// An NLB can take minutes over its first checks. A target that has failed them usually needs a person.
-	usualFirstChecks, usualRecovery = 5 * time.Minute, 30 * time.Second
+	// A target that has failed its first checks usually needs a person.
+	usualRecovery = 30 * time.Second
 )
 
 // pollInterval returns how often to poll a target that has been in the way for so long.
-func pollInterval(state cloud.State, waited time.Duration) time.Duration {
-	usual := usualFirstChecks
+func (p *pool) pollInterval(state cloud.State, waited time.Duration) time.Duration {
+	usual := p.traits.Timings.FirstChecks
 	if state == cloud.Unhealthy || state == cloud.Unused {
 		usual = usualRecovery
 	}
@@ -50,8 +51,8 @@ type readSchedule struct {
 	describedAt time.Time
 	// describeFrom is when a first start may ask that.
 	describeFrom time.Time
-	// moving means that targets wait to be moved to another zone.
-	moving bool
+	// needs are those of the last pass.
+	needs readNeeds
 }
 
 // readNeeds is who waits for a read of the pool.
@@ -66,6 +67,8 @@ type readNeeds struct {
 	settling bool
 	// puzzled: some target gets no traffic, and the pool's description may say why.
 	puzzled bool
+	// ranges: the pool's ranges would say which of a node's addresses to use.
+	ranges bool
 	// unusedSince is when the newest gate whose target is unused began to wait.
 	unusedSince time.Time
 }
@@ -74,6 +77,7 @@ func (n *readNeeds) add(other readNeeds) {
 	n.urgent, n.holding = n.urgent || other.urgent, n.holding || other.holding
 	n.poll(other.pollEvery)
 	n.settling, n.puzzled = n.settling || other.settling, n.puzzled || other.puzzled
+	n.ranges = n.ranges || other.ranges
 	n.unusedSince = laterOf(n.unusedSince, other.unusedSince)
 }
 
@@ -106,7 +110,7 @@ func (s *readSchedule) needsDescription(info cloud.Info, now time.Time) bool {
 
 // needsInspection reports whether some target's state can only be explained by a fresh description.
 func (s *readSchedule) needsInspection(needs readNeeds, now time.Time) bool {
-	return !needs.unusedSince.IsZero() && !s.inspectedAt.After(needs.unusedSince) ||
+	return needs.ranges || !needs.unusedSince.IsZero() && !s.inspectedAt.After(needs.unusedSince) ||
 		needs.puzzled && (s.inspectedAt.IsZero() || now.Sub(s.inspectedAt) > inspectEvery)
 }
 
@@ -116,12 +120,12 @@ func (s *readSchedule) next(needs readNeeds, shared bool, lastRead, now time.Tim
 	justRegistered := now.Sub(s.registeredAt) < watchFor && (shared || needs.settling)
 	justAdopted := now.Sub(s.adoptedAt) < watchFor && (shared || s.registeredAt.After(s.adoptedAt))
 	watch := laterOf(lastRead, s.unreadSince).Add(watchEvery)
-	if (justRegistered || justAdopted || needs.holding || s.moving) && watch.Before(due) {
+	if (justRegistered || justAdopted || needs.holding) && watch.Before(due) {
 		due = watch
 	}
 	poll := lastRead.Add(needs.pollEvery)
 	switch {
-	case needs.urgent:
+	case needs.urgent || needs.ranges:
 		return pace.Ticket{Class: pace.Sync}, due
 	case s.needsInspection(needs, now):
 		return pace.Ticket{Class: pace.Poll, Since: lastRead}, due
@@ -131,11 +135,15 @@ func (s *readSchedule) next(needs readNeeds, shared bool, lastRead, now time.Tim
 	return pace.Ticket{Class: pace.Drift, Since: due}, due
 }
 
-func (p *pool) readNeeds() (needs readNeeds) {
+// noteReadNeeds adds up what the step and the bindings wait for.
+func (p *pool) noteReadNeeds(step *plan.Result) {
+	p.reads.needs = readNeeds{urgent: step.ReadNow || p.fresh.awaitsPool, holding: step.Moving}
 	for _, a := range p.attachments {
-		needs.add(a.summary.reads)
+		p.reads.needs.add(a.summary.reads)
 	}
-	return needs
+	if !step.ReadAt.IsZero() {
+		p.reads.lookAgain(step.ReadAt)
+	}
 }
 
 // askToRead has one connection that works do the pool's reading. The others read only
@@ -144,16 +152,16 @@ func (p *pool) askToRead(now time.Time) {
 	reader := slices.IndexFunc(p.connections, (*connection).works)
 	for i, c := range p.connections {
 		idle := !c.mayRead || c.works() && i != reader
-		if idle || c.reading.busy || !p.alarm.reached(c.reading.retryAt, now) {
+		if idle || p.engine.stopping || !c.reading.mayStart(&p.alarm, now) {
 			c.readRequest.withdraw()
 			continue
 		}
-		ticket, due := p.reads.next(p.readNeeds(), p.counts.Foreign > 0, p.view.readBegan, now)
+		ticket, due := p.reads.next(p.reads.needs, p.counts.Foreign > 0, p.view.readBegan, now)
 		switch {
 		case c.reading.err != nil && !c.justThrottled() || reader >= 0 && i != reader:
 			// What keeps failing does not get to jump the queue.
 			ticket = pace.Ticket{Class: pace.Drift, Since: c.reading.retryAt}
-		case !p.synced && p.view.members == nil:
+		case p.ledger.inheritedAt.IsZero() && p.view.members == nil:
 			ticket = p.firstReadTicket(c, now)
 		}
 		p.alarm.reached(due, now)
@@ -189,7 +197,7 @@ func (e *Engine) firstReadClass(b *binding) pace.Class {
 // read spends a turn on describing the pool, if that is needed, or else on listing it.
 func (p *pool) read(c *connection, ticket pace.Ticket, now time.Time) {
 	c.reading.busy = true
-	needs := p.readNeeds()
+	needs := p.reads.needs
 	switch {
 	case p.reads.needsInspection(needs, now) && c.reading.err == nil:
 		p.reads.describedAt = now
@@ -220,7 +228,7 @@ func (p *pool) list(c *connection, ticket pace.Ticket, began time.Time) {
 	if routine {
 		p.reads.driftDue, p.reads.unreadSince = began.Add(p.engine.jitter(driftEvery)), time.Time{}
 	}
-	p.engine.start("list", func(ctx context.Context) func(time.Time) {
+	p.start("list", func(ctx context.Context) func(time.Time) {
 		members, err := c.client.List(ctx, c.ref)
 		return func(now time.Time) {
 			switch {
@@ -244,33 +252,13 @@ func (p *pool) listed(members []cloud.Member, began, now time.Time) {
 		p.reads.lookAgain(readAgain)
 	}
 	if first {
-		p.firstListed(now)
-	}
-	p.floor.observe(p.view.members, now)
-	for t, e := range p.owned.entries {
-		e.health.observe(p.view.members[t].State, began)
-	}
-	p.setInfo(p.info.JudgedBy(members))
-	p.settleRejections(began)
-	contested := p.evictions.noteRead(&p.view, func(t cloud.Target) bool { return p.owned.entries[t] != nil }, now)
-	if contested {
-		p.log().Warn("a removed target came back; leaving foreign targets alone", "target",
-			p.evictions.contested.String())
-	}
-}
-
-func (p *pool) firstListed(now time.Time) {
-	// Bindings that are moving here wait for this.
-	for _, a := range p.attachments {
-		p.engine.wake(a.binding)
-		a.stale = a.stale || a.resolved.Loading
-	}
-	// The last leader may have died between a deregistration and the ledger write that records the peak.
-	for t, e := range p.owned.entries {
-		if e.sent && !e.removed && !p.view.holds(t) && !p.ledger.inheritedAt.IsZero() {
-			p.floor.history.Recall(t, now)
+		// Bindings that are moving here wait for this.
+		for _, a := range p.attachments {
+			p.engine.wake(a.binding)
 		}
 	}
+	p.setInfo(p.info.JudgedBy(members))
+	p.settleRejections(began, now)
 }
 
 // detached reports whether the pool is known to have no load balancer.

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"reflect"
+	"slices"
 
 	"k8s.io/apimachinery/pkg/types"
 
@@ -25,6 +26,7 @@ const (
 	ReasonContested     = "Contested"
 	ReasonZoneOutdated  = "ZoneOutdated"
 	ReasonTargetsHeld   = "TargetsHeld"
+	ReasonInternalError = "InternalError"
 )
 
 // Report is the state of one binding. The engine sends one whenever that changes.
@@ -67,6 +69,9 @@ type Notice struct {
 }
 
 func (e *Engine) notice(b *binding, warning bool, reason, message string) {
+	if b.obj == nil {
+		return
+	}
 	e.out.Notices = append(e.out.Notices, Notice{Binding: b.obj, Warning: warning, Reason: reason, Message: message})
 }
 
@@ -109,16 +114,29 @@ func (r *Report) foreignLedger() bool {
 func (r *Report) fillLeaving(b *binding) {
 	r.Released = true
 	for _, a := range b.attachments {
-		stored := a.pool.ledger.loaded && a.pool.ledger.current()
-		switch {
-		case stored && a.state() == plan.Returning:
+		switch l := &a.pool.ledger; {
+		case !l.has(a.pool.recordOf(a)) || a.pool.stall.err != nil:
+			r.Released, r.Err = false, cmp.Or(r.Err, a.leavingError())
+		case a.intent == plan.Returning:
 			r.Returning = true
-		case stored && a.claims.all > 0 && a.claims.inPool == 0 && !a.hasRules():
-			// Only the watch for a late registration is left, and the ledger sees to that.
-		default:
+		case !a.needsNoFinalizer():
 			r.Released, r.Err = false, cmp.Or(r.Err, a.leavingError())
 		}
 	}
+}
+
+// needsNoFinalizer reports whether the ledger alone can see to what is left of a deleted binding.
+func (a *attachment) needsNoFinalizer() bool {
+	if a.role != plan.Leaving || a.intent != plan.Gone || a.connection == nil {
+		return false
+	}
+	if a.spec.SourceKind == "" && a.spec.DeletionPolicy != v1beta1.DeletionRetain {
+		// kubectl replace --force makes the binding again only once it is gone, and the wait for that has begun.
+		// It stays while the cloud refuses, since its status is where a person can see that.
+		return !a.connection.failing()
+	}
+	// A source may wait for this before it deletes the pool.
+	return a.standing.Owned == a.standing.LeftBehind && (a.standing.Owned > 0 || !a.hasRules())
 }
 
 // fillServing fills in the report of a binding that is not being deleted. It returns false while
@@ -130,17 +148,21 @@ func (r *Report) fillServing(b *binding, unusable *problem.Error) bool {
 		return r.Err != nil
 	}
 	p := a.pool
-	r.Gates, r.Inherited = a.summary.gates, a.inheritedIn != 0 && p.ledger.has(a.inheritedIn)
-	if !p.ledger.loaded || a.result.Loading {
-		r.Err = p.ledger.loading.lasting()
-		if r.Err == nil && p.ledger.loaded && p.view.members == nil {
+	bound := p.recordOf(a)
+	r.Gates, r.Inherited = a.summary.gates, bound.Inherited && (p.ledger.has(bound) || p.record.Empty())
+	if !p.ledger.opened || p.stall.err != nil {
+		r.Err = cmp.Or(p.stall.err, p.ledger.loading.lasting())
+		return r.Err != nil
+	}
+	if a.result.Loading {
+		if p.view.members == nil || a.awaitsRanges {
 			r.Err = a.trouble()
 		}
 		return r.Err != nil
 	}
 	r.Err = a.trouble()
 	onlyUnread := r.Err == nil || r.Err == a.result.Err && a.connection.reading.lasting() == nil
-	if p.view.members == nil && onlyUnread || r.Err == nil && a.ruleStatus().Loading {
+	if p.view.members == nil && onlyUnread || r.Err == nil && (a.ruleStatus().Loading || a.standing.Undecided) {
 		return false
 	}
 	r.Status = &v1beta1.TargetBindingStatus{
@@ -153,7 +175,7 @@ func (r *Report) fillServing(b *binding, unusable *problem.Error) bool {
 	}
 	r.Err = cmp.Or(r.Err, a.ruleStatus().Err, a.shortfall())
 	for _, old := range b.attachments {
-		if old != a && r.Err == nil && old.claims.inPool > 0 {
+		if old != a && r.Err == nil && old.standing.Owned > old.standing.LeftBehind {
 			r.Err = old.leavingError()
 		}
 	}
@@ -179,7 +201,7 @@ func (a *attachment) held() *Held {
 	if count > 1 {
 		subject = fmt.Sprintf("%s and %d more are", hold.Target, count-1)
 	}
-	err := problem.Errorf(kind, ReasonTargetsHeld, "%s no longer wanted, but kept. %s", subject, hold.Decision)
+	err := problem.Errorf(kind, ReasonTargetsHeld, "%s no longer wanted, but kept. %s", subject, hold)
 	return &Held{Hold: hold.Hold, Err: err}
 }
 
@@ -188,26 +210,25 @@ func (a *attachment) leavingError() *problem.Error {
 	p := a.pool
 	var failing *problem.Error
 	if a.connection != nil {
-		failing = a.connection.deregister.lasting()
+		failing = cmp.Or(a.connection.deregister.lasting(), a.connection.reading.lasting())
 	}
-	err := cmp.Or(p.ledger.loading.lasting(), a.barred, failing, p.freshRead.lasting(), p.ledger.saving.lasting())
+	err := cmp.Or(p.stall.err, p.ledger.loading.lasting(), a.barred, failing, p.fresh.lasting(), p.ledger.saving.lasting())
 	switch {
 	case err != nil && err.Kind == problem.Denied:
 		return problem.Errorf(err.Kind, err.Reason, "%s. The targets cannot be removed until that is fixed; "+
 			"to leave them instead, set deletionPolicy: Retain", err.Message)
 	case err != nil:
 		return err
-	case a.record.Suspended && a.record.DeletionPolicy != v1beta1.DeletionRetain:
+	case a.spec.Suspended && !a.binding.deleting():
 		return problem.Errorf(problem.Invalid, ReasonSuspended, "the binding is suspended, so its targets "+
-			"cannot be removed; set suspend: false, or deletionPolicy: Retain")
+			"cannot be removed from %s; set suspend: false, or deletionPolicy: Retain", p.id.ID)
 	case a.summary.hold != nil:
 		return a.held().Err
-	case a.claims.inPool == 0 && a.ruleStatus().Leftover != nil:
+	case a.standing.Owned == 0 && a.ruleStatus().Leftover != nil:
 		return a.ruleStatus().Leftover
 	}
 	for _, t := range cloud.SortedTargets(p.changes.changes) {
-		e := p.owned.entries[t]
-		if c := p.changes.of(t); c.lane.removes && c.err != nil && e != nil && e.claimOf(a) != nil {
+		if c := p.changes.of(t); c.lane.removes && c.err != nil && c.call.Through == a.binding.key {
 			return c.err
 		}
 	}
@@ -225,7 +246,7 @@ func (a *attachment) trouble() *problem.Error {
 		return a.result.Err
 	}
 	err := cmp.Or(c.reading.lasting(), a.result.Err, p.ledger.saving.lasting(),
-		c.deregister.lasting(), c.register.lasting(), p.freshRead.lasting(), p.weights.lasting())
+		c.deregister.lasting(), c.register.lasting(), p.fresh.lasting(), p.proving.lasting(), p.weights.lasting())
 	if err == nil || err.Kind != problem.Full {
 		return err
 	}
@@ -245,10 +266,10 @@ func (a *attachment) shortfall() *problem.Error {
 	switch {
 	case s.stuck != "":
 		return problem.Errorf(problem.Invalid, problem.ReasonBalancerFailed, "%s", s.stuck)
-	case missing > 0 && a.record.Suspended:
+	case missing > 0 && a.spec.Suspended:
 		return problem.Errorf(problem.Wait, ReasonSuspended,
 			"the binding is suspended, and %s not registered", plural.OutOf(missing, wanted, "target"))
-	case missing > 0 && a.pool.owned.overflowing:
+	case missing > 0 && a.pool.overflowing:
 		return problem.Errorf(problem.Full, resolve.ReasonTooManyTargets,
 			"%s not registered: the bindings of a pool may have %d together; split them over several pools",
 			plural.OutOf(missing, wanted, "target"), resolve.MaxTargets)
@@ -258,14 +279,13 @@ func (a *attachment) shortfall() *problem.Error {
 	case missing > 0:
 		return problem.Errorf(problem.Wait, ReasonRegistering,
 			"%s registered", plural.OutOf(s.counts.Registered, wanted, "target"))
-	case a.pool.evictions.isContested():
+	case a.pool.record.Contest():
 		return problem.Errorf(problem.Invalid, ReasonContested,
 			"%s came back after Hawser removed it, so something else fills this pool and foreign targets "+
-				"are left alone; stop that, or use ownership: Shared", a.pool.evictions.contested)
+				"are left alone; stop that, or use ownership: Shared", a.pool.record.Contested)
 	}
-	for _, first := range a.result.Problems {
-		warning := first.Reason == resolve.ReasonPortKept || first.Reason == resolve.ReasonUndeclaredPort
-		if wanted+s.counts.Drained == 0 && s.hold == nil && !warning {
+	for _, first := range slices.Concat(a.result.Problems, a.standing.Problems) {
+		if wanted+s.counts.Drained == 0 && s.hold == nil && !resolve.IsRemark(first) {
 			return problem.Errorf(problem.Invalid, first.Reason, "no target can be used; %s: %s", first.Target,
 				first.Message)
 		}

@@ -40,7 +40,7 @@ func (p *pool) noteRollout(now time.Time) {
 	starting, atGate := false, false
 	for _, a := range p.attachments {
 		starting = starting || a.result.Starting
-		atGate = atGate || len(a.summary.atGate) > 0
+		atGate = atGate || len(a.summary.gates) > 0
 	}
 	p.rollout.note(starting, atGate, now)
 }

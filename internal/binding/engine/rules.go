@@ -13,20 +13,13 @@ import (
 	"hawser.dev/hawser/internal/problem"
 )
 
-const (
-	// longestDrain is the longest deregistration delay that a target group can have.
-	longestDrain = time.Hour
-	// drainPollEvery is how often a pool is read while a rule waits for its targets to drain.
-	drainPollEvery = 10 * time.Second
-)
+// drainPollEvery is how often a pool is read while a rule waits for its targets to drain.
+const drainPollEvery = 10 * time.Second
 
 // ruleState is an attachment's security group rules.
 type ruleState struct {
 	// claim is nil unless it has or wants rules, and those are served.
 	claim *firewall.Claim
-	// recorded is what the ledger has from version recordedIn on.
-	recorded   []cloud.Rule
-	recordedIn int
 	// restoredAt is when they were read from the ledger.
 	restoredAt time.Time
 	// retainedAt is when the binding was seen to be gone, with Retain.
@@ -41,7 +34,7 @@ func (e *Engine) newRuleKeeper() *firewall.Keeper {
 	}
 	unsure := func() bool {
 		for _, p := range e.pools {
-			if !p.ledger.loaded {
+			if !p.ledger.opened {
 				return true
 			}
 		}
@@ -56,13 +49,10 @@ func (e *Engine) tickRules(now time.Time) {
 		return
 	}
 	e.due(e.rules.Tick(now))
-	if len(e.dirtyPools) > 0 {
-		e.due(now)
-	}
 }
 
 func (a *attachment) networking() *v1beta1.Networking {
-	if a.role != live {
+	if a.role != plan.Live {
 		return nil
 	}
 	return a.binding.obj.Spec.Networking()
@@ -90,7 +80,7 @@ func (p *pool) updateRules(now time.Time) {
 
 func (a *attachment) updateRules(now time.Time) {
 	p, r := a.pool, &a.rules
-	if a.role == live {
+	if a.role == plan.Live {
 		r.retainedAt = time.Time{}
 	}
 	if a.leavesRules(now) {
@@ -103,8 +93,8 @@ func (a *attachment) updateRules(now time.Time) {
 	}
 	leftAt := map[cloud.Target]time.Time{}
 	in := firewall.Input{
-		Networking: a.networking(), Wanted: a.ruleTargets(), MayWrite: a.mayWrite(),
-		Loading: a.role == live && a.result.Loading,
+		Networking: a.networking(), Wanted: a.ruleTargets(), MayWrite: a.writes() < plan.NoWritesNow,
+		Loading: a.role == plan.Live && a.result.Loading,
 		InPool:  func(t cloud.Target) bool { return a.mayGetTraffic(t, leftAt, now) },
 	}
 	if a.showsAllTargets(now) {
@@ -113,21 +103,23 @@ func (a *attachment) updateRules(now time.Time) {
 	r.claim.Update(in)
 	r.leftAt = leftAt
 	a.recordRules(r.claim.Rules())
-	if p.ledger.has(r.recordedIn) {
-		r.claim.Stored(r.recorded)
+	if bound := p.recordOf(a); p.ledger.has(bound) {
+		r.claim.Stored(bound.Rules)
+	} else {
+		r.claim.Stored(nil)
 	}
 	if r.claim.Status().Draining && len(leftAt) > 0 {
 		p.reads.lookAgain(now.Add(drainPollEvery))
 	}
-	if len(r.recorded) == 0 && a.networking() == nil {
+	if !a.hasRules() && a.networking() == nil {
 		a.closeClaim()
 	}
 }
 
 func (a *attachment) openClaim() {
 	p, r := a.pool, &a.rules
-	if r.claim == nil && p.engine.rules != nil && (a.networking() != nil || len(r.recorded) > 0) {
-		r.claim = p.engine.rules.Claim(p.id, r.recorded, p.wake)
+	if r.claim == nil && p.engine.rules != nil && (a.networking() != nil || a.hasRules()) {
+		r.claim = p.engine.rules.Claim(p.id, p.recordOf(a).Rules, p.wake)
 	}
 }
 
@@ -140,21 +132,13 @@ func (a *attachment) closeClaim() {
 
 // leavesRules reports whether the binding is gone and has left its targets in the pool. They still need their rules.
 func (a *attachment) leavesRules(now time.Time) bool {
-	if a.role == live || len(a.rules.recorded) == 0 {
+	if a.role == plan.Live || !a.hasRules() || a.standing.Owned > 0 {
 		return false
 	}
-	for _, e := range a.pool.owned.entries {
-		if e.claimOf(a) != nil {
-			return false
-		}
-	}
-	facts := a.facts()
-	// Nobody can end the suspension of a binding that has vanished.
-	neverWrites := facts.Writes == plan.NoWritesEver || a.record.Suspended && a.binding.obj == nil
-	if a.pool.engine.rules == nil || facts.State == plan.Abandoned || neverWrites {
+	if a.pool.engine.rules == nil || a.intent == plan.Abandoned || a.writes() == plan.NoWritesEver {
 		return true
 	}
-	return facts.Retain && a.poolMayOutlive(now)
+	return a.retains() && a.poolMayOutlive(now)
 }
 
 // poolMayOutlive reports whether the targets of a binding with Retain may still be there. If its pool went first,
@@ -166,7 +150,7 @@ func (a *attachment) poolMayOutlive(now time.Time) bool {
 		p.reads.lookAgain(now)
 	}
 	// Retain is also the way out when the cloud refuses, so nothing here may wait for a person.
-	if !a.mayWrite() || a.connection == nil {
+	if a.writes() >= plan.NoWritesNow || a.connection == nil {
 		return true
 	}
 	if p.gone() {
@@ -180,10 +164,11 @@ func (a *attachment) poolMayOutlive(now time.Time) bool {
 }
 
 func (a *attachment) recordRules(rules []cloud.Rule) {
-	if !slices.Equal(rules, a.rules.recorded) {
-		a.rules.recorded, a.rules.recordedIn = rules, a.pool.ledger.edit()
-		if a.rules.claim != nil {
-			a.rules.claim.Stored(nil)
+	p := a.pool
+	if !slices.Equal(rules, p.recordOf(a).Rules) {
+		p.record = p.record.WithRules(a.binding.key, rules)
+		if len(rules) == 0 {
+			p.wake() // They may have been all that was left of the binding.
 		}
 	}
 }
@@ -193,8 +178,8 @@ func (a *attachment) ruleTargets() map[cloud.Target]firewall.Target {
 	if !a.mayRegister() || a.pool.info.Family == "" || a.pool.gone() {
 		return nil
 	}
-	targets := make(map[cloud.Target]firewall.Target, len(a.result.Wanted))
-	for t, want := range a.result.Wanted {
+	targets := make(map[cloud.Target]firewall.Target, len(a.standing.Wanted))
+	for t, want := range a.standing.Wanted {
 		targets[t] = RuleTarget(t, want, a.pool.info, a.pool.engine.Policy)
 	}
 	return targets
@@ -222,16 +207,16 @@ func RuleTarget(t cloud.Target, want resolve.Want, info cloud.Info, tenants *pol
 // It notes in leftAt the targets that wait only for the pool to show that they have drained.
 func (a *attachment) mayGetTraffic(t cloud.Target, leftAt map[cloud.Target]time.Time, now time.Time) bool {
 	p := a.pool
-	e := p.owned.entries[t]
+	e := p.record.Entry(t)
 	switch {
-	case e != nil && e.claimOf(a) != nil:
+	case (e.Phase.Ours() || e.Pending()) && e.UsedBy(a.binding.key):
 		// Credentials of the wrong account make a pool look gone too, so the binding must also have stopped asking.
-		return !p.gone() || a.role != live || a.networking() != nil
+		return !p.gone() || a.role != plan.Live || a.networking() != nil
 	case p.gone():
 		return false
-	case e != nil && !e.removed && p.view.holds(t):
-		return slices.ContainsFunc(p.attachments, func(other *attachment) bool { return other.mayLackRules(t, e) })
-	case p.view.holds(t) && a.record.DeletionPolicy == v1beta1.DeletionRetain:
+	case e.Phase.Ours() && p.view.holds(t):
+		return slices.ContainsFunc(p.attachments, func(other *attachment) bool { return other.mayLackRules(&e) })
+	case p.view.holds(t) && a.retains():
 		return true
 	}
 	leftAt[t] = a.rules.leftAt[t]
@@ -239,39 +224,39 @@ func (a *attachment) mayGetTraffic(t cloud.Target, leftAt map[cloud.Target]time.
 		leftAt[t] = now
 	}
 	// A read from just after a deregistration may not show it yet.
-	shown := p.view.members != nil && p.view.readBegan.After(leftAt[t].Add(plan.ReadLag))
+	shown := p.view.members != nil && p.view.readBegan.After(leftAt[t].Add(p.traits.Timings.DeregisterLag))
 	if shown {
 		return p.view.members[t].State == cloud.Draining
 	}
 	// This ends the wait in a pool that can no longer be read.
-	return !p.alarm.reached(leftAt[t].Add(longestDrain), now)
+	return !p.alarm.reached(leftAt[t].Add(p.traits.Timings.LongestDrain), now)
 }
 
-// mayLackRules reports whether a binding that has taken t over may still rely on another's rules for it.
+// mayLackRules reports whether a binding that has taken a target over may still rely on another's rules for it.
 // It may be making its own. Or it only holds t, and makes none for a target that it does not want.
-func (a *attachment) mayLackRules(t cloud.Target, e *entry) bool {
-	if a.wants(t) {
-		return !a.admits(t)
+func (a *attachment) mayLackRules(e *plan.Entry) bool {
+	if a.wants(e.Target) {
+		return !a.admits(e.Target)
 	}
-	needsNone := a.role == live && a.rules.claim == nil
-	return e.claimOf(a) != nil && !needsNone
+	needsNone := a.role == plan.Live && a.rules.claim == nil
+	return e.UsedBy(a.binding.key) && !needsNone
 }
 
 // showsAllTargets reports whether the view has each target that an earlier leader made rules for.
 func (a *attachment) showsAllTargets(now time.Time) bool {
 	p, since := a.pool, a.rules.restoredAt
-	return since.IsZero() || p.gone() || p.view.members != nil && p.view.readBegan.After(since.Add(plan.ReadLag)) ||
-		p.alarm.reached(since.Add(longestDrain), now)
+	shown := p.view.members != nil && p.view.readBegan.After(since.Add(p.traits.Timings.DeregisterLag))
+	return since.IsZero() || p.gone() || shown || p.alarm.reached(since.Add(p.traits.Timings.LongestDrain), now)
 }
 
 // possibleTargets yields the attachment's targets, and those that may have been its own before they left.
 func (a *attachment) possibleTargets(yield func(cloud.Target) bool) {
-	for t := range a.pool.owned.entries {
-		if !yield(t) {
+	for _, e := range a.pool.record.Targets {
+		if (e.Phase.Ours() || e.Pending()) && !yield(e.Target) {
 			return
 		}
 	}
-	retained := a.record.DeletionPolicy == v1beta1.DeletionRetain && len(a.result.Wanted) == 0
+	retained := a.retains() && len(a.standing.Wanted) == 0
 	for t, member := range a.pool.view.members {
 		if (retained || member.State == cloud.Draining) && !yield(t) {
 			return
@@ -279,33 +264,7 @@ func (a *attachment) possibleTargets(yield func(cloud.Target) bool) {
 	}
 }
 
-// holdsNothing reports whether the pool has nothing to put into a ledger.
-func (p *pool) holdsNothing() bool {
-	return len(p.owned.entries) == 0 && !slices.ContainsFunc(p.attachments, (*attachment).hasRules)
-}
-
-func (a *attachment) hasRules() bool { return len(a.rules.recorded) > 0 }
-
-// ledgerRules returns the rules for the ledger, in which each attachment has the given position.
-func (p *pool) ledgerRules(position map[*attachment]int32) (rules []v1beta1.LedgerRule) {
-	for _, a := range p.attachments {
-		for _, rule := range a.rules.recorded {
-			rules = append(rules, v1beta1.LedgerRule{
-				Binding: position[a], Group: rule.Group, Protocol: rule.Protocol,
-				FromPort: rule.FromPort, ToPort: rule.ToPort, Source: rule.Source,
-			})
-		}
-	}
-	return rules
-}
-
-// restoreRules takes in the rules of a ledger that has been read, for the attachments that know of none yet.
-func (a *attachment) restoreRules(rules []cloud.Rule, now time.Time) {
-	if len(rules) > 0 && a.rules.recordedIn == 0 && a.rules.restoredAt.IsZero() {
-		a.closeClaim()
-		a.rules.recorded, a.rules.restoredAt, a.detachedIn = rules, now, 0
-	}
-}
+func (a *attachment) hasRules() bool { return len(a.pool.recordOf(a).Rules) > 0 }
 
 // ruleStatus is the zero Status for an attachment that has no claim.
 func (a *attachment) ruleStatus() firewall.Status {

@@ -21,7 +21,7 @@ type ledgerScan struct {
 
 func (e *Engine) scanLedgers(now time.Time) {
 	s := &e.scan
-	if s.busy {
+	if s.busy || e.stopping {
 		return
 	}
 	if s.retryAt.After(now) {
@@ -47,7 +47,7 @@ func (e *Engine) scanned(all []ledger.Contents, now time.Time) {
 	byPool, foreign := map[cloud.PoolID][]ledger.Contents{}, map[string]bool{}
 	for _, contents := range all {
 		byPool[contents.Pool] = append(byPool[contents.Pool], contents)
-		if e.Ledgers.Ours(contents) {
+		if contents.Name == e.Ledgers.NameOf(contents.Pool) {
 			e.pool(contents.Pool)
 			continue
 		}
@@ -64,10 +64,21 @@ func (e *Engine) scanned(all []ledger.Contents, now time.Time) {
 			continue
 		}
 		theirsBefore := p.ledger.theirName
-		ours := p.ledger.noteTheirs(byPool[p.id], e.Ledgers.Ours)
-		if ours.Version != p.ledger.stored && !p.ledger.saving.busy || theirsBefore != p.ledger.theirName {
-			p.ledger.loaded = false
+		ours := p.ledger.noteTheirs(byPool[p.id])
+		if ours.Version != p.ledger.version && !p.ledger.saving.busy || theirsBefore != p.ledger.theirName {
+			p.ledger.outdated = true
 			p.wake()
 		}
+	}
+}
+
+// LedgerDeleted tells the engine that a ledger is gone. One that is still needed is written again at once.
+func (e *Engine) LedgerDeleted(name string) {
+	if p := e.byLedger[name]; p != nil {
+		p.ledger.outdated = true
+		p.wake()
+	}
+	if e.scan.foreign[name] {
+		e.scan.retryAt = time.Time{}
 	}
 }

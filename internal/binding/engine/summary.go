@@ -9,6 +9,7 @@ import (
 	"hawser.dev/hawser/api/v1beta1"
 	"hawser.dev/hawser/internal/binding/ledger"
 	"hawser.dev/hawser/internal/binding/plan"
+	"hawser.dev/hawser/internal/binding/resolve"
 	"hawser.dev/hawser/internal/cloud"
 	"hawser.dev/hawser/internal/metrics"
 	"hawser.dev/hawser/internal/problem"
@@ -27,9 +28,7 @@ type summary struct {
 	problems []v1beta1.Problem
 	gates    []Gate
 	drains   []string
-	// atGate are the targets whose pods wait at their gates.
-	atGate plan.Set
-	reads  readNeeds
+	reads    readNeeds
 	// checked means that the load balancer is done with the first checks of some wanted target.
 	checked bool
 	// refusal is the cloud's word on the first of its refused targets.
@@ -37,28 +36,24 @@ type summary struct {
 	// stuck is why the load balancer takes no changes.
 	stuck string
 	// held counts the holds that are not routine, by cause, and hold is the one to show.
-	held map[plan.Cause]int
-	hold *heldTarget
+	held map[resolve.Cause]int
+	hold *plan.Decision
 }
 
-type heldTarget struct {
-	cloud.Target
-	plan.Decision
-}
-
-func (a *attachment) summarize(now time.Time) {
+func (a *attachment) summarize(step *plan.Result, now time.Time) {
 	p := a.pool
-	s := summary{problems: slices.Concat(a.result.Problems, a.result.ShortHooks, a.ruleProblems())}
-	if a.role == live && !a.refused {
+	s := summary{problems: slices.Concat(a.result.Problems, a.standing.Problems, a.result.ShortHooks, a.ruleProblems())}
+	s.reads.ranges = a.awaitsRanges
+	if a.role == plan.Live && !a.refused {
 		s.counts = v1beta1.TargetCounts{
-			Wanted: int32(len(a.result.Wanted)), Draining: p.counts.Draining, Foreign: p.counts.Foreign,
+			Wanted: int32(len(a.standing.Wanted)), Draining: p.counts.Draining, Foreign: p.counts.Foreign,
 		}
-		a.summarizeWanted(&s)
-		a.summarizeDrains(&s)
-		a.judgeGates(&s, now)
+		a.summarizeWanted(&s, step)
+		a.summarizeDrains(&s, step)
+		a.judgeGates(&s, step, now)
 	}
-	a.summarizeHeld(&s, now)
-	a.readPodsIf(len(a.withheld) > 0 || s.counts.Healthy == 0 && s.checked, now)
+	a.summarizeHeld(&s, step, now)
+	a.readPodsIf(s.counts.Healthy == 0 && s.checked, now)
 	if p.ledger.theirName != "" {
 		s.problems = append(s.problems, v1beta1.Problem{
 			Target: "targetledger/" + p.ledger.theirName, Reason: ledger.ReasonForeign, Message: foreignLedgerMessage,
@@ -71,7 +66,7 @@ func (a *attachment) summarize(now time.Time) {
 	a.setSummary(s)
 }
 
-// readPodsIf has the binding's pods read for as long as they could tell whose a target is, or why none is healthy.
+// readPodsIf has the binding's pods read for as long as they could tell why no target is healthy.
 func (a *attachment) readPodsIf(needed bool, now time.Time) {
 	// While they are being read, nothing is known that could end the need.
 	if needed == a.readsPods || a.result.Loading {
@@ -82,7 +77,7 @@ func (a *attachment) readPodsIf(needed bool, now time.Time) {
 	} else if !a.pool.alarm.reached(a.readsPodsSince.Add(readPodsFor), now) {
 		return
 	}
-	a.readsPods, a.stale = needed, true
+	a.readsPods = needed
 	a.pool.wake()
 }
 
@@ -100,11 +95,11 @@ func rank(p v1beta1.Problem) int {
 }
 
 // IsHold reports whether a problem says why a target is held. Its reason is then the cause.
-func IsHold(p v1beta1.Problem) bool { return slices.Contains(plan.Causes, plan.Cause(p.Reason)) }
+func IsHold(p v1beta1.Problem) bool { return slices.Contains(resolve.Causes, resolve.Cause(p.Reason)) }
 
 func (a *attachment) setSummary(s summary) {
 	if !maps.Equal(s.held, a.summary.held) {
-		for _, cause := range plan.Causes {
+		for _, cause := range resolve.Causes {
 			if change := s.held[cause] - a.summary.held[cause]; change != 0 {
 				metrics.HeldTargets.WithLabelValues(string(cause)).Add(float64(change))
 			}
@@ -113,43 +108,44 @@ func (a *attachment) setSummary(s summary) {
 	a.summary = s
 }
 
-func (a *attachment) summarizeWanted(s *summary) {
+func (a *attachment) summarizeWanted(s *summary, step *plan.Result) {
 	p := a.pool
 	add := func(t cloud.Target, reason, message string) {
 		s.problems = append(s.problems, v1beta1.Problem{Target: t.String(), Reason: reason, Message: message})
 	}
-	var firstRefused cloud.Target
-	for t := range a.result.Wanted {
+	for i := range step.Decisions {
+		t := step.Decisions[i].Target
+		if !a.wants(t) {
+			continue
+		}
 		member, refusal := p.view.members[t], p.changes.refusal(t)
 		s.stuck = cmp.Or(s.stuck, member.Stuck)
-		if p.registered(t) {
+		if step.Decisions[i].Registered {
 			s.counts.Registered++
 		}
 		switch {
 		case refusal != nil:
 			add(t, refusal.Reason, refusal.Message)
-			if s.refusal == nil || cloud.CompareTargets(t, firstRefused) < 0 {
-				s.refusal, firstRefused = refusal, t
-			}
+			s.refusal = cmp.Or(s.refusal, refusal)
 		case member.State == cloud.Healthy:
 			s.counts.Healthy++
 		case member.State == cloud.Unchecked:
 			s.counts.Unchecked++
-		case member.State == cloud.Unused && p.weights.idle(t):
+		case member.State == cloud.Unused && idle(step, t):
 		case member.State == cloud.Unhealthy || member.State == cloud.Unused:
 			add(t, cmp.Or(member.Reason, string(member.State)), p.explain(member))
 			s.reads.puzzled = s.reads.puzzled || p.traits.Advice(member, p.info) != ""
 		}
 		s.reads.settling = s.reads.settling || member.State == cloud.Initial || member.State == cloud.Unhealthy
 		s.checked = s.checked || member.State == cloud.Unhealthy || member.State == cloud.Unchecked
-		e := p.owned.entries[t]
-		if e != nil && e.misplaced {
+		e := p.record.Entry(t)
+		if e.Misplaced {
 			add(t, ReasonZoneOutdated,
-				"it still has the zone "+e.zone+". Targets are registered again a few at a time, "+
+				"it still has the zone "+e.Zone+". Targets are registered again a few at a time, "+
 					"while all others are healthy, and as far as minServing allows")
 		}
-		if p.traits.Caution != nil && e != nil {
-			for _, zone := range []string{e.zone, member.Zone} {
+		if p.traits.Caution != nil && e.Phase.Ours() {
+			for _, zone := range []string{e.Zone, member.Zone} {
 				if reason, message := p.traits.Caution(zone, p.info); reason != "" {
 					add(t, reason, message)
 					break
@@ -159,38 +155,35 @@ func (a *attachment) summarizeWanted(s *summary) {
 	}
 }
 
-func (a *attachment) summarizeHeld(s *summary, now time.Time) {
+func (a *attachment) summarizeHeld(s *summary, step *plan.Result, now time.Time) {
 	p := a.pool
-	for t, c := range p.owned.unwanted {
-		if c.attachment != a {
+	for i := range step.Decisions {
+		d := &step.Decisions[i]
+		// A foreign target that Exclusive would remove concerns every binding that asks for that.
+		concerned := d.Action == plan.Keep && (d.UsedBy(a.binding.key) || d.Fact == resolve.NotOurs && a.role == plan.Live)
+		if !concerned {
 			continue
 		}
-		d := c.unwanted.decision
-		s.reads.urgent = s.reads.urgent || d.Action == plan.ReadPool
 		s.reads.holding = s.reads.holding || d.WaitsForHealth()
-		wantedElsewhere := slices.ContainsFunc(p.attachments, func(other *attachment) bool { return other.wants(t) })
-		if d.Action != plan.Keep || d.Fact == plan.NotReadYet || wantedElsewhere || !p.registered(t) {
+		if d.Fact == resolve.NotReadYet || !d.Registered {
 			continue
 		}
 		s.counts.Held++
 		s.problems = append(s.problems,
-			v1beta1.Problem{Target: t.String(), Reason: string(d.Cause()), Message: d.String()})
+			v1beta1.Problem{Target: d.Target.String(), Reason: string(d.Cause()), Message: d.String()})
 		if d.Routine() {
 			continue
 		}
 		if s.held == nil {
-			s.held = map[plan.Cause]int{}
+			s.held, s.hold = map[resolve.Cause]int{}, new(*d)
 		}
 		s.held[d.Cause()]++
-		if s.hold == nil || cloud.CompareTargets(t, s.hold.Target) < 0 {
-			s.hold = &heldTarget{t, d}
-		}
 	}
 	if !s.reads.holding {
 		return
 	}
 	for _, other := range p.attachments {
-		for t := range other.result.Wanted {
+		for t := range other.standing.Wanted {
 			state := p.view.members[t].State
 			warming := state == cloud.Initial || state == cloud.Unhealthy
 			if warming && now.Sub(p.reads.registeredAt) < watchFor {

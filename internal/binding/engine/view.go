@@ -8,16 +8,9 @@ import (
 	"hawser.dev/hawser/internal/cloud"
 )
 
-// Reads lag behind writes. For this long after a write, the write is believed.
-const (
-	registerLag   = 4 * time.Second
-	deregisterLag = plan.ReadLag
-)
-
 // cloudView is what the pool holds, as far as we know: the last read, with our own writes laid over it.
 type cloudView struct {
-	// drains means that the cloud lists a deregistered target as Draining.
-	drains bool
+	traits *cloud.Traits
 	// members is nil until the first read.
 	members map[cloud.Target]cloud.Member
 	// failed are the members that the cloud could not set up. They are not among members.
@@ -32,14 +25,17 @@ type cloudView struct {
 
 type write struct {
 	added bool
-	at    time.Time
+	// weight is that of an added target.
+	weight int
+	at     time.Time
 }
 
-func (w write) believedUntil() time.Time {
+// believedUntil allows for reads that lag behind writes.
+func (v *cloudView) believedUntil(w write) time.Time {
 	if w.added {
-		return w.at.Add(registerLag)
+		return w.at.Add(v.traits.Timings.RegisterLag)
 	}
-	return w.at.Add(deregisterLag)
+	return w.at.Add(v.traits.Timings.DeregisterLag)
 }
 
 // holds reports whether the view shows t as registered.
@@ -89,8 +85,8 @@ func (v *cloudView) overlay(t cloud.Target, w write) {
 	switch {
 	case w.added == v.holds(t):
 	case w.added:
-		v.members[t] = cloud.Member{Target: t, State: cloud.Initial}
-	case v.drains:
+		v.members[t] = cloud.Member{Target: t, State: cloud.Initial, Weight: w.weight}
+	case v.traits.Drains:
 		v.members[t] = cloud.Member{Target: t, Zone: v.members[t].Zone, State: cloud.Draining}
 	default:
 		delete(v.members, t)
@@ -114,16 +110,16 @@ func (v *cloudView) listed(members []cloud.Member, began, now time.Time) (readAg
 		}
 	}
 	for t, w := range v.written {
-		if began.After(w.believedUntil()) {
+		if began.After(v.believedUntil(w)) {
 			delete(v.written, t)
 		} else if w.added != v.holds(t) {
 			v.overlay(t, w)
-			readAgain = earlierOf(readAgain, w.believedUntil().Add(time.Second))
+			readAgain = earlierOf(readAgain, v.believedUntil(w).Add(time.Second))
 		}
 	}
 
 	maps.DeleteFunc(v.leftAt, func(t cloud.Target, at time.Time) bool {
-		return now.Sub(at) > healthLag && v.members[t].State != cloud.Draining
+		return now.Sub(at) > v.traits.Timings.HealthLag && v.members[t].State != cloud.Draining
 	})
 	for t := range before.members {
 		if before.holds(t) && !v.holds(t) {
@@ -136,15 +132,6 @@ func (v *cloudView) listed(members []cloud.Member, began, now time.Time) (readAg
 		}
 	}
 	return readAgain
-}
-
-// cleanFrom returns from when no read can show the health of an earlier target at t, which is not in the pool.
-// inheritedAt is when this leader took over from one whose last deregistrations it does not know.
-func (v *cloudView) cleanFrom(t cloud.Target, inheritedAt, now time.Time) time.Time {
-	if v.members == nil {
-		return now.Add(healthLag)
-	}
-	return laterOf(v.leftAt[t], inheritedAt).Add(healthLag)
 }
 
 // allDetached reports whether every member says that the pool has no load balancer.

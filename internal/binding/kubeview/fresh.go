@@ -2,6 +2,8 @@ package kubeview
 
 import (
 	"context"
+	"errors"
+	"fmt"
 	"slices"
 	"time"
 
@@ -11,11 +13,13 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"hawser.dev/hawser/api/v1beta1"
-	"hawser.dev/hawser/api/v1beta1/drain"
 	"hawser.dev/hawser/internal/annotation"
 	"hawser.dev/hawser/internal/binding/engine"
+	"hawser.dev/hawser/internal/binding/resolve"
 	"hawser.dev/hawser/internal/binding/source"
+	"hawser.dev/hawser/internal/cloud"
 	"hawser.dev/hawser/internal/kube"
+	"hawser.dev/hawser/internal/watched"
 )
 
 // BindingCRD is the name of the TargetBinding CRD.
@@ -23,65 +27,110 @@ const BindingCRD = "targetbindings.hawser.dev"
 
 const readTimeout = 15 * time.Second
 
-// Read implements engine.Cluster.
-func (v *View) Read(ctx context.Context, read engine.FreshRead) (engine.FreshFacts, error) {
+// beginRead waits for a turn at the API server. The returned function ends it.
+func (v *View) beginRead(ctx context.Context) (context.Context, func()) {
 	v.mu.Lock()
 	ctx = withFreshFrom(ctx, v.nodesChangedAt)
 	v.mu.Unlock()
-	defer v.Reader.turn()()
+	endTurn := v.Reader.turn()
 	ctx, cancel := context.WithTimeout(ctx, readTimeout)
-	defer cancel()
-
-	if v.Watched.State(read.Recorded.Namespace).Deleted() {
-		return v.readDeleted(ctx, read)
+	return ctx, func() {
+		cancel()
+		endTurn()
 	}
+}
 
-	var facts engine.FreshFacts
-	var fresh *v1beta1.TargetBinding
-	var all []metav1.PartialObjectMetadata
+// Prove implements engine.Cluster.
+func (v *View) Prove(ctx context.Context, info cloud.Info, candidates []resolve.Candidate) (engine.Proofs, error) {
+	ctx, end := v.beginRead(ctx)
+	defer end()
+	return v.Reader.Prove(ctx, info, candidates)
+}
+
+// errStale means that the caches are behind, so that a read's question was the wrong one.
+var errStale = errors.New("the caches are behind")
+
+// Read implements engine.Cluster.
+func (v *View) Read(ctx context.Context, read engine.FreshRead) (engine.FreshFacts, error) {
+	ctx, end := v.beginRead(ctx)
+	defer end()
+
+	facts := engine.FreshFacts{Intents: make([]source.DeletionIntent, len(read.Queries))}
 	var reads errgroup.Group
 	reads.Go(func() (err error) {
-		fresh, err = v.readBinding(ctx, engine.Key{Namespace: read.Recorded.Namespace, Name: read.Recorded.Name})
+		defer keepPanic(&err)
+		facts.Results, err = v.Reader.Observe(ctx, read.Question)
 		return err
 	})
-	// A binding that the cache does not have yet may want the targets in question.
-	if !v.justAttached() {
+	namespaces := map[string]bool{}
+	for i, q := range read.Queries {
+		namespaces[q.Recorded.Namespace] = true
 		reads.Go(func() (err error) {
-			all, err = v.listBindings(ctx, read.Recorded.Namespace)
+			facts.Intents[i], err = v.checkBinding(ctx, q, read.Cached[i])
 			return err
 		})
 	}
-	reads.Go(func() (err error) {
-		facts.Result, err = v.Reader.Resolve(ctx, read.Query, read.AllPods)
-		return err
-	})
-	if read.Meant {
-		reads.Go(func() (err error) {
-			facts.Meant, err = v.Reader.Meant(ctx, read.Query)
-			return err
-		})
+	for namespace := range namespaces {
+		reads.Go(func() error { return v.checkNamespace(ctx, namespace) })
 	}
-	var drains []*drain.Drain
 	if len(read.Drains) > 0 {
-		reads.Go(func() (err error) {
-			drains, err = v.ReadDrains(ctx)
-			return err
+		reads.Go(func() error {
+			drains, err := v.ReadDrains(ctx)
+			return staleUnless(engine.SameDrains(drains, read.Drains), err)
 		})
 	}
-	if err := reads.Wait(); err != nil {
-		return facts, err
-	}
-
-	cached := read.Binding
-	if !engine.SameDrains(drains, read.Drains) || len(v.notCached(all)) > 0 || (fresh == nil) != (cached == nil) ||
-		fresh != nil && !engine.SameIntent(fresh, cached) {
+	err := reads.Wait()
+	if errors.Is(err, errStale) {
 		return engine.FreshFacts{Stale: true}, nil
 	}
-	var err error
-	if read.Leaving {
-		facts.Intent, err = v.DeletionIntent(ctx, read.Recorded, fresh)
-	}
 	return facts, err
+}
+
+// keepPanic makes an error of a panic, which on a goroutine of its own would end the process.
+func keepPanic(err *error) {
+	if cause := recover(); cause != nil {
+		*err = fmt.Errorf("a fault in Hawser: %v", cause)
+	}
+}
+
+func staleUnless(current bool, err error) error {
+	if err == nil && !current {
+		return errStale
+	}
+	return err
+}
+
+// checkBinding makes sure that a binding is as the cache has it. If it is leaving, it finds out what that means.
+func (v *View) checkBinding(
+	ctx context.Context, q resolve.Query, cached *v1beta1.TargetBinding,
+) (source.DeletionIntent, error) {
+	record := q.Recorded
+	var fresh *v1beta1.TargetBinding
+	var err error
+	if v.Watched.State(record.Namespace).Deleted() {
+		record.SourceKind = "" // The source has gone with the namespace, so it is not asked.
+	} else {
+		fresh, err = v.readBinding(ctx, q.Key())
+	}
+	same := fresh == nil && cached == nil || fresh != nil && cached != nil && engine.SameIntent(fresh, cached)
+	if err = staleUnless(same, err); err != nil || q.Binding != nil {
+		return source.Unwanted, err
+	}
+	return v.DeletionIntent(ctx, record, fresh)
+}
+
+// checkNamespace looks for a binding that the cache does not have yet, since that may want the targets in question.
+func (v *View) checkNamespace(ctx context.Context, namespace string) error {
+	switch {
+	case v.Watched.State(namespace).Deleted():
+		// The removals rest on the Namespace alone, so that is read again.
+		state, err := watched.WhyUnreadable(ctx, v.Reader.Kube, namespace)
+		return staleUnless(state.Deleted(), err)
+	case v.justAttached():
+		return nil
+	}
+	all, err := v.listBindings(ctx, namespace)
+	return staleUnless(len(v.notCached(all)) == 0, err)
 }
 
 // justAttached spares a new leader's first removals the list that Attach has just made.

@@ -163,13 +163,16 @@ func (v *View) bindingChanged(b *v1beta1.TargetBinding, deleted bool) {
 func (v *View) setBinding(b *v1beta1.TargetBinding, deleted bool) {
 	key := client.ObjectKeyFromObject(b)
 	if old := v.bindings[key]; old != nil && (deleted || serviceKey(old) != serviceKey(b)) {
-		v.loseInterest(serviceKey(old), key)
+		s := v.services[serviceKey(old)]
+		s.bindings = without(s.bindings, key)
+		v.dropServiceIfUnused(serviceKey(old))
 	}
 	if deleted {
 		delete(v.bindings, key)
 	} else {
 		v.bindings[key] = b
-		v.interest(serviceKey(b), key)
+		s := v.followService(serviceKey(b))
+		s.bindings = with(s.bindings, key)
 	}
 	switch {
 	case v.engine == nil:
@@ -206,11 +209,27 @@ func (v *View) Pretend(owner source.Owner, wanted []*v1beta1.TargetBinding) {
 	}
 }
 
-func (v *View) serviceChanged(svc *corev1.Service, _ bool) {
+func (v *View) serviceChanged(svc *corev1.Service, deleted bool) {
+	key := client.ObjectKeyFromObject(svc)
 	v.mu.Lock()
 	defer v.mu.Unlock()
-	if s := v.services[client.ObjectKeyFromObject(svc)]; s != nil {
+	if s := v.services[key]; s != nil {
 		v.touchService(s)
+	}
+	// A port that a Service gives up stays listed, since each answer is checked. There are only a few thousand.
+	for _, port := range resolve.NodePorts(svc) {
+		if !deleted && v.nodePorts[port] != key {
+			v.nodePorts[port] = key
+			v.touchUsers(func(u uses) bool { return u.nodePorts })
+		}
+	}
+}
+
+func (v *View) touchUsers(of func(uses) bool) {
+	for id, u := range v.uses {
+		if of(u) {
+			v.touchPool(id)
+		}
 	}
 }
 
@@ -220,9 +239,7 @@ func (v *View) nodeChanged(obj *corev1.Node, deleted bool) {
 	defer v.mu.Unlock()
 	if node.Leaving && !v.nodes[obj.Name].Leaving {
 		// A binding in Pod mode follows no node until one of its own is leaving.
-		for key := range v.bindings {
-			v.touch(key)
-		}
+		v.touchUsers(func(uses) bool { return true })
 	}
 	switch {
 	case deleted:
@@ -233,9 +250,7 @@ func (v *View) nodeChanged(obj *corev1.Node, deleted bool) {
 		v.nodes[obj.Name] = node
 	}
 	v.nodesChangedAt = time.Now()
-	for user := range v.nodeUsers {
-		v.touch(user.Key)
-	}
+	v.touchUsers(func(u uses) bool { return u.nodes })
 }
 
 // Trim drops what nothing here reads from an object that is about to be cached.

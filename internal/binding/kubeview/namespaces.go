@@ -1,11 +1,8 @@
 package kubeview
 
 import (
-	"context"
-
 	"hawser.dev/hawser/api/v1beta1"
 	"hawser.dev/hawser/internal/binding/engine"
-	"hawser.dev/hawser/internal/binding/resolve"
 	"hawser.dev/hawser/internal/problem"
 	"hawser.dev/hawser/internal/watched"
 )
@@ -48,24 +45,4 @@ func (v *View) unreadable(namespace string) *problem.Error {
 	// With any kind but Wait, a binding that is being deleted would leave its targets behind for good.
 	return problem.Errorf(problem.Wait, ReasonNamespaceUnreadable,
 		"Hawser cannot read namespace %s, so its targets are left as they are; run hawser check", namespace)
-}
-
-// resolveDeleted answers for a binding of a deleted namespace, where nothing can be read.
-func resolveDeleted(q resolve.Query) resolve.Result {
-	q.Binding = nil
-	in := resolve.Input{Query: q}
-	return resolve.Examine(in, resolve.Resolve(in)).Conclude(in, nil)
-}
-
-// readDeleted is Read for a deleted namespace. The removals rest on the Namespace alone, so that is read again.
-func (v *View) readDeleted(ctx context.Context, read engine.FreshRead) (engine.FreshFacts, error) {
-	state, err := watched.WhyUnreadable(ctx, v.Reader.Kube, read.Recorded.Namespace)
-	if err != nil || !state.Deleted() || read.Binding != nil {
-		return engine.FreshFacts{Stale: true}, err
-	}
-	// The binding's source goes with the namespace, so it is not asked.
-	record := read.Recorded
-	record.SourceKind = ""
-	intent, err := v.DeletionIntent(ctx, record, nil)
-	return engine.FreshFacts{Intent: intent, Result: resolveDeleted(read.Query)}, err
 }

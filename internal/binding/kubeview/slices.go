@@ -10,13 +10,15 @@ import (
 
 	"hawser.dev/hawser/internal/binding/engine"
 	"hawser.dev/hawser/internal/binding/resolve"
+	"hawser.dev/hawser/internal/cloud"
 	"hawser.dev/hawser/internal/watched"
 )
 
-// service is a Service that some binding names. Only such a Service's EndpointSlices are kept.
+// service is a Service that some binding names, or that a target was wanted through. Only such a Service's EndpointSlices are kept.
 type service struct {
-	// bindings nearly always has one entry, and a map of one takes ten times the memory.
+	// bindings and pools nearly always have one entry, and a map of one takes ten times the memory.
 	bindings []engine.Key
+	pools    []cloud.PoolID
 	// listedAt is the version of the last full read of its slices, and 0 before the first.
 	listedAt uint64
 	slices   map[string]*slice
@@ -64,8 +66,8 @@ func serviceOf(s *discoveryv1.EndpointSlice) engine.Key {
 	return engine.Key{Namespace: s.Namespace, Name: s.Labels[discoveryv1.LabelServiceName]}
 }
 
-// interest starts to keep a Service's slices for a binding. The lock is held.
-func (v *View) interest(key, binding engine.Key) {
+// followService starts to keep a Service's slices, unless that is done already. The lock is held.
+func (v *View) followService(key engine.Key) *service {
 	s := v.services[key]
 	if s == nil {
 		s = &service{slices: map[string]*slice{}}
@@ -74,18 +76,24 @@ func (v *View) interest(key, binding engine.Key) {
 			v.fetchSlices(key, s)
 		}
 	}
-	if !slices.Contains(s.bindings, binding) {
-		s.bindings = append(s.bindings, binding)
+	return s
+}
+
+func (v *View) dropServiceIfUnused(key engine.Key) {
+	if s := v.services[key]; len(s.bindings)+len(s.pools) == 0 {
+		delete(v.services, key)
 	}
 }
 
-func (v *View) loseInterest(key, binding engine.Key) {
-	if s := v.services[key]; s != nil {
-		s.bindings = slices.DeleteFunc(s.bindings, func(other engine.Key) bool { return other == binding })
-		if len(s.bindings) == 0 {
-			delete(v.services, key)
-		}
+func with[T comparable](set []T, item T) []T {
+	if slices.Contains(set, item) {
+		return set
 	}
+	return append(set, item)
+}
+
+func without[T comparable](set []T, item T) []T {
+	return slices.DeleteFunc(set, func(other T) bool { return other == item })
 }
 
 func (v *View) fetchSlices(key engine.Key, s *service) {
@@ -195,7 +203,7 @@ func (v *View) sliceMoved(obj *discoveryv1.EndpointSlice, now engine.Key, versio
 }
 
 func (v *View) touchService(s *service) {
-	for _, key := range s.bindings {
-		v.touch(key)
+	for _, id := range s.pools {
+		v.touchPool(id)
 	}
 }

@@ -8,7 +8,6 @@ import (
 	"sync"
 	"time"
 
-	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/types"
 	"sigs.k8s.io/controller-runtime/pkg/cache"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -18,6 +17,7 @@ import (
 	"hawser.dev/hawser/internal/binding/engine"
 	"hawser.dev/hawser/internal/binding/resolve"
 	"hawser.dev/hawser/internal/binding/source"
+	"hawser.dev/hawser/internal/cloud"
 	"hawser.dev/hawser/internal/problem"
 	"hawser.dev/hawser/internal/watched"
 )
@@ -30,6 +30,7 @@ type Engine interface {
 	Set(*v1beta1.TargetBinding)
 	Delete(engine.Key)
 	Touch(engine.Key)
+	TouchPool(cloud.PoolID)
 	SetDrains([]*drain.Drain)
 }
 
@@ -67,9 +68,10 @@ type View struct {
 	drains     map[string]*drain.Drain
 	services   map[engine.Key]*service
 	nodes      map[string]resolve.Node
-	nodeUsers  map[engine.AttachmentKey]bool
-	podWatches map[podQuery]*podWatch
-	podUses    map[podUser][]podQuery
+	nodePorts  map[int32]engine.Key
+	podWatches map[resolve.PodQuery]*podWatch
+	// uses has what each pool's last answer depended on.
+	uses map[cloud.PoolID]uses
 
 	nodesChangedAt time.Time
 }
@@ -79,98 +81,18 @@ func NewView(cfg Config, definition types.UID) *View {
 	v := &View{
 		Config: cfg, definition: definition, synced: make(chan struct{}),
 		bindings: map[engine.Key]*v1beta1.TargetBinding{}, services: map[engine.Key]*service{},
-		nodes: map[string]resolve.Node{}, nodeUsers: map[engine.AttachmentKey]bool{},
-		podWatches: map[podQuery]*podWatch{}, podUses: map[podUser][]podQuery{},
+		nodes: map[string]resolve.Node{}, nodePorts: map[int32]engine.Key{},
+		podWatches: map[resolve.PodQuery]*podWatch{}, uses: map[cloud.PoolID]uses{},
 		drains: map[string]*drain.Drain{},
 	}
 	if cfg.Reader != nil {
-		cfg.Reader.isLeaving = v.isLeaving
+		cfg.Reader.view = v
 	}
 	return v
 }
 
-func (v *View) isLeaving(node string) bool {
-	v.mu.Lock()
-	defer v.mu.Unlock()
-	return v.nodes[node].Leaving
-}
-
-// Resolve implements engine.Cluster.
-func (v *View) Resolve(key engine.AttachmentKey, q resolve.Query) resolve.Result {
-	if v.Watched.State(key.Namespace).Deleted() {
-		v.Leave(key)
-		return resolveDeleted(q)
-	}
-	loading := resolve.Result{Loading: true}
-	in := resolve.Input{Query: q}
-	if q.Binding != nil {
-		svc := &corev1.Service{}
-		err := v.Cache.Get(v.ctx, serviceKey(q.Binding), svc, client.UnsafeDisableDeepCopy)
-		if client.IgnoreNotFound(err) != nil {
-			return loading
-		}
-		if err == nil {
-			in.Service = svc
-		}
-		in.Rollouts = v.Protected != nil && v.Protected(q.Binding)
-	}
-
-	v.mu.Lock()
-	defer v.mu.Unlock()
-	in.Nodes = v.nodes
-	if q.Binding != nil {
-		s := v.services[serviceKey(q.Binding)]
-		if s == nil || s.listedAt == 0 {
-			return loading
-		}
-		in.Slices = s.current()
-	}
-
-	// First what is wanted.
-	selected, needsPods := podUser{AttachmentKey: key}, resolve.NeedsPods(in)
-	if needsPods {
-		in.Pods = v.selectedPods(selected, in)
-		// In Pod mode the pods can only add targets, except on a leaving node, so a removal need not wait for them.
-		choice, _ := resolve.Choose(in)
-		if in.Pods == nil && (choice.Mode == v1beta1.ModeHost || in.Rollouts || in.Info.QUIC || in.OnLeavingNode()) {
-			return loading
-		}
-	}
-	examination := resolve.Examine(in, resolve.Resolve(in))
-
-	// Then why the rest is not, which may take more watches for as long as that lasts.
-	if !needsPods && examination.Selected {
-		in.Pods = v.selectedPods(selected, in)
-	} else if !needsPods {
-		v.usePods(selected, nil)
-		if examination.Terminating {
-			// Their sleeps say how long their calls can wait. That is not worth a new watch.
-			in.Pods = v.watchedPods(in)
-		}
-	}
-	names := examination.Named(in)
-	if examination.Selected && in.Pods == nil && len(names) > maxNamedQueries {
-		names = nil // Most are likely to be among the selected ones.
-	}
-	named := v.namedPods(podUser{AttachmentKey: key, named: true}, names)
-	delete(v.nodeUsers, key)
-	if examination.Nodes || resolve.NeedsNodes(in) {
-		v.nodeUsers[key] = true
-	}
-	return examination.Conclude(in, named)
-}
-
 func serviceKey(b *v1beta1.TargetBinding) engine.Key {
 	return engine.Key{Namespace: b.Namespace, Name: b.Spec.Service.Name}
-}
-
-// Leave implements engine.Cluster.
-func (v *View) Leave(key engine.AttachmentKey) {
-	v.mu.Lock()
-	defer v.mu.Unlock()
-	delete(v.nodeUsers, key)
-	v.usePods(podUser{AttachmentKey: key}, nil)
-	v.usePods(podUser{AttachmentKey: key, named: true}, nil)
 }
 
 // Barred implements engine.Cluster.
@@ -211,6 +133,12 @@ func (v *View) TouchAll(namespace string) {
 		if namespace == "" || key.Namespace == namespace {
 			v.touch(key)
 		}
+	}
+}
+
+func (v *View) touchPool(id cloud.PoolID) {
+	if v.engine != nil {
+		v.engine.TouchPool(id)
 	}
 }
 

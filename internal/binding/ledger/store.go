@@ -35,8 +35,11 @@ type Store struct {
 	DryRun bool
 }
 
+// NameOf returns the name of this cluster's ledger for a pool.
+func (s Store) NameOf(pool cloud.PoolID) string { return Name(s.Cluster, pool) }
+
 // Ours reports whether b has the name under which this cluster keeps its pool's ledger.
-func (s Store) Ours(b Contents) bool { return b.Name == Name(s.Cluster, b.Pool) }
+func (s Store) Ours(b Contents) bool { return b.Name == s.NameOf(b.Pool) }
 
 // All returns every ledger, other clusters' included.
 func (s Store) All(ctx context.Context) ([]Contents, error) { return s.list(ctx) }

@@ -249,7 +249,7 @@ func (v *verdict) underFloorOf(b *binding) {
 func (s *step) judgeWithdrawn(t *target, o opinion) {
 	// A new leader cannot know for how much of its absence the target was wanted.
 	due := latest(t.Since.Time(), s.pool.InheritedAt).Add(WithdrawAfter)
-	if s.Stopping {
+	if s.Stopping && o.gone() {
 		due = t.Since.Time().Add(WithdrawWhileStopping)
 	}
 	switch {
