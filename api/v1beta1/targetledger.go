@@ -182,6 +182,8 @@ type LedgerTarget struct {
 	Mirrored bool   `json:"mirrored,omitempty"`
 	// NodePort means that its port is the Service's node port.
 	NodePort bool `json:"nodePort,omitempty"`
+	// NodeUID is the start of the node's UID, which tells it from a later node of the same name.
+	NodeUID string `json:"nodeUID,omitempty"`
 	// Adopted means that it was in the pool before a binding wanted it.
 	Adopted bool `json:"adopted,omitempty"`
 	// Reused means that more than one pod has answered there, and HandedOverAt is when the last began to.

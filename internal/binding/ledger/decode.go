@@ -157,7 +157,7 @@ func decodeEntry(t v1beta1.LedgerTarget, bindings []plan.Bound) plan.Entry {
 		Zone: t.Zone, Cause: resolve.Cause(t.Cause), Since: moment(t.Since),
 		Health: plan.HealthTrust{From: moment(t.TrustedFrom), HandedOverAt: moment(t.HandedOverAt)},
 		Origin: resolve.Origin{
-			Pod: t.Pod, PodUID: resolve.ShortUID(t.PodUID), Node: t.Node,
+			Pod: t.Pod, PodUID: resolve.ShortUID(t.PodUID), Node: t.Node, NodeUID: resolve.ShortUID(t.NodeUID),
 			Slice: t.Slice, Mirrored: t.Mirrored, NodePort: t.NodePort,
 		},
 	}}

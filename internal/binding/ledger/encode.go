@@ -6,6 +6,7 @@ import (
 	"encoding/json"
 	"errors"
 	"slices"
+	"sync"
 	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -85,9 +86,14 @@ func Encode(c Contents) (*v1beta1.TargetLedger, error) {
 	return l, err
 }
 
+// packers are kept, since each takes most of a megabyte, and every ledger of a shared pool needs one.
+var packers = sync.Pool{New: func() any { return gzip.NewWriter(nil) }}
+
 func pack(targets []v1beta1.LedgerTarget) ([]byte, error) {
 	var packed bytes.Buffer
-	writer := gzip.NewWriter(&packed)
+	writer := packers.Get().(*gzip.Writer)
+	defer packers.Put(writer)
+	writer.Reset(&packed)
 	err := errors.Join(json.NewEncoder(writer).Encode(targets), writer.Close())
 	return packed.Bytes(), err
 }
@@ -96,7 +102,7 @@ func encodeEntry(e *plan.Entry, bindings []v1beta1.LedgerBinding, position map[p
 	origin := e.Origin
 	t := v1beta1.LedgerTarget{
 		ID: e.ID, Port: e.Port, ServerID: e.ServerID.String(), Zone: e.Zone,
-		Pod: origin.Pod, PodUID: string(origin.PodUID), Node: origin.Node,
+		Pod: origin.Pod, PodUID: string(origin.PodUID), Node: origin.Node, NodeUID: string(origin.NodeUID),
 		Slice: origin.Slice, Mirrored: origin.Mirrored, NodePort: origin.NodePort,
 		Pending: e.Pending(), Removed: e.Phase == plan.Removed && e.Pending(),
 		Departed: e.Phase == plan.Removed && !e.Pending(),

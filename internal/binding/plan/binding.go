@@ -87,7 +87,7 @@ func (b *binding) record() Bound {
 	out.Revision, out.Service, out.Inherited = b.bound.Revision, b.bound.Service, b.inherited
 	// A generated binding's source is asked each time, since it may come to want the binding again.
 	out.Withdrawn = b.gone() && out.SourceKind == ""
-	if b.works() && b.informed {
+	if b.Role == Live && b.works() && b.informed {
 		out.Service = b.Result.Service
 		if !b.isNew || !b.Undecided && b.mayRegister() {
 			out.Revision = b.Result.Revision

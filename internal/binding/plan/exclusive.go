@@ -44,7 +44,6 @@ func (s *step) judgeForeign() {
 		s.out.Record.Contested = cloud.Target{}
 		return
 	}
-	evicts := s.evicts()
 	for t := range s.each {
 		if !isForeign(t) {
 			continue
@@ -53,7 +52,7 @@ func (s *step) judgeForeign() {
 			_, wanted := b.Result.Wanted[t.Target]
 			return wanted
 		})
-		if !evicts || named {
+		if !s.evicting || named {
 			// A new leader has not read the pool yet, and that is no reason to forget.
 			if s.pool.Members != nil {
 				t.Cause, t.Since, t.Uncounted = "", 0, false
@@ -65,14 +64,20 @@ func (s *step) judgeForeign() {
 			t.Cause, t.Since, t.Uncounted = resolve.Retired, At(s.now), true
 		}
 		t.verdict = &verdict{Evidence: resolve.Evidence{Fact: resolve.NotOurs}}
+		s.underEveryFloor(t.verdict)
 		for _, b := range s.bindings {
-			if b.Role == Leaving {
-				continue
-			}
-			t.verdict.underFloorOf(b)
-			if b.better(t.verdict.through) {
+			if b.Role != Leaving && b.better(t.verdict.through) {
 				t.verdict.through = b
 			}
+		}
+	}
+}
+
+// underEveryFloor is for a target that is no binding's, so that all of them have a say.
+func (s *step) underEveryFloor(v *verdict) {
+	for _, b := range s.bindings {
+		if b.Role != Leaving {
+			v.underFloorOf(b)
 		}
 	}
 }

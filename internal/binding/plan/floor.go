@@ -125,7 +125,7 @@ func worth(fact resolve.Fact) int {
 	switch fact {
 	case resolve.ProbeFailed, resolve.NodeNotReady, resolve.NodeUnknown, resolve.EndpointNotReady:
 		return 0
-	case resolve.NotOurs:
+	case resolve.NotOurs, resolve.Unwelcome:
 		return 2
 	default:
 		return 1

@@ -55,6 +55,7 @@ type opinion struct {
 
 // judgeUnwanted gives a verdict on each target that is or was ours, and that no binding wants.
 func (s *step) judgeUnwanted() {
+	s.evicting = s.evicts()
 	for t := range s.each {
 		if t.wanted || len(t.Uses) == 0 {
 			continue
@@ -69,8 +70,8 @@ func (s *step) judgeUnwanted() {
 			continue
 		}
 		s.takeOpinions(t, opinions)
-		if t.fact() == resolve.LeftBehind && s.abandons(t) {
-			t.news = Released
+		if t.leftBehind() && s.pool.Members != nil && !t.present && !t.Pending() {
+			t.news = Released // Its other owner has removed it.
 			s.disown(t)
 			continue
 		}
@@ -80,9 +81,9 @@ func (s *step) judgeUnwanted() {
 	}
 }
 
-// abandons reports whether to let go of a target that was left behind: its owner has removed it, or Exclusive will.
-func (s *step) abandons(t *target) bool {
-	return s.asksExclusive() || s.pool.Members != nil && !t.present && !t.Pending()
+// leftBehind reports whether the target outlasts its binding.
+func (t *target) leftBehind() bool {
+	return t.fact() == resolve.LeftBehind || t.fact() == resolve.Unwelcome
 }
 
 // opinionsOf returns those of the bindings that decide about a target: the ones that mean it now, or else the ones
@@ -132,6 +133,8 @@ func (s *step) evidence(b *binding, t *target) resolve.Evidence {
 	switch {
 	case b.Role == Leaving:
 		evidence.Fact = s.factOfLeaving(b, t, evidence.Fact)
+	case b.Role == Stranded && evidence.Fact.Cause() == resolve.Replaced:
+		evidence.Fact = resolve.BindingStalled // What it means now, it means for another pool.
 	case t.drain != "" && yieldsToDrain(evidence.Fact):
 		evidence.Fact = resolve.Drained
 	}
@@ -155,6 +158,9 @@ func (s *step) factOfLeaving(b *binding, t *target, fact resolve.Fact) resolve.F
 	case s.successorOf(b) != nil:
 		return resolve.BindingReplaced
 	case t.Phase.Ours() && (b.Spec.Suspended || t.Adopted && !b.RemovesAdopted):
+		if s.evicting {
+			return resolve.Unwelcome
+		}
 		return resolve.LeftBehind
 	}
 	return resolve.BindingWithdrawn
@@ -216,6 +222,8 @@ func (s *step) judge(t *target, o opinion) {
 		}
 	case cause == resolve.Withdrawn:
 		s.judgeWithdrawn(t, o)
+	case o.Fact == resolve.Unwelcome:
+		s.underEveryFloor(v)
 	case cause == resolve.Retired:
 		v.underFloorOf(o.binding)
 		// Whether a Drain takes anything depends on what else serves.

@@ -106,7 +106,9 @@ type step struct {
 	bindings []*binding
 	// targets has each that is recorded, in the pool or wanted, in order.
 	targets []target
-	out     Result
+	// evicting means that Exclusive retires what no binding has. It is false until the wanted targets are known.
+	evicting bool
+	out      Result
 }
 
 // target is one target during a step. Its Entry is a copy, whose slices are replaced and never changed.
@@ -300,7 +302,7 @@ func (s *step) count(t *target) {
 		if t.Phase.Ours() {
 			b.Owned++
 		}
-		if t.Phase.Ours() && t.fact() == resolve.LeftBehind {
+		if t.Phase.Ours() && t.leftBehind() {
 			b.LeftBehind++
 		}
 	}

@@ -50,6 +50,7 @@ const (
 	NodeExcluded     Fact = "its node is marked to leave load balancers"
 	Drained          Fact = "a Drain takes it out"
 	NotOurs          Fact = "it is foreign, and ownership is Exclusive"
+	Unwelcome        Fact = "its binding is gone, and ownership is Exclusive"
 
 	SelectorChanged Fact = "the selector has changed, and no longer matches its pod or node"
 	TargetChanged   Fact = "the port, mode, traffic policy or node address has changed"
@@ -76,7 +77,7 @@ func (f Fact) Cause() Cause {
 		return Ended
 	case BindingWithdrawn, ServiceDeleted, SliceDeleted, NodePortGivenUp:
 		return Withdrawn
-	case ProbeFailed, GateShut, EndpointNotReady, LabelChanged, NodeNotReady, NodeExcluded, Drained, NotOurs:
+	case ProbeFailed, GateShut, EndpointNotReady, LabelChanged, NodeNotReady, NodeExcluded, Drained, NotOurs, Unwelcome:
 		return Retired
 	case SelectorChanged, TargetChanged, ServiceChanged, BindingReplaced:
 		return Replaced

@@ -179,6 +179,9 @@ func (r *resolver) place(s Slice, e Endpoint) (cloud.Target, Want) {
 	case v1beta1.ModeNodePort:
 		t = r.nodePortTarget(e)
 		want.Node, want.NodePort, want.Own = e.Node, true, true
+		if e.Pod == "" {
+			want.NodeUID = node.UID
+		}
 	case v1beta1.ModeHost:
 		t = r.hostTarget(e, t.Port)
 		want.Node, want.Own = e.Node, podExists && pod.Node == e.Node

@@ -155,7 +155,7 @@ func (o *observer) endOfMachine(t cloud.Target, end ending, nodes map[string]Nod
 	case slices.Contains(node.ids(o.info), t.ID):
 	case o.nodeWith(t.ID, nodes) != "":
 		return AddressTaken
-	case o.info.Instances && node.InstanceID != "":
+	case o.info.Instances && node.InstanceID != "", end.origin.NodeUID.Differs(node.UID):
 		return NodeDeleted // Another machine has taken its name.
 	}
 	return ""

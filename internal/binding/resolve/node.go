@@ -14,6 +14,7 @@ import (
 
 // Node is the part of a Node that matters here. A heartbeat changes none of it.
 type Node struct {
+	UID        ShortUID
 	Labels     map[string]string
 	InstanceID string
 	// IPv4 and IPv6 are its internal addresses, or its external ones if it has none.
@@ -53,6 +54,7 @@ func NewNode(n *corev1.Node, moreTaints ...string) Node {
 	out := Node{
 		Labels: n.Labels, Ready: corev1.ConditionFalse, Leaving: leaving(n, moreTaints), Cordoned: n.Spec.Unschedulable,
 	}
+	out.UID = shorten(n.UID)
 	out.Excluded = out.Leaving || out.excludingLabel() != ""
 	id := n.Spec.ProviderID[strings.LastIndex(n.Spec.ProviderID, "/")+1:]
 	if strings.HasPrefix(n.Spec.ProviderID, "aws:") && strings.HasPrefix(id, "i-") {

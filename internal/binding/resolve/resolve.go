@@ -93,6 +93,8 @@ type Origin struct {
 	PodUID ShortUID
 	// Node is set if the target is a node.
 	Node string
+	// NodeUID tells a node that forwards to any pod from a later one of its name.
+	NodeUID ShortUID
 	// Slice is the EndpointSlice that lists it, if that is hand-written.
 	Slice string
 	// Mirrored means that Kubernetes copies that slice from an Endpoints object.
