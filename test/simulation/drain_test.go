@@ -132,7 +132,7 @@ func TestClustersThatDrainAtOnceDoNotEmptyThePool(t *testing.T) {
 		s.blueAndGreen(4, 4)
 		blue.SetDrain(keeping("0"))
 		green.SetDrain(keeping("0"))
-		s.expectSize(time.Hour, 4)
+		s.expectSize(time.Hour, 2) // What the other cluster removes lowers the base, down to a cluster's own four.
 	})
 }
 

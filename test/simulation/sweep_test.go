@@ -140,7 +140,7 @@ func (r routine) run(t *testing.T, d disturbance, trace bool) (s *story, end str
 		s.Run(15 * time.Second)
 	}
 	history.Settle(s.World, s.judge, false)
-	s.Run(time.Minute)
+	s.Run(3 * time.Minute) // A registration that got no reply is watched for, and keeps its rule, for two.
 	return s, r.describe(s), writes
 }
 
@@ -157,7 +157,10 @@ func (r routine) describe(s *story) string {
 		}
 	}
 	for _, p := range s.first.Pods {
-		facts = append(facts, fmt.Sprintf("the pod at %s is ready: %t", p.Address, p.Ready()))
+		// It is not the engine that opens the gate of a binding which is gone.
+		if s.first.Binding(p.Gate) != nil {
+			facts = append(facts, fmt.Sprintf("the pod at %s is ready: %t", p.Address, p.Ready()))
+		}
 	}
 	for _, b := range s.first.Bindings {
 		facts = append(facts, "binding "+b.Name)

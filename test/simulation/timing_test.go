@@ -129,14 +129,14 @@ func TestAFloorThatRestsOnALaterPeakIsNotWornDownEither(t *testing.T) {
 	}
 }
 
-func TestClustersThatLoseTheSameDatabaseKeepHalfBetweenThem(t *testing.T) {
+func TestClustersThatLoseTheSameDatabaseKeepTheFloorOfOneBetweenThem(t *testing.T) {
 	stories(t, func(s *story, first, second *world.Cluster) {
 		start(first, "web", 2, 3, 4)
 		start(second, "web", 5, 6, 7, 8)
 		s.Run(time.Minute)
 		failAllProbes(first)
 		failAllProbes(second)
-		s.expectSize(time.Hour, 4)
+		s.expectSize(time.Hour, 2) // What the other cluster removes lowers the base, down to a cluster's own four.
 	})
 }
 

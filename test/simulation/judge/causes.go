@@ -316,12 +316,29 @@ func (d *docket) takeBack(e *entry, l life, k claim) verdict {
 			v = v.or(d.withdraw(e))
 		}
 	}
+	if t.mayBeGone && !t.mustHave(retains) {
+		v = v.or(d.ifSucceeded(e, l, k))
+	}
 	// Until it is dealt with, the binding may still act on what Kubernetes says of the pod or the node.
 	if t.closedAt == world.Never || v.causes&withdrawn != 0 {
 		v.may = min(v.may, v.or(d.ifUnfit(e, l, t)).may)
 	}
 	if p := d.c.Pod(l.pod); !t.gone && p != nil && p.App != k.selector {
 		v.may = min(v.may, d.retire(t).may)
+	}
+	return v
+}
+
+// ifSucceeded is the verdict where a newer binding of the same Service takes the place of one that is taken back.
+// That counts as an edit. It is none if there is no such binding.
+func (d *docket) ifSucceeded(e *entry, l life, k claim) (v verdict) {
+	for _, next := range d.ties {
+		if !next.writes || next.revision.service != k.tie.lastService && next.revision.service != k.service ||
+			next.binding.CreationTimestamp.Unix() < k.tie.created {
+			continue
+		}
+		switched := d.replaceBy(e, k.tie, next)
+		v = v.or(switched).or(d.ifUnfit(e, l, k.tie))
 	}
 	return v
 }
@@ -360,7 +377,7 @@ func (d *docket) apply(e *entry, t *tie, why cause) (v verdict) {
 }
 
 func (d *docket) retire(t *tie) verdict {
-	minServing := t.specs[len(t.specs)-1].MinServing
+	minServing := t.spec().MinServing
 	return verdict{may: d.floor(minServing, d.base.least), must: d.floor(minServing, d.base.most), causes: retired}
 }
 
@@ -382,11 +399,14 @@ func (d *docket) silence(e *entry, t *tie) verdict {
 	return v
 }
 
-func (d *docket) replace(e *entry, t *tie) verdict {
-	spec, floors := t.specs[len(t.specs)-1], d.retire(t)
-	if spec.MinServing != nil && spec.MinServing.String() == "0" {
+func (d *docket) replace(e *entry, t *tie) verdict { return d.replaceBy(e, t, t) }
+
+// replaceBy goes by the floor of the binding that had the target, and by the targets that t has.
+func (d *docket) replaceBy(e *entry, had, t *tie) verdict {
+	if minServing := had.spec().MinServing; minServing != nil && minServing.String() == "0" {
 		return verdict{causes: replaced | switched}
 	}
+	spec, floors := t.spec(), d.retire(had)
 	weightless := spec.Octavia != nil && spec.Octavia.Weight != nil && *spec.Octavia.Weight == 0
 	var ready, coming int
 	mayBeHealthy, healthy := true, true

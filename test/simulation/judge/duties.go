@@ -49,10 +49,10 @@ func (d *docket) checkLeaves(e *entry, serving int) {
 	v := e.verdict
 	holds := v.must < never && (e.surelyOurs || !e.known() && e.member.Registered()) &&
 		(v.must == 0 || !e.member.Serves() || serving-1 >= v.must) && !d.staysForItsSuccessor(e)
-	if holds && e.leaveDuty.open && d.c.ElectedAt > e.leaveDuty.since && v.causes != ended {
-		e.leaveDuty.within = max(e.leaveDuty.within, promptly+newLeaderWaits+staggered)
+	if holds && e.leaveDuty.open {
+		e.leaveDuty.within = max(e.leaveDuty.within, d.timeToLeave(e, e.leaveDuty.since))
 	}
-	if d.overdue(&e.leaveDuty, holds, d.timeToLeave(e)) {
+	if d.overdue(&e.leaveDuty, holds, d.timeToLeave(e, d.w.Now)) {
 		d.violate("kept what must leave: "+v.causes.String(), e, "it has had to since %v; %d serve, and the floor is %d",
 			e.leaveDuty.since, serving, v.must)
 	}

@@ -25,20 +25,20 @@ const (
 	catchesUpIn = 3 * time.Second
 )
 
-// timeToLeave is how long a target may stay, from now, once it has to go.
-func (d *docket) timeToLeave(e *entry) time.Duration {
+// timeToLeave is how long a target may stay that has had to go since some time.
+func (d *docket) timeToLeave(e *entry, since world.Time) time.Duration {
 	v := e.verdict
-	if v.slow || e.verdictAt != d.w.Now {
+	if v.slow || e.verdictAt != since {
 		return v.wait + afterARead // It is not the cause that is new, but something in the pool.
 	}
 	if v.must == 0 {
 		return v.wait + promptly
 	}
 	shared := slices.ContainsFunc(d.entries, func(e *entry) bool { return e.member != nil && !e.surelyOurs })
-	if shared || !d.calm() {
+	if shared || d.calmSince() > since {
 		return v.wait + promptly + newLeaderWaits + staggered
 	}
-	return v.wait + promptly + max(0, d.c.ElectedAt+newLeaderWaits-d.w.Now)
+	return v.wait + promptly + max(0, d.c.ElectedAt+newLeaderWaits-since)
 }
 
 // timeToJoin is how long a wanted target may be missing, from now.

@@ -14,6 +14,9 @@ import (
 type tie struct {
 	name string
 	uid  types.UID
+	// created is in seconds. lastService is the last Service that it named in this pool, and that existed.
+	created     int64
+	lastService string
 	// binding is nil once it is deleted or names another pool.
 	binding *v1beta1.TargetBinding
 	// removesAll means that it stands for a TargetGroupBinding, which takes even adopted targets with it.
@@ -65,6 +68,8 @@ type offer struct {
 	why cause
 }
 
+func (t *tie) spec() *world.Spec { return t.specs[len(t.specs)-1] }
+
 func (t *tie) mayHave(is func(*world.Spec) bool) bool { return slices.ContainsFunc(t.specs, is) }
 
 func (t *tie) mustHave(is func(*world.Spec) bool) bool {
@@ -93,6 +98,7 @@ func (d *docket) lastTie(uid types.UID) *tie {
 
 func (d *docket) newTie(b *v1beta1.TargetBinding) *tie {
 	t := &tie{name: b.Name, uid: b.UID, closedAt: world.Never, removesAll: len(b.OwnerReferences) > 0}
+	t.created = b.CreationTimestamp.Unix()
 	t.noteSpec(b)
 	d.ties = append(d.ties, t)
 	return t
@@ -125,9 +131,7 @@ func (d *docket) followBinding(t *tie) {
 		t.mayBeGone, t.gone = true, true
 		return
 	}
-	if t.closedAt == world.Never {
-		t.noteSpec(b)
-	}
+	t.noteSpec(b) // Even a deleted binding can be given Retain, for as long as its finalizer keeps it.
 	works := d.c.RoleWorks(world.RoleOf(&b.Spec)) && !d.refused(&b.Spec)
 	switch {
 	case b.DeletionTimestamp != nil:
@@ -139,6 +143,9 @@ func (d *docket) followBinding(t *tie) {
 		t.gone = t.closedAt != world.Never
 	default:
 		t.binding, t.meaning = b, d.meaningOf(t, b, &d.c.Objects, nil)
+		if !t.stalled {
+			t.lastService = b.Spec.Service.Name
+		}
 		t.writes = !b.Spec.Suspend && !d.refused(&b.Spec)
 		t.doubtful = !works || d.policyMayStop(t) || !namesThePort(b, d.c.Service(b.Spec.Service.Name))
 	}

@@ -127,9 +127,9 @@ func (c *Cluster) ReplaceBinding(name string) {
 	giveUp := c.World.Now + time.Minute
 	var poll func()
 	poll = func() {
-		if c.Binding(name) == nil {
+		if now := c.Binding(name); now == nil {
 			c.Bind(name, old.Spec)
-		} else if c.World.Now < giveUp {
+		} else if now.UID == old.UID && c.World.Now < giveUp {
 			c.World.After(time.Second, poll)
 		}
 	}

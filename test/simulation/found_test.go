@@ -1,0 +1,45 @@
+package simulation
+
+import (
+	"testing"
+	"time"
+
+	"hawser.dev/hawser/api/v1beta1"
+	"hawser.dev/hawser/test/simulation/world"
+)
+
+// Faults that random histories have found. A seed would stop meaning the same with the next change to the histories.
+
+func TestABindingThatNamesNoPoolReplacesNothing(t *testing.T) {
+	tell(t, setup{}, func(s *story, c *world.Cluster) {
+		start(c, "api", 5)
+		s.bind(c, "y", "api")
+		s.serve(2)
+		c.EditBinding("y", func(spec *world.Spec) {
+			spec.Service.Name, spec.AWS = "web", &v1beta1.AWSPool{TargetGroupName: "typo"}
+		})
+		s.expectKept(3)
+	})
+}
+
+func TestANodeThatIsReplacedUnderItsNameHasEnded(t *testing.T) {
+	tell(t, setup{}, func(s *story, c *world.Cluster) {
+		s.serve(1, mode(v1beta1.ModeNodePort))
+		c.Crash(time.Second)
+		s.pool.WarmUp = time.Minute
+		c.ReplaceNode(c.Nodes[0].Name, true, false)
+		s.expectSize(5*time.Second, 3)
+	})
+}
+
+func TestWhatIsLeftBehindBesideAnIdleExclusiveBindingLeavesWhenItEnds(t *testing.T) {
+	tell(t, setup{}, func(s *story, c *world.Cluster) {
+		s.pool.AddByHand(target(1))
+		s.bind(c, "y", "api", exclusive)
+		s.serve(1)
+		c.Unbind("x")
+		s.expectKept(1)
+		kill(c, 1)
+		s.expectSize(5*time.Second, 0)
+	})
+}
