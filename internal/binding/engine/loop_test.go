@@ -16,7 +16,6 @@ import (
 
 	"hawser.dev/hawser/api/v1beta1"
 	"hawser.dev/hawser/internal/binding/ledger"
-	"hawser.dev/hawser/internal/binding/plan"
 	"hawser.dev/hawser/internal/binding/resolve"
 	"hawser.dev/hawser/internal/binding/source"
 	"hawser.dev/hawser/internal/cloud"
@@ -40,6 +39,8 @@ type stage struct {
 	reports map[string]Report
 	// restless is how many more times the binding of that name changes when it is looked at, until web has targets.
 	restless int
+	// panics says where the work for a pool panics.
+	panics map[string]string
 }
 
 func onStage(t *testing.T, test func(*testing.T, *stage)) {
@@ -47,7 +48,7 @@ func onStage(t *testing.T, test func(*testing.T, *stage)) {
 		s := &stage{
 			wanted: map[Key]map[cloud.Target]resolve.Want{}, books: map[cloud.PoolID]ledger.Contents{},
 			members: map[string]map[cloud.Target]bool{}, latency: map[string]time.Duration{},
-			reports: map[string]Report{},
+			reports: map[string]Report{}, panics: map[string]string{},
 		}
 		s.Loop = NewLoop(New(Config{
 			Cluster: s, Ledgers: stageLedgers{s}, Clouds: cloud.Clouds{cloud.Octavia: stagePool{stage: s}},
@@ -94,35 +95,52 @@ func (s *stage) after(d time.Duration, pool, binding string) string {
 func (s *stage) Report(r Report) { defer s.lock()(); s.reports[r.Key.Name] = r }
 func (*stage) Notice(Notice)     {}
 
-func (s *stage) Resolve(key AttachmentKey, q resolve.Query) resolve.Result {
+func (s *stage) Observe(pool cloud.PoolID, q resolve.Question) []resolve.Result {
 	defer s.lock()()
-	result := resolve.Result{Wanted: s.wanted[key.Key], Evidence: map[cloud.Target]resolve.Evidence{}}
-	if key.Name == "restless" && s.restless > 0 && len(s.members["web"]) == 0 {
+	if s.panics[pool.ID] == "observe" {
+		panic("a nil pointer")
+	}
+	if pool.ID == "restless" && s.restless > 0 && len(s.members["web"]) == 0 {
 		s.restless--
-		result.Wanted = maps.Clone(result.Wanted)
-		for t := range result.Wanted {
-			result.Wanted[t] = resolve.Want{Origin: resolve.Origin{Revision: fmt.Sprint(s.restless)}}
-		}
+		s.engine.TouchPool(pool)
 	}
-	for t := range q.Owned {
-		if _, wanted := result.Wanted[t]; !wanted {
-			result.Evidence[t] = resolve.Evidence{Fact: plan.AddressRemoved}
+	results := make([]resolve.Result, len(q.Queries))
+	for i, query := range q.Queries {
+		result := resolve.Result{Revision: "1", Checked: true, Evidence: map[cloud.Target]resolve.Evidence{}}
+		fact := resolve.BindingStalled
+		if query.Binding != nil {
+			result.Wanted, fact = s.wanted[query.Key()], resolve.AddressRemoved
 		}
+		for known := range q.Known {
+			if _, wanted := result.Wanted[known.Target]; !wanted {
+				result.Evidence[known.Target] = resolve.Evidence{Fact: fact}
+			}
+		}
+		results[i] = result
 	}
-	return result
+	return results
 }
 
 func (s *stage) Read(_ context.Context, read FreshRead) (FreshFacts, error) {
-	return FreshFacts{Result: s.Resolve(AttachmentKey{Key: Key{Name: read.Recorded.Name}}, read.Query)}, nil
+	results := s.Observe(cloud.PoolID{}, read.Question)
+	return FreshFacts{Results: results, Intents: make([]source.DeletionIntent, len(results))}, nil
 }
 
-func (*stage) Leave(AttachmentKey)                       {}
+func (*stage) Prove(_ context.Context, _ cloud.Info, candidates []resolve.Candidate) (Proofs, error) {
+	proofs := Proofs{}
+	for _, c := range candidates {
+		proofs[c] = resolve.Own
+	}
+	return proofs, nil
+}
+
+func (*stage) Leave(cloud.PoolID)                        {}
 func (*stage) Barred(string, source.Kind) *problem.Error { return nil }
 func (*stage) Definition() types.UID                     { return "" }
 
 type stageLedgers struct{ *stage }
 
-func (stageLedgers) Ours(ledger.Contents) bool { return true }
+func (stageLedgers) NameOf(pool cloud.PoolID) string { return pool.ID }
 
 func (s stageLedgers) All(context.Context) ([]ledger.Contents, error) {
 	defer s.lock()()
@@ -136,7 +154,7 @@ func (s stageLedgers) Load(ctx context.Context, pool cloud.PoolID) ([]ledger.Con
 
 func (s stageLedgers) Save(_ context.Context, b ledger.Contents) (string, error) {
 	defer s.lock()()
-	b.Version += "+"
+	b.Name, b.Version = b.Pool.ID, b.Version+"+"
 	s.books[b.Pool] = b
 	return b.Version, nil
 }
@@ -169,6 +187,9 @@ func (stagePool) Describe(_ context.Context, refs []cloud.Ref, _ cloud.Depth) []
 
 func (p stagePool) List(_ context.Context, ref cloud.Ref) (members []cloud.Member, _ error) {
 	defer p.lock()()
+	if p.panics[ref.ID] == "list" {
+		panic("a nil pointer")
+	}
 	for t := range p.members[ref.ID] {
 		members = append(members, cloud.Member{Target: t, State: cloud.Healthy})
 	}
@@ -233,6 +254,62 @@ func TestAPoolThatNeverComesToRestStopsNoOther(t *testing.T) {
 	})
 }
 
+func TestAPanicStallsOnlyItsPool(t *testing.T) {
+	for _, where := range []string{"observe", "list"} {
+		onStage(t, func(t *testing.T, s *stage) {
+			s.bind("broken", "broken", 1, 2, 0)
+			time.Sleep(time.Second)
+			unlock := s.lock()
+			s.panics["broken"] = where
+			unlock()
+			if got := s.after(5*time.Minute, "broken", "broken"); got != "2 InternalError" {
+				t.Errorf("in %s: %s", where, got)
+			}
+			s.bind("web", "web", 1, 3, 0)
+			if got := s.after(time.Millisecond, "web", "web"); got != "3 Ready" {
+				t.Errorf("in %s, the other pool: %s", where, got)
+			}
+
+			unlock = s.lock()
+			clear(s.panics)
+			unlock()
+			s.bind("broken", "broken", 1, 1, 0)
+			if got := s.after(time.Minute, "broken", "broken"); got != "1 Ready" {
+				t.Errorf("in %s, once the cause has gone: %s", where, got)
+			}
+		})
+	}
+}
+
+func TestADeletedLedgerIsWrittenAgainAtOnce(t *testing.T) {
+	onStage(t, func(t *testing.T, s *stage) {
+		s.bind("web", "web", 1, 3, 0)
+		time.Sleep(time.Minute)
+		unlock := s.lock()
+		clear(s.books)
+		unlock()
+		s.LedgerDeleted("web")
+		synctest.Wait()
+		defer s.lock()()
+		if got := s.books[cloud.PoolID{Cloud: cloud.Octavia, ID: "web"}].Targets; len(got) != 3 {
+			t.Errorf("the ledger has %+v", got)
+		}
+	})
+}
+
+func TestAStopFinishesTakingABindingBack(t *testing.T) {
+	onStage(t, func(t *testing.T, s *stage) {
+		s.bind("web", "web", 1, 3, 0)
+		time.Sleep(time.Minute)
+		s.Delete(Key{Name: "web"})
+		synctest.Wait()
+		s.stop()
+		if len(s.members["web"])+len(s.books) > 0 {
+			t.Errorf("left: %v, %+v", s.members, s.books)
+		}
+	})
+}
+
 func TestACleanStopLeavesInDoubtOnlyWhatIsInDoubt(t *testing.T) {
 	onStage(t, func(t *testing.T, s *stage) {
 		s.bind("slow", "slow", 1, 1, drainFor/2)
@@ -245,7 +322,7 @@ func TestACleanStopLeavesInDoubtOnlyWhatIsInDoubt(t *testing.T) {
 		}
 		for pool, pending := range map[string]bool{"slow": false, "hanging": true} {
 			got := s.books[cloud.PoolID{Cloud: cloud.Octavia, ID: pool}].Targets
-			if len(got) != 1 || got[0].Pending != pending {
+			if len(got) != 1 || got[0].Pending() != pending {
 				t.Errorf("the ledger of %s has %+v", pool, got)
 			}
 		}

@@ -1,11 +1,10 @@
 package engine
 
 import (
-	"errors"
+	"slices"
 	"testing"
 	"time"
 
-	"hawser.dev/hawser/api/v1beta1"
 	"hawser.dev/hawser/internal/binding/ledger"
 	"hawser.dev/hawser/internal/binding/pace"
 	"hawser.dev/hawser/internal/binding/plan"
@@ -29,14 +28,11 @@ func healthy(targets ...cloud.Target) (members []cloud.Member) {
 }
 
 func TestTheViewBelievesAWriteUntilReadsHaveCaughtUp(t *testing.T) {
-	view := cloudView{drains: true}
+	view := cloudView{traits: &cloud.Traits{Drains: true, Timings: cloud.Timings{DeregisterLag: 10 * time.Second}}}
 	view.listed(healthy(first), second(0), second(0))
 	view.wrote(first, write{at: second(1)})
 	if again := view.listed(healthy(first), second(2), second(2)); view.holds(first) || again != second(12) {
 		t.Errorf("a lagging read undid the write, or asks for another at %v", again)
-	}
-	if from := view.cleanFrom(first, time.Time{}, second(3)); from != second(1).Add(healthLag) {
-		t.Errorf("a new pod's health counts from %v", from)
 	}
 	view.listed(healthy(first), second(12), second(12))
 	if !view.holds(first) {
@@ -44,71 +40,29 @@ func TestTheViewBelievesAWriteUntilReadsHaveCaughtUp(t *testing.T) {
 	}
 }
 
-func TestTrustInHealthMovesBackOnlyOnEvidence(t *testing.T) {
-	var trust healthTrust
-	trust.handOver(cloud.Info{FailAfter: time.Minute}, second(0))
-	trust.notBefore(second(1))
-	trust.observe(cloud.Initial, second(5))
-	trust.observe(cloud.Healthy, second(20))
-	if trust.from != second(60).Add(healthLag) {
-		t.Errorf("trusted from %v", trust.from)
-	}
-	trust.observe(cloud.Initial, second(21))
-	if trust.from != second(21) {
-		t.Errorf("after a read that shows no inherited health, trusted from %v", trust.from)
-	}
-}
-
 func TestARefusedCallIsSplitUntilTheCulpritIsAlone(t *testing.T) {
 	var queue changeQueue
 	l := &lane{}
 	for _, each := range []cloud.Target{first, middle, last} {
-		queue.plan(plan.Change{Target: each}, l, epoch)
+		queue.plan(&plan.Call{Change: cloud.Change{Target: each}}, l, epoch)
 	}
-	ready := func(_ cloud.Target, c *change) bool { return c.err == nil }
+	ready := func(c *change) bool { return c.err == nil }
 	for range 5 {
 		if len(queue.changes) == 1 && queue.refusal(middle) != nil {
 			return
 		}
 		batch := queue.takeBatch(l, 200, ready)
-		var err *problem.Error
-		for _, each := range batch {
-			if each == middle {
-				err = problem.Errorf(problem.Refused, "Refused", "no")
+		replies := make([]plan.Reply, len(batch))
+		for i, each := range batch {
+			replies[i].Target = each
+			if slices.Contains(batch, middle) {
+				replies[i].Err = problem.Errorf(problem.Refused, "Refused", "no")
 			}
 		}
-		queue.ended(l, batch, 200, err, epoch)
+		queue.ended(l, replies, 200, epoch)
 	}
 	if len(queue.changes) != 1 || queue.refusal(middle) == nil {
 		t.Errorf("left: %v", queue.changes)
-	}
-}
-
-func TestAConflictHasTheLedgerReadAgain(t *testing.T) {
-	state := ledgerState{loaded: true, stored: "1"}
-	state.forget(first)
-	state.saveEnded(state.version, "", errors.New("no reply"), epoch)
-	if !state.loaded || state.current() {
-		t.Errorf("after a failed update: %+v", state)
-	}
-	state.saveEnded(state.version, "", ledger.ErrConflict, epoch)
-	if state.loaded || state.forgotten[first] == 0 {
-		t.Errorf("after a conflict: %+v", state)
-	}
-}
-
-func TestAFloorThatHoldsSurvivesARestartAndAnyTime(t *testing.T) {
-	var floor floorState
-	floor.restore(v1beta1.LedgerPeak{Holding: true, Unlisted: 2}, plan.Set{first: true, middle: true}, epoch)
-	later := epoch.Add(time.Hour)
-	floor.expire(later)
-	if peak := floor.history.Peak(func(cloud.Target) bool { return true }, later); len(peak.Targets) != 4 {
-		t.Errorf("the peak is %v", peak)
-	}
-	floor.setHolding(false)
-	floor.expire(later)
-	if !floor.takeNews(later) || len(floor.recorded.Targets) > 0 {
-		t.Errorf("once it holds nothing, the ledger should lose the peak: %+v", floor.recorded)
 	}
 }
 
@@ -146,7 +100,7 @@ func TestARolloutKeepsItsPlaceInLineFromStepToStep(t *testing.T) {
 }
 
 func TestReadingPodsCannotTurnOnAndOffWithinOneMoment(t *testing.T) {
-	a := &attachment{pool: New(Config{}).pool(cloud.PoolID{})}
+	a := &attachment{pool: New(Config{Ledgers: ledger.Store{}}).pool(cloud.PoolID{})}
 	a.readPodsIf(true, epoch)
 	a.readPodsIf(false, epoch)
 	if !a.readsPods {
@@ -155,19 +109,5 @@ func TestReadingPodsCannotTurnOnAndOffWithinOneMoment(t *testing.T) {
 	a.readPodsIf(false, epoch.Add(readPodsFor))
 	if a.readsPods {
 		t.Error("the pods are still read, though nothing needs them")
-	}
-}
-
-func TestAnEvictedTargetThatComesBackStartsAContest(t *testing.T) {
-	var state evictions
-	var view cloudView
-	view.listed(healthy(first), epoch, epoch)
-	state.evicted(first, epoch)
-	if !state.noteRead(&view, func(cloud.Target) bool { return false }, epoch) || !state.isContested() {
-		t.Error("no contest")
-	}
-	state.planned(nil, 0)
-	if state.isContested() {
-		t.Error("the contest outlasts the foreign targets")
 	}
 }

@@ -24,8 +24,6 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"hawser.dev/hawser/api/v1beta1"
-	"hawser.dev/hawser/internal/binding/engine"
-	"hawser.dev/hawser/internal/binding/plan"
 	"hawser.dev/hawser/internal/binding/resolve"
 	"hawser.dev/hawser/internal/cloud"
 )
@@ -41,11 +39,15 @@ var (
 	webBinding = &v1beta1.TargetBinding{
 		ObjectMeta: named("web"), Spec: v1beta1.TargetBindingSpec{Service: v1beta1.ServiceRef{Name: "web"}},
 	}
-	owned = cloud.NewTarget("10.0.0.1", 80)
-	query = resolve.Query{
-		Binding: webBinding, Recorded: v1beta1.LedgerBinding{Namespace: "shop"},
-		Owned: maps.All(map[cloud.Target]resolve.Origin{owned: {Pod: "web-1"}}),
+	owned    = cloud.NewTarget("10.0.0.1", 80)
+	question = resolve.Question{
+		Queries: []resolve.Query{{Binding: webBinding, Recorded: v1beta1.LedgerBinding{Namespace: "shop", Name: "web"}}},
+		Known: slices.Values([]resolve.Known{{
+			Target: owned, Origin: resolve.Origin{Namespace: "shop", Service: "web", Pod: "web-1"},
+			Uses: []resolve.Use{{Binding: serviceKey(webBinding), Revision: webRevision}},
+		}}),
 	}
+	webRevision = resolve.Resolve(resolve.Input{Query: resolve.Query{Binding: webBinding}, Service: webService}).Revision
 )
 
 func readyPod() *corev1.Pod {
@@ -93,31 +95,45 @@ func boundView(ctx context.Context, kube *fake.Clientset) *View {
 func TestPodsAreWatchedOnlyWhileATargetNeedsExplaining(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		kube := fake.NewSimpleClientset(readyPod())
-		v, key := boundView(t.Context(), kube), engine.AttachmentKey{Key: serviceKey(webBinding)}
+		v, pool := boundView(t.Context(), kube), cloud.PoolID{ID: "web"}
 		v.sliceChanged(sliceOf("web", 2, 1), false)
-		query := query
-		query.Owned = nil
-		origin := v.Resolve(key, query).Wanted[owned].Origin
-		query.Owned = maps.All(map[cloud.Target]resolve.Origin{owned: origin})
-		if result := v.Resolve(key, query); len(result.Wanted) != 1 || len(v.podWatches) > 0 {
+		if result := v.Observe(pool, question)[0]; len(result.Wanted) != 1 || len(v.podWatches) > 0 {
 			t.Fatalf("wanted %v, with %d watches of pods", result.Wanted, len(v.podWatches))
 		}
 
 		v.sliceChanged(sliceOf("web", 3, 1), true)
-		if fact := v.Resolve(key, query).Evidence[owned].Fact; fact != plan.NotReadYet {
+		if fact := v.Observe(pool, question)[0].Evidence[owned].Fact; fact != resolve.NotReadYet {
 			t.Errorf("before its pod is read: %q", fact)
 		}
 		synctest.Wait()
-		if fact := v.Resolve(key, query).Evidence[owned].Fact; fact != plan.EndpointMissing {
+		v.Observe(pool, question) // The pod lives, so the Service's other pods matter too.
+		synctest.Wait()
+		if fact := v.Observe(pool, question)[0].Evidence[owned].Fact; fact != resolve.EndpointMissing {
 			t.Errorf("once its pod is read: %q", fact)
 		}
 
 		v.sliceChanged(sliceOf("web", 4, 1), false)
-		v.Resolve(key, query)
-		if len(v.podUses) > 0 {
-			t.Errorf("pods are still in use: %v", v.podUses)
+		v.Observe(pool, question)
+		time.Sleep(2 * idleFor)
+		synctest.Wait()
+		if len(v.podWatches) > 0 {
+			t.Errorf("pods are still watched: %v", v.podWatches)
 		}
 	})
+}
+
+func TestAServiceIsFollowedUntilItsLastTargetHasLeft(t *testing.T) {
+	v, pool := boundView(t.Context(), fake.NewSimpleClientset()), cloud.PoolID{ID: "web"}
+	v.sliceChanged(sliceOf("web", 2, 1), false)
+	v.Observe(pool, question)
+	v.bindingChanged(webBinding, true)
+	if len(v.services) != 1 {
+		t.Error("its slices went with the binding")
+	}
+	v.Leave(pool)
+	if len(v.services)+len(v.uses) > 0 {
+		t.Errorf("still kept: %v, %v", v.services, v.uses)
+	}
 }
 
 func TestAListDoesNotUndoWhatTheWatchHasBroughtSince(t *testing.T) {
@@ -131,15 +147,15 @@ func TestAListDoesNotUndoWhatTheWatchHasBroughtSince(t *testing.T) {
 }
 
 func TestAFreshReadOfADeletedPodListsNoNodes(t *testing.T) {
-	for fact, objects := range map[plan.Fact][]kuberuntime.Object{
-		plan.PodDeleted:      {webService},
-		plan.EndpointMissing: {webService, readyPod()},
+	for fact, objects := range map[resolve.Fact][]kuberuntime.Object{
+		resolve.PodDeleted:      {webService},
+		resolve.EndpointMissing: {webService, readyPod()},
 	} {
 		kube := fake.NewSimpleClientset(objects...)
-		result, err := (&Reader{Kube: kube}).Resolve(t.Context(), query, false)
+		results, err := (&Reader{Kube: kube}).Observe(t.Context(), question)
 		listedNodes := slices.ContainsFunc(kube.Actions(),
 			func(a clienttesting.Action) bool { return a.Matches("list", "nodes") })
-		if got := result.Evidence[owned].Fact; got != fact || err != nil || listedNodes != (fact != plan.PodDeleted) {
+		if got := results[0].Evidence[owned].Fact; got != fact || err != nil || listedNodes != (fact != resolve.PodDeleted) {
 			t.Errorf("want %q, got %q, %v; nodes were listed: %t", fact, got, err, listedNodes)
 		}
 	}

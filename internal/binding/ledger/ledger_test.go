@@ -14,6 +14,7 @@ import (
 	"sigs.k8s.io/yaml"
 
 	"hawser.dev/hawser/api/v1beta1"
+	"hawser.dev/hawser/internal/binding/plan"
 	"hawser.dev/hawser/internal/binding/resolve"
 	"hawser.dev/hawser/internal/cloud"
 )
@@ -41,12 +42,24 @@ func TestStoredSamplesOpenWhole(t *testing.T) {
 		if b.Err != nil || !(Store{Cluster: b.Cluster}).Ours(b) || b.Pool != web {
 			t.Fatalf("%s: %+v; its name should be %s", name, b, Name(b.Cluster, b.Pool))
 		}
-		want := []v1beta1.LedgerTarget{
-			{ID: "10.0.0.1", Port: 8080, Bindings: []int32{0, 1}, Pod: "web-1"},
-			{ID: "172.16.0.2", Port: 8080, Bindings: []int32{1}, Zone: "all", Pending: true, Removed: true},
+		web, api := plan.Key{Namespace: "shop", Name: "web"}, plan.Key{Namespace: "shop", Name: "api"}
+		want := []plan.Entry{
+			{
+				Target: cloud.NewTarget("10.0.0.1", 8080),
+				Notes:  plan.Notes{Phase: plan.Registered, Origin: resolve.Origin{Namespace: "shop", Pod: "web-1"}},
+				// The binding web was switched, and this format does not say which targets are from before that.
+				Uses: []resolve.Use{{Binding: api}, {Binding: web, Revision: "earlier"}},
+			},
+			{
+				Target: cloud.NewTarget("172.16.0.2", 8080),
+				Notes: plan.Notes{
+					Phase: plan.Removed, Zone: "all", LateUntil: plan.Unknown, Origin: resolve.Origin{Namespace: "shop"},
+				},
+				Uses: []resolve.Use{{Binding: api}},
+			},
 		}
 		diff := cmp.Diff(want, b.Targets)
-		if diff != "" || b.Bindings[1].RoleARN == "" || b.Bindings[1].DeletionPolicy != v1beta1.DeletionRetain ||
+		if diff != "" || b.Bindings[0].RoleARN == "" || b.Bindings[0].DeletionPolicy != v1beta1.DeletionRetain ||
 			b.Info.Network != "vpc-1" {
 			t.Errorf("%s: %+v\n%s", name, b, diff)
 		}
@@ -56,27 +69,55 @@ func TestStoredSamplesOpenWhole(t *testing.T) {
 	}
 }
 
-func TestFormat2KeepsThePeakAndWhatDeparted(t *testing.T) {
-	stored := sample(t, "format-2.yaml")
-	c := Decode(stored)
-	if c.Err != nil || len(c.Targets) != 1 || len(c.Departed) != 1 || !c.Peak.Holding || c.Peak.Unlisted != 2 {
+func TestFormat2KeepsItsFloor(t *testing.T) {
+	c := Decode(sample(t, "format-2.yaml"))
+	peak := plan.At(time.Date(2026, 1, 1, 0, 0, 0, 0, time.UTC))
+	inPeak := 0
+	for _, e := range c.Targets {
+		if cmp.Equal(e.Served, []plan.Stint{{From: peak, Until: peak}}) {
+			inPeak++
+		}
+	}
+	if c.Err != nil || !c.Holding || inPeak != 4 || c.Bindings[0].MinServing != "25%" {
 		t.Fatalf("%+v", c)
 	}
-	if revision := c.RevisionOf(c.Targets[0], 0, time.Now()); revision != "old" {
-		t.Errorf("the target is of revision %q", revision)
-	}
-	again, err := Encode(c)
-	if diff := cmp.Diff(stored.Spec, again.Spec); diff != "" || err != nil {
-		t.Errorf("%v\n%s", err, diff)
+	held, departed := c.Targets[0], c.Targets[1]
+	origin := resolve.Origin{Namespace: "shop", Service: "web", Pod: "web-1", PodUID: "0a1b2c3d", Node: "node-1"}
+	if held.Phase != plan.Registered || held.Origin != origin || held.Uses[0].Revision != "old" ||
+		held.Health.From != peak+plan.Moment(61*time.Second) || departed.Phase != plan.Removed {
+		t.Errorf("%+v\n%+v", held, departed)
 	}
 }
 
-func TestASwitchUnderWayInFormat1GoesOn(t *testing.T) {
-	c := Decode(sample(t, "format-1.yaml"))
-	switched := c.Bindings[0].SwitchedAt.Time
-	during, after := switched.Add(time.Minute), switched.Add(time.Hour)
-	if c.RevisionOf(c.Targets[0], 0, during) == "abc" || c.RevisionOf(c.Targets[0], 0, after) != "abc" {
-		t.Error("a target should count as from before the switch only while that may be under way")
+func TestEachSampleSaysTheSameOnceStoredAgain(t *testing.T) {
+	for _, name := range []string{"format-1.yaml", "format-1-packed.yaml", "format-2.yaml", "format-3.yaml"} {
+		c := Decode(sample(t, name))
+		l, err := Encode(c)
+		if err != nil || c.Err != nil || l.Spec.FormatVersion != FormatVersion {
+			t.Fatal(name, err, c.Err)
+		}
+		if again := Decode(l); !again.Equal(c.Record) {
+			t.Errorf("%s: %v\n%s", name, again.Err, cmp.Diff(c.Targets, again.Targets))
+		}
+	}
+}
+
+func TestFormat3OpensWhole(t *testing.T) {
+	stored := sample(t, "format-3.yaml")
+	c := Decode(stored)
+	var phases []plan.Phase
+	for _, e := range c.Targets {
+		phases = append(phases, e.Phase)
+	}
+	want := []plan.Phase{plan.Registered, plan.Unsure, plan.Removed, plan.Foreign, plan.Evicting, plan.Evicted}
+	if !cmp.Equal(phases, want) || c.Contested != cloud.NewTarget("192.168.0.1", 80) || len(c.Info.Ranges) != 1 {
+		t.Errorf("%+v", c)
+	}
+	again, err := Encode(c)
+	// Another release of Go may compress the same text into other bytes.
+	again.Spec.PackedOthers = stored.Spec.PackedOthers
+	if diff := cmp.Diff(stored.Spec, again.Spec); diff != "" || err != nil {
+		t.Errorf("%v\n%s", err, diff)
 	}
 }
 
@@ -101,15 +142,24 @@ func TestNewerAndDamagedLedgersAreRefused(t *testing.T) {
 func TestTheLargestLedgerFitsOneObject(t *testing.T) {
 	b := Decode(sample(t, "format-1.yaml"))
 	b.Targets = nil
-	for range resolve.MaxTargets {
+	uses := []resolve.Use{{Binding: b.Bindings[0].Key(), Revision: b.Bindings[0].Revision}}
+	// There are twice as many as fit, and the second half only counts towards the floor.
+	for i := range 2 * resolve.MaxTargets {
 		var bits [8]byte
 		_, _ = rand.Read(bits[:])
-		id := cloud.NewTarget(fmt.Sprintf("2001:db8:1:2:%x:%x:%x:%x", bits[:2], bits[2:4], bits[4:6], bits[6:]), 8080).
-			ID
-		b.Targets = append(b.Targets,
-			v1beta1.LedgerTarget{ID: id, Port: 8080, Bindings: []int32{0}, Zone: "eu-west-1a",
-				Pod: "a-long-name-of-a-deployment-" + rand.Text(), Pending: true, PodUID: fmt.Sprintf("%x",
-					rand.Text()[:4]), InPeak: true})
+		id := fmt.Sprintf("2001:db8:1:2:%x:%x:%x:%x", bits[:2], bits[2:4], bits[4:6], bits[6:])
+		// The targets came in a hundred calls.
+		at := plan.At(time.Date(2026, 1, 1, 0, 0, 0, 0, time.UTC).Add(time.Duration(bits[0]%100) * 12345 * time.Millisecond))
+		e := plan.Entry{Target: cloud.NewTarget(id, 8080), Uses: uses, Served: []plan.Stint{{From: at}}}
+		e.Phase, e.Zone, e.Health.From = plan.Registered, "eu-west-1a", at
+		e.Origin = resolve.Origin{
+			Namespace: b.Bindings[0].Namespace, Pod: "a-long-name-of-a-deployment-" + rand.Text(),
+			PodUID: resolve.ShortUID(fmt.Sprintf("%x", rand.Text()[:4])),
+		}
+		if i >= resolve.MaxTargets {
+			e.Phase = plan.Removed
+		}
+		b.Targets = append(b.Targets, e)
 	}
 	l, err := Encode(b)
 	if err != nil {
@@ -119,8 +169,9 @@ func TestTheLargestLedgerFitsOneObject(t *testing.T) {
 	if text, _ := json.Marshal(l); len(text) > etcdLimit*9/10 {
 		t.Errorf("it takes %d bytes", len(text))
 	}
-	if diff := cmp.Diff(b.Targets[:3], Decode(l).Targets[:3]); diff != "" {
-		t.Error(diff)
+	again := Decode(l)
+	if diff := cmp.Diff(b.Targets[0], again.Entry(b.Targets[0].Target)); diff != "" || len(again.Targets) != resolve.MaxTargets {
+		t.Error(len(again.Targets), diff)
 	}
 }
 
@@ -131,7 +182,7 @@ func FuzzDecode(f *testing.F) {
 	f.Fuzz(func(t *testing.T, packed []byte, id string) {
 		b := Decode(&v1beta1.TargetLedger{Spec: v1beta1.TargetLedgerSpec{FormatVersion: 1, Count: 2,
 			PackedTargets: packed, Bindings: bindings}})
-		if (b.Err == nil) != (len(b.Targets) == 2) {
+		if (b.Err == nil) != (len(b.Targets) > 0) {
 			t.Errorf("%d targets with the error %v", len(b.Targets), b.Err)
 		}
 		if name := Name("cluster", cloud.PoolID{Cloud: cloud.AWS, ID: id}); len(validation.IsDNS1123Label(name)) > 0 {

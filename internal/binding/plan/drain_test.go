@@ -5,6 +5,7 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	"hawser.dev/hawser/internal/cloud"
 )
@@ -12,12 +13,12 @@ import (
 // drainPool has a and b in zone 1, c and d in zone 2, and the foreign target x. All serve.
 func drainPool() DrainInput {
 	in := DrainInput{
-		Targets: map[cloud.Target]DrainTarget{}, Present: serving("abcdx").Present,
+		Targets: map[cloud.Target]DrainTarget{}, Present: newWorld(nil).are("abcdx", cloud.Healthy).pool.Members,
 		Passing: func(cloud.Target) bool { return false },
 	}
-	for letter, zone := range map[rune]string{'a': "1", 'b': "1", 'c': "2", 'd': "2"} {
+	for r, zone := range map[rune]string{'a': "1", 'b': "1", 'c': "2", 'd': "2"} {
 		place := Place{Namespace: "shop", Zone: "eu-west-" + zone, ZoneID: "euw1-az" + zone}
-		in.Targets[target(letter)] = DrainTarget{Places: []Place{place}, Wanted: true, Ours: true}
+		in.Targets[letter(r)] = DrainTarget{Places: []Place{place}, Wanted: true, Ours: true}
 	}
 	return in
 }
@@ -25,14 +26,14 @@ func drainPool() DrainInput {
 func TestWhatADrainTakes(t *testing.T) {
 	edit := func(letters string, change func(*DrainTarget)) func(*DrainInput) {
 		return func(in *DrainInput) {
-			for _, letter := range letters {
-				edited := in.Targets[target(letter)]
+			for _, r := range letters {
+				edited := in.Targets[letter(r)]
 				change(&edited)
-				in.Targets[target(letter)] = edited
+				in.Targets[letter(r)] = edited
 			}
 		}
 	}
-	alone := func(in *DrainInput) { in.Present[target('x')] = cloud.Member{State: cloud.Unhealthy} }
+	alone := func(in *DrainInput) { in.Present[letter('x')] = cloud.Member{State: cloud.Unhealthy} }
 	notOurs := func(letters string) func(*DrainInput) { return edit(letters, func(t *DrainTarget) { t.Ours = false }) }
 	zone := func(name string) Drain { return Drain{Name: name, Zones: []string{name}} }
 	all, half := Drain{Name: "all"}, Drain{Name: "half", Keep: "50%"}
@@ -84,11 +85,10 @@ func TestWhatADrainTakes(t *testing.T) {
 }
 
 func TestDrainedTargetsLeaveAsFarAsTheFloorAllows(t *testing.T) {
-	partOfTheSuccessors := func(b *Binding) { b.Successors = &Successors{Total: 1, Healthy: 1, Drained: 3} }
-	expectLeaving(t, []leaveCase{
-		{"half of ours", serving("abcd").because(Drained, "abcd"), "ab", ForFloor},
-		{"a switch to drained successors",
-			serving("abcd").because(SelectorChanged, "abcd").add("e", cloud.Healthy).with(partOfTheSuccessors),
-			"ab", ForFloor},
-	})
+	w := serving(t, "abcd", "").are("x", cloud.Healthy).after(time.Minute)
+	w.cluster.Drains = []Drain{{Name: "all"}}
+	w.after(0).after(time.Hour).expect("dx", ForFloor)
+
+	// They come back once nothing else serves.
+	w.are("x", cloud.Unhealthy).after(0).expect("abcdx", "")
 }

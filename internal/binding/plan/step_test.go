@@ -1,0 +1,177 @@
+package plan
+
+import (
+	"fmt"
+	"testing"
+	"time"
+
+	"hawser.dev/hawser/api/v1beta1"
+	"hawser.dev/hawser/internal/binding/resolve"
+	"hawser.dev/hawser/internal/cloud"
+	"hawser.dev/hawser/internal/problem"
+)
+
+func TestAdoptionNeedsProof(t *testing.T) {
+	for _, c := range []struct {
+		proof     resolve.Proof
+		adoptsAny bool
+		reason    string
+	}{
+		{resolve.Own, false, ""},
+		{resolve.ListedByHand, true, ""},
+		{resolve.ListedByHand, false, ReasonAdoptionRefused},
+		{resolve.NoProof, true, ReasonNotProven},
+	} {
+		w := newWorld(t).are("a", cloud.Healthy)
+		w.proof, w.web().AdoptsAny = c.proof, c.adoptsAny
+		w.want(w.web(), "a").after(0)
+		reason, left := "", ""
+		for _, p := range w.last.Standings[0].Problems {
+			reason, left = p.Reason, "a"
+		}
+		if reason != c.reason || w.calls > 0 {
+			t.Errorf("%+v: the problem is %q, after %d calls", c, reason, w.calls)
+		}
+		w.because(resolve.PodDeleted, "a").after(0).expect(left, "")
+	}
+}
+
+func TestANewBindingRegistersNothingBeforeThePoolIsRead(t *testing.T) {
+	w := newWorld(t)
+	w.want(w.web(), "a")
+	if result := Step(Record{}, w.cluster, PoolRead{}, w.now); len(result.Calls) > 0 || !result.ReadNow {
+		t.Errorf("%+v", result)
+	}
+}
+
+func TestARegistrationWaitsForTheLedger(t *testing.T) {
+	w := serving(t, "a", "")
+	w.want(w.web(), "b")
+	result := Step(w.record, w.cluster, w.pool, w.now)
+	if call := result.Calls[0]; call.StoredIn(w.record) || !call.StoredIn(result.Record) ||
+		!result.Record.Outdates(w.record) {
+		t.Errorf("%+v", result)
+	}
+}
+
+func TestALateRegistrationIsRemovedOnceMore(t *testing.T) {
+	w := serving(t, "a", "")
+	w.want(w.web(), "b")
+	result := Step(w.record, w.cluster, w.pool, w.now)
+	noReply := Reply{Call: result.Calls[0], Outcome: cloud.Outcome{Err: problem.Errorf(problem.Retry, "Timeout", "")}}
+	w.record = result.Record.After([]Reply{noReply}, timings, w.now)
+	w.because(resolve.PodDeleted, "b").after(0).expect("a", "")
+	w.are("b", cloud.Initial).after(time.Minute).expect("a", "")
+	w.are("b", cloud.Initial).after(time.Second).expect("ab", "")
+}
+
+func TestAMissingTargetIsRegisteredAgain(t *testing.T) {
+	w := serving(t, "ab", "")
+	delete(w.pool.Members, letter('a'))
+	w.step()
+	if d := w.last.Decision(letter('a')); d.Action != Register || d.Reason != Missing {
+		t.Errorf("%+v", d)
+	}
+	w.expect("ab", "")
+}
+
+func TestExclusiveHeedsTheFloorAndRemembersAContest(t *testing.T) {
+	w := newWorld(t).are("uvwxy", cloud.Healthy)
+	w.web().Exclusive, w.joinAs = true, cloud.Initial
+	w.want(w.web(), "a").after(0).expect("auvwxy", "")
+	w.are("a", cloud.Healthy).after(time.Second).expect("axy", ForFloor).after(time.Hour).expect("axy", ForFloor)
+
+	w.joinAs = cloud.Healthy
+	w.want(w.web(), "bc").after(0).expect("abc", "")
+	w.are("x", cloud.Healthy).after(time.Minute).expect("abcx", "")
+	w.record = w.record.Resumed(timings, w.now)
+	w.after(time.Hour).expect("abcx", "")
+
+	w.web().Spec.Version = "edited"
+	w.after(0).expect("abc", "")
+}
+
+func TestATargetThatIsNotWantedGainsNoWeight(t *testing.T) {
+	w := newWorld(t)
+	w.bind("web-canary")
+	stable, canary := &w.cluster.Bindings[0], &w.cluster.Bindings[1]
+	stable.Placement, canary.Placement = cloud.Placement{Weighted: true}, cloud.Placement{Weighted: true, Weight: 100}
+	w.want(stable, "ab").want(canary, "cd").after(0)
+
+	// The stable Service selects the new pods, one of which is not healthy yet, and takes all of the weight.
+	stable.Placement.Weight, canary.Placement.Weight = 100, 0
+	w.because(resolve.SelectorChanged, "ab").want(stable, "cd").are("d", cloud.Initial).after(0)
+	w.expect("abcd", ForSuccessors)
+	for _, member := range w.pool.Members {
+		if isNew := member.ID > "b"; (member.Weight > 0) != isNew {
+			t.Errorf("%s has the weight %d", member.ID, member.Weight)
+		}
+	}
+}
+
+func TestAMoveTakesAFewTargetsAtATime(t *testing.T) {
+	w := serving(t, "abcd", "")
+	w.pool.Traits.Misplaced = func(zone string, _ cloud.Placement) bool { return zone == "" }
+	w.web().Spec.Zone = v1beta1.Zone("Node")
+	w.after(0).web().Spec.Zone = v1beta1.Zone("All")
+	w.step()
+	w.expect("bcd", "")
+	w.joinAs = cloud.Initial
+	w.step()
+	w.record.Targets[0].Zone = "all"
+	w.after(time.Hour).expect("abcd", "")
+	if w.calls != 4+2 {
+		t.Errorf("it went on while a moved target was not healthy: %d calls", w.calls)
+	}
+}
+
+func TestTrustInHealthMovesBackOnlyOnEvidence(t *testing.T) {
+	start := time.Date(2026, 1, 1, 0, 0, 0, 0, time.UTC)
+	readAt := func(second int) PoolRead {
+		return PoolRead{Traits: cloud.Traits{Timings: timings}, Began: start.Add(time.Duration(second) * time.Second)}
+	}
+	var trust HealthTrust
+	trust.handOver(readAt(0), start)
+	trust.observe(cloud.Initial, readAt(5))
+	trust.observe(cloud.Healthy, readAt(20))
+	if trust.From != At(readAt(75).Began) {
+		t.Errorf("trusted from %v", trust.From.Time())
+	}
+	trust.observe(cloud.Initial, readAt(21))
+	if trust.From != At(readAt(21).Began) {
+		t.Errorf("after a read that shows no inherited health, trusted from %v", trust.From.Time())
+	}
+}
+
+func TestMergingDoesNotBringBackWhatWasLetGo(t *testing.T) {
+	mine, other := serving(t, "a", "").record, serving(t, "abc", "").record
+	merged := mine.Merged(other, func(t cloud.Target) bool { return t.ID == "b" })
+	if len(merged.Targets) != 2 || merged.Entry(letter('c')).Phase != Registered || len(merged.Bindings) != 1 {
+		t.Errorf("%+v", merged)
+	}
+}
+
+// BenchmarkStep times a step that finds nothing to do, which is the usual one.
+func BenchmarkStep(b *testing.B) {
+	for _, size := range []int{3, 1000, resolve.MaxTargets} {
+		b.Run(fmt.Sprint(size), func(b *testing.B) {
+			w := newWorld(nil)
+			for i := range size {
+				t := cloud.NewTarget(fmt.Sprintf("10.0.%d.%d", i/256, i%256), 80)
+				w.web().Result.Wanted[t] = resolve.Want{Origin: resolve.Origin{Pod: fmt.Sprint("web-", i)}}
+			}
+			w.pool.Began = w.now
+			result := Step(Record{}, w.cluster, w.pool, w.now)
+			var replies []Reply
+			for _, c := range result.Calls {
+				replies = append(replies, Reply{Call: c})
+				w.pool.Members[c.Target] = cloud.Member{Target: c.Target, State: cloud.Healthy}
+			}
+			record := Step(result.Record.After(replies, timings, w.now), w.cluster, w.pool, w.now).Record
+			b.ReportAllocs()
+			for b.Loop() {
+				Step(record, w.cluster, w.pool, w.now)
+			}
+		})
+	}
+}
