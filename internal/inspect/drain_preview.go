@@ -17,6 +17,7 @@ import (
 	"hawser.dev/hawser/internal/annotation"
 	"hawser.dev/hawser/internal/binding/engine"
 	"hawser.dev/hawser/internal/binding/plan"
+	"hawser.dev/hawser/internal/binding/resolve"
 	"hawser.dev/hawser/internal/cloud"
 )
 
@@ -126,7 +127,7 @@ func (s *Installation) PreviewDrain(ctx context.Context, d *drain.Drain) (DrainP
 				"it cannot be read from here, so what would leave it is not shown: %s", p.err.Message))
 			continue
 		}
-		drained := p.drained(id, r.holdings(id))
+		drained := p.preview(id)
 		drained.Problem = problems[id.ID]
 		if len(drained.Leaving)+len(drained.Joining) > 0 || drained.Problem != "" {
 			out.Pools = append(out.Pools, drained)
@@ -136,25 +137,20 @@ func (s *Installation) PreviewDrain(ctx context.Context, d *drain.Drain) (DrainP
 	return out, nil
 }
 
-func (p *dryPool) drained(id cloud.PoolID, held map[cloud.Target]holding) DrainedPool {
+// preview words the engine's decisions for someone who is about to drain.
+func (p *dryPool) preview(id cloud.PoolID) DrainedPool {
 	out := DrainedPool{Pool: id.ID, Bindings: p.boundBy(), Leaving: []string{}, Joining: []string{}}
-	for _, t := range cloud.SortedTargets(p.writes) {
-		switch added := p.writes[t].added; {
-		case added && !p.holds(t):
+	for _, t := range cloud.SortedTargets(p.outcomes) {
+		switch o := p.outcomes[t]; {
+		case o.Action == plan.Register && !p.holds(t):
 			out.Joining = append(out.Joining, t.String())
-		case !added && p.holds(t) && p.decisions[t].Fact == plan.Drained:
+		case o.Action == plan.Remove && o.Fact == resolve.Drained && p.holds(t):
 			out.Leaving = append(out.Leaving, t.String())
-		}
-	}
-	for t, member := range p.members {
-		w, written := p.writes[t]
-		_, recorded := p.recorded[t]
-		switch {
-		case !member.State.Serving() || written && !w.added:
-		case recorded || held[t].ours:
-			out.LeftOurs++
-		default:
+		case o.Action == plan.Remove || !p.members[t].Serves():
+		case o.Action == plan.Ignore || o.Fact == resolve.NotOurs:
 			out.LeftForeign++
+		default:
+			out.LeftOurs++
 		}
 	}
 	return out

@@ -14,6 +14,7 @@ import (
 	"hawser.dev/hawser/internal/binding/ledger"
 	"hawser.dev/hawser/internal/binding/plan"
 	"hawser.dev/hawser/internal/binding/resolve"
+	"hawser.dev/hawser/internal/binding/source"
 	"hawser.dev/hawser/internal/cloud"
 	"hawser.dev/hawser/internal/cloud/dryrun"
 )
@@ -24,6 +25,8 @@ type dryRun struct {
 	// view does not run. It says what is served, and what a binding's loss means.
 	view *kubeview.View
 	ctx  context.Context //nolint:containedctx // engine.Cluster's methods take none
+	// withRules means that the engine keeps security group rules too.
+	withRules bool
 	// ledgers are those of the pools in question.
 	ledgers []ledger.Contents
 	// labels has those of the pools in question.
@@ -35,6 +38,10 @@ type dryRun struct {
 	reports      map[engine.Key]engine.Report
 	drainReports map[string]engine.DrainReport
 
+	// objects reads each object once, so that every step sees the same cluster.
+	objects   *kubeview.UncachedObjects
+	objectsMu sync.Mutex
+
 	mu sync.Mutex
 	// healthy is set once the targets that the engine registered are to pass their checks.
 	healthy bool
@@ -44,23 +51,44 @@ type dryRun struct {
 	ruleWrites map[cloud.Rule]cloud.RuleAction
 }
 
-// dryPool is what the engine did to one pool.
+// dryPool is what the engine decided for one pool.
 type dryPool struct {
 	reading
-	// overlay is what the engine sees of its writes, and writes is what the plan says of them.
-	overlay dryrun.Overlay
-	writes  map[cloud.Target]write
-	// recorded has every target that the engine put into the ledger, with its pod.
-	recorded map[cloud.Target]string
+	// overlay is what the engine sees of its writes.
+	overlay  dryrun.Overlay
 	bindings map[engine.Key]bool
-	// decisions has the last one about each target that no binding wants.
-	decisions map[cloud.Target]plan.Decision
+	// outcomes sums up the steps' decisions, and drained has the wanted targets that Drains keep out.
+	outcomes map[cloud.Target]outcome
+	drained  map[cloud.Target]bool
 }
 
-type write struct {
-	added bool
+// outcome is the decision that says what becomes of a target over the whole run.
+type outcome struct {
+	plan.Decision
 	// later means that it waited for new targets to be healthy.
 	later bool
+}
+
+// note takes in one step's decisions.
+func (p *dryPool) note(step *plan.Result, later bool) {
+	for _, d := range step.Decisions {
+		before := p.outcomes[d.Target]
+		joined := before.Action == plan.Register || before.Action == plan.Adopt
+		switch {
+		case joined && d.Action != plan.Remove:
+			// Only the step that finds a target knows that it was adopted, or was missing.
+		case before.Action == d.Action:
+			p.outcomes[d.Target] = outcome{d, before.later}
+		default:
+			p.outcomes[d.Target] = outcome{d, later}
+		}
+	}
+	clear(p.drained)
+	for _, standing := range step.Standings {
+		for t := range standing.Drained {
+			p.drained[t] = true
+		}
+	}
 }
 
 // edit changes a pool's notes under the lock.
@@ -69,8 +97,7 @@ func (r *dryRun) edit(id cloud.PoolID, change func(*dryPool)) {
 	defer r.mu.Unlock()
 	if r.pools[id] == nil {
 		r.pools[id] = &dryPool{
-			writes: map[cloud.Target]write{}, recorded: map[cloud.Target]string{},
-			bindings: map[engine.Key]bool{}, decisions: map[cloud.Target]plan.Decision{},
+			bindings: map[engine.Key]bool{}, outcomes: map[cloud.Target]outcome{}, drained: map[cloud.Target]bool{},
 		}
 	}
 	change(r.pools[id])
@@ -89,39 +116,53 @@ type dryCluster struct {
 	r *dryRun
 }
 
-func (c dryCluster) Resolve(key engine.AttachmentKey, q resolve.Query) resolve.Result {
-	if q.Binding != nil && q.Binding.DeletionTimestamp == nil {
-		c.r.edit(key.Pool, func(p *dryPool) { p.bindings[key.Key] = true })
+// withObjects lends the cluster's objects to one answer at a time.
+func (r *dryRun) withObjects(answer func(resolve.Objects)) error {
+	r.objectsMu.Lock()
+	defer r.objectsMu.Unlock()
+	answer(r.objects)
+	if err := r.objects.Err(); err != nil {
+		r.fail(fmt.Errorf("reading the bindings' targets: %w", err))
 	}
-	if q.Info.Family == "" {
-		return resolve.Result{Loading: true}
-	}
-	result, err := c.r.reader.Resolve(c.r.ctx, q, true)
-	if err != nil {
-		c.r.fail(fmt.Errorf("reading the targets of %s: %w", key.Key, err))
-		return resolve.Result{Loading: true}
-	}
-	return result
+	return r.objects.Err()
 }
 
-func (dryCluster) Leave(engine.AttachmentKey) {}
-
-func (c dryCluster) Read(ctx context.Context, read engine.FreshRead) (facts engine.FreshFacts, err error) {
-	facts.Result, err = c.r.reader.Resolve(ctx, read.Query, true)
-	if err == nil && read.Meant {
-		facts.Meant, err = c.r.reader.Meant(ctx, read.Query)
+func (c dryCluster) Observe(pool cloud.PoolID, q resolve.Question) (results []resolve.Result) {
+	for _, query := range q.Queries {
+		if query.Binding != nil && query.Binding.DeletionTimestamp == nil {
+			c.r.edit(pool, func(p *dryPool) { p.bindings[query.Key()] = true })
+		}
 	}
-	if err == nil && read.Leaving {
-		facts.Intent, err = c.DeletionIntent(ctx, read.Recorded, read.Binding)
+	// An error spoils the run, and until that ends the results say that they are loading.
+	_ = c.r.withObjects(func(objects resolve.Objects) { results = resolve.Observe(objects, q) })
+	return results
+}
+
+func (dryCluster) Leave(cloud.PoolID) {}
+
+func (c dryCluster) Read(ctx context.Context, read engine.FreshRead) (facts engine.FreshFacts, _ error) {
+	err := c.r.withObjects(func(objects resolve.Objects) { facts.Results = resolve.Observe(objects, read.Question) })
+	facts.Intents = make([]source.DeletionIntent, len(read.Queries))
+	for i, query := range read.Queries {
+		if err == nil && query.Binding == nil {
+			facts.Intents[i], err = c.DeletionIntent(ctx, query.Recorded, read.Cached[i])
+		}
 	}
 	c.r.fail(err)
 	return facts, err
 }
 
+func (c dryCluster) Prove(
+	_ context.Context, info cloud.Info, candidates []resolve.Candidate,
+) (proofs engine.Proofs, _ error) {
+	err := c.r.withObjects(func(objects resolve.Objects) { proofs = resolve.Prove(objects, info, candidates) })
+	return proofs, err
+}
+
 // dryLedgers implements engine.Ledgers.
 type dryLedgers struct{ r *dryRun }
 
-func (l dryLedgers) Ours(book ledger.Contents) bool { return l.r.store.Ours(book) }
+func (l dryLedgers) NameOf(id cloud.PoolID) string { return l.r.store.NameOf(id) }
 
 func (l dryLedgers) All(context.Context) ([]ledger.Contents, error) { return l.r.ledgers, nil }
 
@@ -130,13 +171,6 @@ func (l dryLedgers) Load(_ context.Context, id cloud.PoolID) ([]ledger.Contents,
 	return slices.DeleteFunc(slices.Clone(l.r.ledgers), other), nil
 }
 
-func (l dryLedgers) Save(_ context.Context, book ledger.Contents) (string, error) {
-	l.r.edit(book.Pool, func(p *dryPool) {
-		for _, t := range book.Targets {
-			p.recorded[ledger.TargetOf(t)] = t.Pod
-		}
-	})
-	return "dry-run", nil
-}
+func (dryLedgers) Save(context.Context, ledger.Contents) (string, error) { return "dry-run", nil }
 
 func (dryLedgers) Delete(context.Context, cloud.PoolID, string) error { return nil }

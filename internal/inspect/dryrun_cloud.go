@@ -27,7 +27,7 @@ func (c dryCloud) Traits(ref cloud.Ref) cloud.Traits {
 	return traits
 }
 
-func (c dryCloud) Describe(ctx context.Context, refs []cloud.Ref, _ cloud.Depth) []cloud.Description {
+func (c dryCloud) Describe(ctx context.Context, refs []cloud.Ref, depth cloud.Depth) []cloud.Description {
 	found := make([]cloud.Description, len(refs))
 	for i, ref := range refs {
 		if ref.ID == "" {
@@ -36,6 +36,9 @@ func (c dryCloud) Describe(ctx context.Context, refs []cloud.Ref, _ cloud.Depth)
 		}
 		read := c.read(ctx, ref)
 		found[i] = cloud.Description{ID: ref.ID, Info: read.info, Err: read.err}
+		if depth == cloud.Full && read.err == nil {
+			found[i].Info = c.r.inspect(ctx, ref, read.info)
+		}
 	}
 	return found
 }
@@ -73,13 +76,6 @@ func (c dryCloud) Apply(
 	if err := c.read(ctx, ref).err; err != nil {
 		return cloud.AllEnded(changes, err)
 	}
-	c.r.edit(ref.PoolID, func(p *dryPool) {
-		p.overlay.Note(changes)
-		for _, change := range changes {
-			if change.Action != cloud.Weigh {
-				p.writes[change.Target] = write{added: change.Action == cloud.Register, later: c.r.healthy}
-			}
-		}
-	})
+	c.r.edit(ref.PoolID, func(p *dryPool) { p.overlay.Note(changes) })
 	return cloud.AllEnded(changes, nil)
 }

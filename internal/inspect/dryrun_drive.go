@@ -28,13 +28,44 @@ import (
 	"hawser.dev/hawser/internal/kube"
 )
 
-// act is how much of the engine's time each half of a dry run gets:
+// act is how much of the engine's time each act of a dry run gets:
 // enough for its short waits and one routine read.
 const act = 40 * time.Second
 
-// dryRun runs the engine on the pools that the chosen namespaces bind.
+// dryRun runs the engine on the pools that the chosen namespaces bind, twice: as things are, and with the new
+// targets healthy.
 func (s *Installation) dryRun(
 	ctx context.Context, chosen func(namespace string) bool, drains []*drain.Drain,
+) (*dryRun, error) {
+	r, err := s.newDryRun(ctx, func(key engine.Key) bool { return chosen(key.Namespace) }, drains)
+	if err != nil {
+		return nil, err
+	}
+	r.withRules = s.serves(access.SecurityGroups)
+	return r, r.run(false, true)
+}
+
+// decide runs the engine on the pools of some bindings as things are now.
+func (inv *inventory) decide(ctx context.Context, bindings []*v1beta1.TargetBinding) (*dryRun, error) {
+	drains, err := readDrains(ctx, inv.Client, inv.Watched...)
+	if err != nil {
+		return nil, err
+	}
+	chosen := map[engine.Key]bool{}
+	for _, b := range bindings {
+		chosen[client.ObjectKeyFromObject(b)] = true
+	}
+	r, err := inv.newDryRun(ctx, func(key engine.Key) bool { return chosen[key] }, drains)
+	if err != nil {
+		return nil, err
+	}
+	r.readings = inv.readings // So the decisions are about the members that the caller shows.
+	return r, r.run(false)
+}
+
+// newDryRun reads all that bears on the pools of the chosen bindings.
+func (s *Installation) newDryRun(
+	ctx context.Context, chosen func(engine.Key) bool, drains []*drain.Drain,
 ) (*dryRun, error) {
 	if s.serves(access.TargetGroupBindings) {
 		_, err := s.Client.RESTMapper().RESTMapping(source.TargetGroupBinding.GVK().GroupKind())
@@ -51,7 +82,7 @@ func (s *Installation) dryRun(
 		return nil, inv.ledgersErr
 	}
 	r := &dryRun{
-		inventory: inv, ctx: ctx, drains: drains, pools: map[cloud.PoolID]*dryPool{},
+		inventory: inv, ctx: ctx, objects: inv.reader.Objects(ctx), drains: drains, pools: map[cloud.PoolID]*dryPool{},
 		reports: map[engine.Key]engine.Report{}, drainReports: map[string]engine.DrainReport{},
 	}
 	r.view, err = s.idleView(ctx)
@@ -61,8 +92,7 @@ func (s *Installation) dryRun(
 	r.labels, r.given = inv.focus(chosen)
 	elsewhere := func(contents ledger.Contents) bool { return !r.labels[label(contents.Pool.ID)] }
 	r.ledgers = slices.DeleteFunc(slices.Clone(inv.ledgers), elsewhere)
-	r.run()
-	return r, cmp.Or(ctx.Err(), r.failure)
+	return r, nil
 }
 
 // chosenPools returns the pools in question, in order.
@@ -91,8 +121,8 @@ func (s *Installation) idleView(ctx context.Context) (*kubeview.View, error) {
 	return kubeview.NewView(config, definition), err
 }
 
-// focus returns the labels of the chosen namespaces' pools, and every binding that has a say in those pools.
-func (inv *inventory) focus(chosen func(namespace string) bool) (map[string]bool, []*v1beta1.TargetBinding) {
+// focus returns the labels of the chosen bindings' pools, and every binding that has a say in those pools.
+func (inv *inventory) focus(chosen func(engine.Key) bool) (map[string]bool, []*v1beta1.TargetBinding) {
 	uses := map[engine.Key][]string{}
 	for key, b := range inv.bindings {
 		if id := inv.poolOf(b); id != "" {
@@ -101,24 +131,24 @@ func (inv *inventory) focus(chosen func(namespace string) bool) (map[string]bool
 	}
 	for _, book := range inv.ledgers {
 		for _, record := range book.Bindings {
-			key := engine.Key{Namespace: record.Namespace, Name: record.Name}
-			uses[key] = append(uses[key], label(book.Pool.ID))
+			uses[record.Key()] = append(uses[record.Key()], label(book.Pool.ID))
 		}
 	}
 	labels := map[string]bool{}
 	for key, used := range uses {
 		for _, l := range used {
-			labels[l] = labels[l] || chosen(key.Namespace)
+			labels[l] = labels[l] || chosen(key)
 		}
 	}
 	isChosen := func(l string) bool { return labels[l] }
 	return labels, inv.sorted(func(b *v1beta1.TargetBinding) bool {
-		return chosen(b.Namespace) || slices.ContainsFunc(uses[client.ObjectKeyFromObject(b)], isChosen)
+		key := client.ObjectKeyFromObject(b)
+		return chosen(key) || slices.ContainsFunc(uses[key], isChosen)
 	})
 }
 
-// run drives the engine on a clock of its own, twice: as things are, and with the new targets healthy.
-func (r *dryRun) run() {
+// run drives the engine on a clock of its own. Each act says whether the targets that it registered are healthy.
+func (r *dryRun) run(acts ...bool) error {
 	clouds := cloud.Clouds{}
 	for name := range r.Clouds {
 		clouds[name] = dryCloud{r, name}
@@ -126,8 +156,8 @@ func (r *dryRun) run() {
 	dry := engine.New(engine.Config{
 		Cluster: dryCluster{r.view, r}, Ledgers: dryLedgers{r}, Clouds: clouds, Policy: r.Policy,
 		Log: slog.New(slog.DiscardHandler), Firewall: r.firewall(),
-		Decided: func(id cloud.PoolID, t cloud.Target, d plan.Decision) {
-			r.edit(id, func(p *dryPool) { p.decisions[t] = d })
+		Stepped: func(id cloud.PoolID, step *plan.Result) {
+			r.edit(id, func(p *dryPool) { p.note(step, r.healthy) })
 		},
 	})
 	dry.SetDrains(r.drains)
@@ -135,7 +165,7 @@ func (r *dryRun) run() {
 		dry.Set(b)
 	}
 	now := time.Now()
-	for _, healthy := range []bool{false, true} {
+	for _, healthy := range acts {
 		r.healthy = healthy
 		r.retire(dry)
 		for end := now.Add(act); now.Before(end) && r.ctx.Err() == nil && r.failure == nil; {
@@ -158,6 +188,7 @@ func (r *dryRun) run() {
 			}
 		}
 	}
+	return cmp.Or(r.ctx.Err(), r.failure)
 }
 
 func (r *dryRun) perform(ops []engine.Op) []func(time.Time) {

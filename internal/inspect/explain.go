@@ -74,8 +74,15 @@ func (s *Installation) Explain(
 	if inv.ledgersErr != nil && len(bindings) > 0 {
 		out.Findings = append(out.Findings, finding(Unknown, "owners", "%v", inv.ledgersErr))
 	}
+	var decided *dryRun
+	if inv.ledgersErr == nil && len(bindings) > 0 {
+		// This takes the right to read every namespace. Without it, the status has the controller's last decisions.
+		if r, err := inv.decide(ctx, bindings); err == nil {
+			decided = r
+		}
+	}
 	for _, b := range bindings {
-		branch, err := inv.branch(ctx, b, subject)
+		branch, err := inv.branch(ctx, b, subject, decided)
 		if err != nil {
 			return out, fmt.Errorf("following TargetBinding %s: %w", b.Name, err)
 		}
@@ -115,7 +122,10 @@ func (b *Branch) say(level Level, subject, message string) {
 	}
 }
 
-func (inv *inventory) branch(ctx context.Context, b *v1beta1.TargetBinding, of subject) (Branch, error) {
+// branch follows one binding. decided is nil if the engine could not be run.
+func (inv *inventory) branch(
+	ctx context.Context, b *v1beta1.TargetBinding, of subject, decided *dryRun,
+) (Branch, error) {
 	out := Branch{
 		Name: b.Name, Service: b.Spec.Service.Name, Condition: conditionOf(b), Findings: []Finding{}, Paths: []Path{},
 	}
@@ -124,14 +134,15 @@ func (inv *inventory) branch(ctx context.Context, b *v1beta1.TargetBinding, of s
 	}
 	out.Findings = append(out.Findings, drainFindings(b)...)
 	t := &trace{inventory: inv, binding: b, condition: out.Condition}
-	query := t.readPool(ctx, &out)
+	ref, query := t.readPool(ctx, &out)
+	t.takeDecisions(decided, ref.PoolID)
 
-	in, err := inv.reader.Input(ctx, query)
+	in, result, err := inv.resolve(ctx, ref, query)
 	// Nodes are read last, and a tenant may not. Pods can be followed without them.
-	if err != nil && (in.Nodes == nil || !apierrors.IsForbidden(err)) {
+	if err != nil && (in.Service == nil || in.Pods == nil || !apierrors.IsForbidden(err)) {
 		return out, err
 	}
-	t.input, t.result = in, resolve.Resolve(in)
+	t.input, t.result = in, result
 	out.Mode = t.result.Mode
 	if err != nil && out.Mode != v1beta1.ModePod && out.Mode != "" {
 		out.say(Unknown, "nodes", err.Error())
@@ -165,7 +176,7 @@ func (inv *inventory) branch(ctx context.Context, b *v1beta1.TargetBinding, of s
 }
 
 // readPool learns what the cloud and the ledgers say of the binding's pool, and returns the query for its targets.
-func (t *trace) readPool(ctx context.Context, out *Branch) resolve.Query {
+func (t *trace) readPool(ctx context.Context, out *Branch) (cloud.Ref, resolve.Query) {
 	b := t.binding
 	ref, trouble := t.locate(ctx, b)
 	if trouble == nil {
@@ -176,7 +187,7 @@ func (t *trace) readPool(ctx context.Context, out *Branch) resolve.Query {
 	out.Pool, t.held = cmp.Or(ref.ID, ref.Name), t.holdings(ref.PoolID)
 	switch {
 	case trouble == nil:
-		t.inspect(ctx, ref)
+		t.findCheckSources(ctx, ref)
 	case trouble.Reason == policy.ReasonRefused || trouble.Reason == cloud.ReasonInvalidARN:
 		out.say(Failure, "pool", trouble.Message)
 	case trouble.Message != out.Message:
@@ -191,15 +202,16 @@ func (t *trace) readPool(ctx context.Context, out *Branch) resolve.Query {
 		if t.members == nil {
 			t.info = contents.Info
 		}
-		for _, record := range contents.Bindings {
-			if record.Namespace == b.Namespace && record.Name == b.Name {
-				query.Recorded = record
-			}
+		if record, found := contents.Binding(client.ObjectKeyFromObject(b)); found {
+			query.Recorded = record.LedgerBinding
 		}
 	}
 	query.Info = t.info
 	if t.members == nil && t.info.Family == "" && b.Status.Mode != "" && b.Status.ObservedGeneration == b.Generation {
 		b.Spec.Mode = b.Status.Mode
 	}
-	return query
+	if t.members == nil {
+		ref.ID = "" // The cloud is asked nothing more.
+	}
+	return ref, query
 }

@@ -16,7 +16,7 @@ import (
 	"hawser.dev/hawser/api/v1beta1"
 	"hawser.dev/hawser/internal/access"
 	"hawser.dev/hawser/internal/annotation"
-	"hawser.dev/hawser/internal/binding/plan"
+	"hawser.dev/hawser/internal/binding/resolve"
 	"hawser.dev/hawser/internal/binding/source"
 	"hawser.dev/hawser/internal/binding/source/tgb"
 	"hawser.dev/hawser/internal/cloud"
@@ -176,7 +176,7 @@ func TestExplainGivesAFixForEachProblem(t *testing.T) {
 			wantLine(t, explained(t, s.world(t), source.Service.GVK(), "web"), c.want...)
 		})
 	}
-	for _, cause := range plan.Causes {
+	for _, cause := range resolve.Causes {
 		if holdFixes[cause] == "" {
 			t.Errorf("a target that is held as %s gets no fix", cause)
 		}

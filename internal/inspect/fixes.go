@@ -23,21 +23,26 @@ var problemLevels = map[string]Level{
 	resolve.ReasonNoNodeSelected:   Failure,
 	resolve.ReasonNoTargetPort:     Failure,
 	resolve.ReasonUnusableNode:     Failure,
+	resolve.ReasonHostNames:        Failure,
+	resolve.ReasonRestoredSlice:    Failure,
+	resolve.ReasonAddressChosen:    OK,
+	plan.ReasonNotProven:           Failure,
 	resolve.ReasonPortKept:         Warning,
-	engine.ReasonAdoptionRefused:   Failure,
+	plan.ReasonAdoptionRefused:     Failure,
 	engine.ReasonZoneOutdated:      Warning,
 	engine.ReasonNothingElseServes: Warning,
 }
 
 // holdFixes say what a person can do about a held target.
-var holdFixes = map[plan.Cause]string{
-	plan.Ended:     "none is needed: it leaves by itself, unless the binding is suspended or may not write",
-	plan.Withdrawn: "to keep it, restore what was deleted",
-	plan.Retired:   "make it ready again, or add other targets; to let all go, set minServing to 0",
-	plan.Replaced: "if the change was a mistake, undo it; if not, get the new targets healthy, " +
+var holdFixes = map[resolve.Cause]string{
+	resolve.Ended:     "none is needed: it leaves by itself, unless the binding is suspended or may not write",
+	resolve.Withdrawn: "to keep it, restore what was deleted",
+	resolve.Retired:   "make it ready again, or add other targets; to let all go, set minServing to 0",
+	resolve.Replaced: "if the change was a mistake, undo it; if not, get the new targets healthy, " +
 		"or set minServing to 0",
-	plan.Silent:      "find out why its node does not report: kubectl get nodes",
-	plan.Unexplained: "mend what stalls the binding, or see why no EndpointSlice lists it: kubectl get endpointslices",
+	resolve.Silent: "find out why its node does not report: kubectl get nodes",
+	resolve.Unexplained: "mend what stalls the binding, or see why its EndpointSlice or its node does not list it: " +
+		"kubectl get endpointslices",
 }
 
 func excludedFix(node string) string {
@@ -48,7 +53,7 @@ func excludedFix(node string) string {
 func advise(p v1beta1.Problem) (reason, fix string) {
 	switch {
 	case engine.IsHold(p):
-		return "it is no longer wanted, but held. " + p.Message, holdFixes[plan.Cause(p.Reason)]
+		return "it is no longer wanted, but held. " + p.Message, holdFixes[resolve.Cause(p.Reason)]
 	case p.Reason == engine.ReasonZoneOutdated:
 		return p.Message, "wait; if it does not move, get the other targets healthy, or lower minServing"
 	}
@@ -62,8 +67,8 @@ func advise(p v1beta1.Problem) (reason, fix string) {
 // addFixes gives each path the fix for its problem, and returns a finding for each problem that no path shows.
 func (t *trace) addFixes(paths []Path, of subject) (found []Finding) {
 	seen := map[[2]string]bool{}
-	// What was read just now comes first. The status adds what only the engine knows.
-	for _, problem := range slices.Concat(t.result.Problems, t.binding.Status.Problems) {
+	// What was read just now comes first. The rest is what only the engine knows.
+	for _, problem := range slices.Concat(t.result.Problems, t.problems) {
 		level, key := problemLevels[problem.Reason], [2]string{problem.Target, problem.Reason}
 		if engine.IsHold(problem) {
 			level = Warning

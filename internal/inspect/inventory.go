@@ -18,6 +18,7 @@ import (
 	"hawser.dev/hawser/internal/binding/engine"
 	"hawser.dev/hawser/internal/binding/kubeview"
 	"hawser.dev/hawser/internal/binding/ledger"
+	"hawser.dev/hawser/internal/binding/plan"
 	"hawser.dev/hawser/internal/binding/source"
 	"hawser.dev/hawser/internal/binding/source/service"
 	"hawser.dev/hawser/internal/binding/source/tgb"
@@ -43,7 +44,7 @@ type inventory struct {
 	// ledgersErr is why the ledgers are unknown. A tenant may not read them.
 	ledgersErr error
 
-	readings sync.Map
+	readings *sync.Map
 
 	openFirewalls sync.Once
 	ownFirewalls  cloud.Firewalls
@@ -61,6 +62,7 @@ func (s *Installation) load(ctx context.Context, namespaces []string) (*inventor
 		unasked:      map[engine.Key][]*v1beta1.TargetBinding{},
 		services:     map[engine.Key]*corev1.Service{},
 		faults:       map[source.Owner]fault{},
+		readings:     &sync.Map{},
 	}
 	// Ledgers first: a binding made in between is then new, where it would otherwise look deleted.
 	inv.ledgersErr = inv.loadLedgers(ctx)
@@ -187,7 +189,7 @@ func everyBinding(*v1beta1.TargetBinding) bool { return true }
 
 // holding is who a ledger says a target belongs to.
 type holding struct {
-	v1beta1.LedgerTarget
+	*plan.Entry
 	book *ledger.Contents
 	ours bool
 }
@@ -200,9 +202,9 @@ func (inv *inventory) holdings(id cloud.PoolID) map[cloud.Target]holding {
 		if book.Pool != id {
 			continue
 		}
-		for _, stored := range book.Targets {
-			if t := ledger.TargetOf(stored); !held[t].ours && !stored.Removed {
-				held[t] = holding{LedgerTarget: stored, book: book, ours: inv.store.Ours(*book)}
+		for entry := range book.Ours {
+			if !held[entry.Target].ours {
+				held[entry.Target] = holding{Entry: entry, book: book, ours: inv.store.Ours(*book)}
 			}
 		}
 	}

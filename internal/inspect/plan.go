@@ -1,10 +1,8 @@
 package inspect
 
 import (
-	"cmp"
 	"context"
 	"fmt"
-	"maps"
 	"slices"
 	"strings"
 
@@ -14,6 +12,7 @@ import (
 	"hawser.dev/hawser/internal/binding/engine"
 	"hawser.dev/hawser/internal/binding/ledger"
 	"hawser.dev/hawser/internal/binding/plan"
+	"hawser.dev/hawser/internal/binding/resolve"
 	"hawser.dev/hawser/internal/cloud"
 	"hawser.dev/hawser/internal/problem"
 )
@@ -58,9 +57,9 @@ type Change struct {
 	// Health is empty for a target that is not in the pool.
 	Health cloud.State `json:"health,omitempty"`
 	Reason plan.Reason `json:"reason"`
-	// Cause is why a target of ours is no longer wanted, and Detail is the engine's whole decision.
-	Cause  plan.Cause `json:"cause,omitempty"`
-	Detail string     `json:"detail,omitempty"`
+	// Cause is why a target is no longer wanted, and Detail is the engine's whole decision.
+	Cause  resolve.Cause `json:"cause,omitempty"`
+	Detail string        `json:"detail,omitempty"`
 	// Later means that it waits until the new targets are healthy.
 	Later bool `json:"later,omitempty"`
 }
@@ -89,7 +88,7 @@ func (s *Installation) Plan(ctx context.Context, namespace string) (Plan, error)
 			subject := strings.Join(append([]string{id.ID}, p.boundBy()...), ", bound by ")
 			out.Findings = append(out.Findings, finding(Failure, subject, "%s", p.err.Message))
 		case p.members != nil:
-			planned := p.plan(id, r.holdings(id))
+			planned := p.plan(id)
 			planned.Drains, planned.Drained = r.drainsOf(p)
 			out.Pools = append(out.Pools, planned)
 		}
@@ -150,42 +149,33 @@ func (p *dryPool) boundBy() []string {
 	return names
 }
 
-// plan words what the engine did. A call that would change nothing in the pool is left out.
-func (p *dryPool) plan(id cloud.PoolID, held map[cloud.Target]holding) PoolPlan {
+// plan words the engine's decisions. One that would change nothing in the pool is left out.
+func (p *dryPool) plan(id cloud.PoolID) PoolPlan {
 	out := PoolPlan{Pool: id.ID, Bindings: p.boundBy(), Changes: []Change{}}
-	all := maps.Clone(p.writes)
-	for t := range p.members {
-		all[t] = p.writes[t]
-	}
-	for _, t := range cloud.SortedTargets(all) {
-		w, written := p.writes[t]
-		pod, recorded := p.recorded[t]
-		c := Change{Target: t.String(), Pod: cmp.Or(pod, held[t].Pod), Health: p.members[t].State, Later: w.later}
-		decision, decided := p.decisions[t]
-		if decided {
-			c.Cause, c.Detail = decision.Cause(), decision.String()
-		}
-		switch present, ours := p.holds(t), held[t].ours; {
-		case !present && !w.added:
-			continue
-		case !present && ours && !held[t].Pending:
-			c.Action, c.Reason = Register, plan.Missing
+	for _, t := range cloud.SortedTargets(p.outcomes) {
+		o := p.outcomes[t]
+		c := Change{Target: t.String(), Pod: o.Pod, Health: p.members[t].State, Reason: o.Reason, Later: o.later}
+		switch present := p.holds(t); {
+		case o.Action == plan.Register && !present:
+			c.Action = Register
 		case !present:
-			c.Action, c.Reason = Register, plan.New
-		case written && !w.added && (ours || recorded):
-			c.Action, c.Reason = Deregister, plan.Unwanted
-		case written && !w.added:
-			c.Action, c.Reason = Deregister, plan.Foreign
-		case decided && decision.Action == plan.Keep:
-			c.Action, c.Reason = Hold, plan.Unwanted
-		case ours:
-			out.Unchanged++
 			continue
-		case recorded:
-			c.Action, c.Reason = Adopt, "wanted, and in the pool already"
-		default:
+		case o.Action == plan.Adopt:
+			c.Action = Adopt
+		case o.Action == plan.Remove:
+			c.Action = Deregister
+		case o.Action == plan.Keep:
+			c.Action, c.Later = Hold, false
+		case o.Action == plan.Ignore:
 			out.Foreign++
 			continue
+		default:
+			out.Unchanged++
+			continue
+		}
+		// The reason says all there is to say of a foreign target that leaves.
+		if c.Action == Hold || c.Reason == plan.Unwanted {
+			c.Cause, c.Detail = o.Cause(), o.String()
 		}
 		out.Changes = append(out.Changes, c)
 	}

@@ -5,7 +5,6 @@ import (
 	"maps"
 	"slices"
 
-	"hawser.dev/hawser/internal/access"
 	"hawser.dev/hawser/internal/binding/firewall"
 	"hawser.dev/hawser/internal/cloud"
 	"hawser.dev/hawser/internal/cloud/dryrun"
@@ -25,7 +24,7 @@ type dryFirewalls struct {
 
 // firewall returns what lets the engine plan rules, if it would keep them.
 func (r *dryRun) firewall() firewall.Config {
-	if !r.serves(access.SecurityGroups) {
+	if !r.withRules {
 		return firewall.Config{}
 	}
 	r.ruleWrites = map[cloud.Rule]cloud.RuleAction{}

@@ -9,6 +9,7 @@ import (
 	"hawser.dev/hawser/api/v1beta1"
 	"hawser.dev/hawser/internal/access"
 	"hawser.dev/hawser/internal/binding/engine"
+	"hawser.dev/hawser/internal/binding/resolve"
 	"hawser.dev/hawser/internal/cloud"
 	"hawser.dev/hawser/internal/problem"
 )
@@ -95,6 +96,30 @@ func (s *Installation) readPool(ctx context.Context, ref cloud.Ref) (r reading) 
 	}
 	r.info = r.info.JudgedBy(members)
 	return r
+}
+
+// inspect adds what only a full description has. Without the permission for that, info stays as it is.
+func (s *Installation) inspect(ctx context.Context, ref cloud.Ref, info cloud.Info) cloud.Info {
+	if d := s.describe(ctx, ref, cloud.Full); d.Err == nil && !d.Info.Assumed {
+		return d.Info
+	}
+	return info
+}
+
+// resolve works out a binding's wanted targets. With an error, the input has what could be read before it.
+func (inv *inventory) resolve(
+	ctx context.Context,
+	ref cloud.Ref,
+	q resolve.Query,
+) (resolve.Input, resolve.Result, error) {
+	objects := inv.reader.Objects(ctx)
+	in, _ := resolve.Load(objects, q) // Only an error leaves something unread.
+	result := resolve.Resolve(in)
+	if result.NeedsRanges && ref.ID != "" {
+		in.Info = inv.inspect(ctx, ref, in.Info)
+		result = resolve.Resolve(in)
+	}
+	return in, result, objects.Err()
 }
 
 // read asks the cloud once for each pool and identity.

@@ -95,12 +95,9 @@ func (r Release) Select(ctx context.Context) (Selection, error) {
 func (r Release) chooses(member cloud.Member) bool {
 	address, _ := netip.ParseAddr(member.ID)
 	inRange := func(p netip.Prefix) bool { return p.Contains(address) }
-	isMember := func(t v1beta1.LedgerTarget) bool {
-		return !t.Removed && ledger.TargetOf(t) == member.Target
-	}
 	return (len(r.Ranges) == 0 || slices.ContainsFunc(r.Ranges, inRange)) &&
 		(!r.Unhealthy || member.State == cloud.Unhealthy || member.Stopped) &&
-		(r.Ledger == nil || slices.ContainsFunc(r.Ledger.Targets, isMember))
+		(r.Ledger == nil || r.Ledger.Entry(member.Target).Phase.Ours())
 }
 
 // protected returns the targets that this cluster has or wants, each with the reason.
@@ -130,11 +127,11 @@ func (r Release) protected(ctx context.Context, info cloud.Info) (map[cloud.Targ
 	}
 	onThisPool := func(b *v1beta1.TargetBinding) bool { return maybeSame(inv.poolOf(b), r.Ref.ID) }
 	for _, b := range inv.sorted(onThisPool) {
-		in, err := inv.reader.Input(ctx, resolve.Query{Binding: b, Info: info, Traits: inv.Clouds.TraitsOf(b)})
+		_, result, err := inv.resolve(ctx, r.Ref, resolve.Query{Binding: b, Info: info, Traits: inv.Clouds.TraitsOf(b)})
 		if err != nil {
 			return nil, err
 		}
-		for t := range resolve.Resolve(in).Wanted {
+		for t := range result.Wanted {
 			ours[t] = "TargetBinding " + nameOf(b) + " wants it"
 		}
 	}
@@ -145,8 +142,11 @@ func (r Release) protected(ctx context.Context, info cloud.Info) (map[cloud.Targ
 		if contents.Err != nil {
 			return nil, contents.Err
 		}
-		for _, t := range contents.Targets {
-			ours[ledger.TargetOf(t)] = "it is in this cluster's ledger"
+		for _, entry := range contents.Targets {
+			// A registration may still be on its way to one that was removed.
+			if entry.Phase.Ours() || entry.Pending() {
+				ours[entry.Target] = "it is in this cluster's ledger"
+			}
 		}
 	}
 	return ours, nil

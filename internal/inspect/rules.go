@@ -55,8 +55,8 @@ func (inv *inventory) surveyRules(ctx context.Context, b *v1beta1.TargetBinding)
 		return s // What is wrong with the pool is said elsewhere.
 	}
 	info := inv.read(ctx, ref).info
-	query := resolve.Query{Binding: b, Info: info, Traits: inv.Clouds.TraitsOf(b), SecurityGroups: true}
-	result, err := inv.reader.Resolve(ctx, query, true)
+	query := resolve.Query{Binding: b, Info: info, Traits: inv.Clouds.TraitsOf(b), SecurityGroups: true, ReadPods: true}
+	_, result, err := inv.resolve(ctx, ref, query)
 	if err != nil {
 		return fail(Unknown, "its targets cannot be read: %v", err)
 	}

@@ -9,9 +9,11 @@ import (
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
+	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"hawser.dev/hawser/api/v1beta1"
 	"hawser.dev/hawser/internal/binding/engine"
+	"hawser.dev/hawser/internal/binding/plan"
 	"hawser.dev/hawser/internal/binding/resolve"
 	"hawser.dev/hawser/internal/cloud"
 	"hawser.dev/hawser/internal/plural"
@@ -47,25 +49,49 @@ type trace struct {
 	input     resolve.Input
 	result    resolve.Result
 	held      map[cloud.Target]holding
+	// problems are those of the binding's status, with the holds brought up to date.
+	problems []v1beta1.Problem
+	// decided has no outcomes if the engine could not be run. drains are those that bear on the binding.
+	decided *dryPool
+	drains  []string
 }
 
-// inspect learns where health checks come from, if some fail.
-func (t *trace) inspect(ctx context.Context, ref cloud.Ref) {
-	unhealthy := func(m cloud.Member) bool { return m.State == cloud.Unhealthy }
-	if !slices.ContainsFunc(slices.Collect(maps.Values(t.members)), unhealthy) {
+// takeDecisions goes by a run of the engine where there is one, since a status has room for only a few targets.
+func (t *trace) takeDecisions(r *dryRun, pool cloud.PoolID) {
+	t.problems, t.drains, t.decided = t.binding.Status.Problems, t.binding.Status.Drains, &dryPool{}
+	if r == nil || r.pools[pool] == nil {
 		return
 	}
-	if d := t.Clouds[ref.Cloud].Describe(ctx, []cloud.Ref{ref}, cloud.Full)[0]; d.Err == nil {
-		t.info.CheckSources = d.Info.CheckSources
+	t.decided = r.pools[pool]
+	t.drains, _ = r.drainsOf(t.decided)
+	t.problems = slices.DeleteFunc(slices.Clone(t.problems), func(p v1beta1.Problem) bool {
+		tg, _ := cloud.ParseTarget(p.Target)
+		return engine.IsHold(p) && t.decided.outcomes[tg].Action != plan.None
+	})
+	for _, tg := range cloud.SortedTargets(t.decided.outcomes) {
+		o := t.decided.outcomes[tg]
+		concerned := o.UsedBy(client.ObjectKeyFromObject(t.binding)) || o.Fact == resolve.NotOurs
+		if o.Action == plan.Keep && concerned && t.holds(tg) {
+			t.problems = append(
+				t.problems,
+				v1beta1.Problem{Target: tg.String(), Reason: string(o.Cause()), Message: o.String()},
+			)
+		}
+	}
+}
+
+// findCheckSources learns where health checks come from, if some fail.
+func (t *trace) findCheckSources(ctx context.Context, ref cloud.Ref) {
+	unhealthy := func(m cloud.Member) bool { return m.State == cloud.Unhealthy }
+	if slices.ContainsFunc(slices.Collect(maps.Values(t.members)), unhealthy) {
+		t.info = t.inspect(ctx, ref, t.info)
 	}
 }
 
 // claims reports whether this cluster's ledger has the target as the binding's.
 func (t *trace) claims(tg cloud.Target) bool {
 	h := t.held[tg]
-	return h.ours && slices.ContainsFunc(h.Bindings, func(at int32) bool {
-		return h.book.Bindings[at].Namespace == t.binding.Namespace && h.book.Bindings[at].Name == t.binding.Name
-	})
+	return h.ours && h.UsedBy(client.ObjectKeyFromObject(t.binding))
 }
 
 // paths has one entry for each pod, then for each other wanted target, unusable node and member.
@@ -74,7 +100,7 @@ func (t *trace) paths(pods []corev1.Pod) []Path {
 	byPod := map[string]cloud.Target{}
 	for tg, h := range t.held {
 		if t.claims(tg) && (t.members == nil || t.holds(tg)) {
-			byPod[h.Pod] = tg
+			byPod[h.Origin.Pod] = tg
 		}
 	}
 	for tg, want := range t.result.Wanted {
@@ -272,8 +298,8 @@ func (t *trace) owner(tg cloud.Target) string {
 		return "another cluster, by ledger " + h.book.Name
 	}
 	var names []string
-	for _, at := range h.Bindings {
-		names = append(names, h.book.Bindings[at].Namespace+"/"+h.book.Bindings[at].Name)
+	for _, use := range h.Uses {
+		names = append(names, use.Binding.String())
 	}
 	return strings.Join(names, ", ")
 }
@@ -290,12 +316,16 @@ func (t *trace) noteUndeclaredPort(p *Path) {
 	}
 }
 
-// hold returns what the binding's status says of a held target, or nil. The engine alone knows the cause.
+// hold returns what the engine says of a held target, or nil.
 func (t *trace) hold(tg cloud.Target) *v1beta1.Problem {
-	if p := problemOf(t.binding.Status.Problems, tg.String()); p != nil && engine.IsHold(*p) {
-		return p
+	at := slices.IndexFunc(
+		t.problems,
+		func(p v1beta1.Problem) bool { return engine.IsHold(p) && p.Target == tg.String() },
+	)
+	if at < 0 {
+		return nil
 	}
-	return nil
+	return &t.problems[at]
 }
 
 // follow fills in a path from its target on.
@@ -303,19 +333,20 @@ func (t *trace) follow(p *Path, tg cloud.Target) {
 	member, listed := t.members[tg]
 	_, wanted := t.result.Wanted[tg]
 	p.Level, p.Target, p.Health, p.Owner = OK, tg.String(), member.State, t.owner(tg)
-	problem := problemOf(t.binding.Status.Problems, tg.String())
+	problem := problemOf(t.problems, tg.String())
 	switch {
 	case t.hold(tg) != nil && !wanted:
 		p.Level, p.Reason = Warning, "it is no longer wanted, but held. "+t.hold(tg).Message
-	case !wanted && t.claims(tg) && t.holds(tg) && t.binding.Status.Targets.Held > 0:
-		// The status has room for only a few problems.
-		p.Level, p.Reason = Warning, "it is no longer wanted, and has not left"
-		p.Fix = "hawser plan says what keeps it"
+	case t.decided.outcomes[tg].Action == plan.Remove && t.holds(tg):
+		p.Level, p.Reason = Warning, "it is about to leave. "+t.decided.outcomes[tg].String()
 	case t.members == nil:
 		t.goByStatus(p, tg, problem)
-	case wanted && !t.holds(tg) && problem == nil && t.onlyDrainedAreMissing():
+	case wanted && !t.holds(tg) && t.decided.drained[tg]:
 		p.Level, p.Owner, p.Health = Warning, "", cmp.Or(member.State, Missing)
-		p.Reason = "Drain " + strings.Join(t.binding.Status.Drains, " or ") + " takes it out"
+		p.Reason = "Drain " + strings.Join(t.drains, " or ") + " takes it out"
+	case wanted && !t.holds(tg) && problem == nil && t.decided.outcomes == nil && len(t.drains) > 0:
+		p.Level, p.Owner, p.Health = Warning, "", cmp.Or(member.State, Missing)
+		p.Reason = "Drain " + strings.Join(t.drains, " or ") + " takes it out, or it is not registered yet"
 	case wanted && !t.holds(tg):
 		p.Level, p.Owner = Failure, ""
 		if !listed {
@@ -341,12 +372,6 @@ func (t *trace) follow(p *Path, tg cloud.Target) {
 				"with what answers on port %d", cmp.Or(t.info.CheckPort, tg.Port))
 		}
 	}
-}
-
-// onlyDrainedAreMissing reports whether the engine has registered every target that no Drain takes.
-func (t *trace) onlyDrainedAreMissing() bool {
-	counts := t.binding.Status.Targets
-	return counts.Drained > 0 && counts.Registered == counts.Wanted
 }
 
 func (t *trace) whyMissing(problem *v1beta1.Problem) (reason, fix string) {

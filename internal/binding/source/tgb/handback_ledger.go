@@ -8,6 +8,7 @@ import (
 
 	"hawser.dev/hawser/api/v1beta1"
 	"hawser.dev/hawser/internal/binding/ledger"
+	"hawser.dev/hawser/internal/binding/plan"
 	"hawser.dev/hawser/internal/cloud"
 )
 
@@ -26,11 +27,11 @@ func (h HandBack) ownLedgers(ctx context.Context) ([]ledger.Contents, error) {
 	return all, nil
 }
 
-func (r Return) is(record v1beta1.LedgerBinding) bool {
+func (r Return) is(record plan.Bound) bool {
 	return r.From != nil && record.Namespace == r.From.Namespace && record.Name == r.From.Name
 }
 
-func isAmong(record v1beta1.LedgerBinding, returns []Return) bool {
+func isAmong(record plan.Bound, returns []Return) bool {
 	return slices.ContainsFunc(returns, func(r Return) bool { return r.is(record) })
 }
 
@@ -40,10 +41,9 @@ func targetsOf(r Return, ledgers []ledger.Contents) (targets []cloud.Target) {
 		if contents.Pool.ID != r.To.Spec.TargetGroupARN {
 			continue
 		}
-		position := int32(slices.IndexFunc(contents.Bindings, r.is))
-		for _, stored := range contents.Targets {
-			if !stored.Removed && slices.Contains(stored.Bindings, position) {
-				targets = append(targets, ledger.TargetOf(stored))
+		for entry := range contents.Ours {
+			if r.From != nil && entry.UsedBy(plan.Key{Namespace: r.From.Namespace, Name: r.From.Name}) {
+				targets = append(targets, entry.Target)
 			}
 		}
 	}
@@ -59,8 +59,8 @@ func (h HandBack) returnRules(ctx context.Context, returns []Return) error {
 	firewalls := h.Firewalls(string(h.Ledgers.Cluster))
 	going, staying := map[string][]cloud.Rule{}, map[cloud.Rule]bool{}
 	for _, contents := range ledgers {
-		for i, record := range contents.Bindings {
-			for _, rule := range contents.RulesOf(i) {
+		for _, record := range contents.Bindings {
+			for _, rule := range record.Rules {
 				if region := firewalls.Region(contents.Pool); isAmong(record, returns) {
 					going[region] = append(going[region], rule)
 				} else {
