@@ -53,6 +53,9 @@ func (w *world) addService(ctx context.Context, name string, pods int, targetTyp
 			Create(ctx, &discoveryv1.EndpointSlice{
 				ObjectMeta: metav1.ObjectMeta{
 					Name: fmt.Sprintf("%s-%d", name, i),
+					OwnerReferences: []metav1.OwnerReference{
+						*metav1.NewControllerRef(object, corev1.SchemeGroupVersion.WithKind("Service")),
+					},
 					Labels: map[string]string{
 						discoveryv1.LabelServiceName: name,
 						discoveryv1.LabelManagedBy:   "endpointslice-controller.k8s.io",

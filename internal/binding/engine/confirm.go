@@ -167,7 +167,8 @@ func (a *attachment) needsIntent(now time.Time) bool {
 	if _, recorded := a.pool.record.Binding(a.binding.key); a.role != plan.Leaving || a.barred != nil || !recorded {
 		return false
 	}
-	return a.intent == plan.Unasked || a.intent == plan.Returning && a.pool.alarm.reached(a.intentRead.Add(askAgain), now)
+	return a.intent == plan.Unasked ||
+		a.intent == plan.Returning && a.pool.alarm.reached(a.intentRead.Add(askAgain), now)
 }
 
 func (p *pool) readCluster(cluster plan.Snapshot, began time.Time) {

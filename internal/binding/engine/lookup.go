@@ -30,7 +30,8 @@ func (l *nameLookup) wakeAwaiting() {
 
 func (e *Engine) askToLookUp(b *binding, usable bool, now time.Time) {
 	l := &b.lookup
-	needed := usable && !e.stopping && b.ref.Name != "" && (b.ref.ID == "" || b.home().pool.gone() || len(l.awaiting) > 0)
+	needed := usable && !e.stopping && b.ref.Name != "" &&
+		(b.ref.ID == "" || b.home().pool.gone() || len(l.awaiting) > 0)
 	switch {
 	case !needed:
 		l.request.withdraw()

@@ -79,8 +79,14 @@ func (p *pool) question(cluster plan.Snapshot) (q resolve.Question, asked []int)
 		}
 		b, namespace := &cluster.Bindings[i], a.binding.key.Namespace
 		query := resolve.Query{
-			Recorded: a.spec, Info: p.info, Traits: p.traits, Takes: b.Takes(), AdoptsAny: b.AdoptsAny,
-			ReadPods: a.readsPods, ReadZones: p.engine.drains.needZones(namespace), SecurityGroups: p.engine.rules != nil,
+			Recorded:       a.spec,
+			Info:           p.info,
+			Traits:         p.traits,
+			Takes:          b.Takes(),
+			AdoptsAny:      b.AdoptsAny,
+			ReadPods:       a.readsPods,
+			ReadZones:      p.engine.drains.needZones(namespace),
+			SecurityGroups: p.engine.rules != nil,
 		}
 		if a.role != plan.Leaving {
 			query.Binding = a.binding.obj

@@ -50,7 +50,10 @@ func (p troubledPool) Apply(
 	ctx context.Context, ref cloud.Ref, info cloud.Info, changes []cloud.Change,
 ) map[cloud.Target]cloud.Outcome {
 	if changes[0].Action == cloud.Deregister && p.denyingRemovals.Load() {
-		return cloud.AllEnded(changes, problem.Errorf(problem.Denied, problem.ReasonAccessDenied, "the token has expired"))
+		return cloud.AllEnded(
+			changes,
+			problem.Errorf(problem.Denied, problem.ReasonAccessDenied, "the token has expired"),
+		)
 	}
 	return p.stagePool.Apply(ctx, ref, info, changes)
 }

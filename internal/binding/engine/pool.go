@@ -136,7 +136,8 @@ func (p *pool) lastRead(now time.Time) plan.PoolRead {
 // takeStep makes a step's result the pool's state.
 func (p *pool) takeStep(step *plan.Result, cluster plan.Snapshot, now time.Time) {
 	if step.Record.Contest() && !p.record.Contest() {
-		p.log().Warn("a removed target came back; leaving foreign targets alone", "target", step.Record.Contested.String())
+		returned := step.Record.Contested.String()
+		p.log().Warn("a removed target came back; leaving foreign targets alone", "target", returned)
 	}
 	p.record, p.overflowing, p.withdrawing = step.Record, step.Overflowing, false
 	for i, a := range p.attachments {

@@ -212,7 +212,14 @@ func (a *attachment) leavingError() *problem.Error {
 	if a.connection != nil {
 		failing = cmp.Or(a.connection.deregister.lasting(), a.connection.reading.lasting())
 	}
-	err := cmp.Or(p.stall.err, p.ledger.loading.lasting(), a.barred, failing, p.fresh.lasting(), p.ledger.saving.lasting())
+	err := cmp.Or(
+		p.stall.err,
+		p.ledger.loading.lasting(),
+		a.barred,
+		failing,
+		p.fresh.lasting(),
+		p.ledger.saving.lasting(),
+	)
 	switch {
 	case err != nil && err.Kind == problem.Denied:
 		return problem.Errorf(err.Kind, err.Reason, "%s. The targets cannot be removed until that is fixed; "+

@@ -160,7 +160,8 @@ func (a *attachment) summarizeHeld(s *summary, step *plan.Result, now time.Time)
 	for i := range step.Decisions {
 		d := &step.Decisions[i]
 		// A foreign target that Exclusive would remove concerns every binding that asks for that.
-		concerned := d.Action == plan.Keep && (d.UsedBy(a.binding.key) || d.Fact == resolve.NotOurs && a.role == plan.Live)
+		concerned := d.Action == plan.Keep &&
+			(d.UsedBy(a.binding.key) || d.Fact == resolve.NotOurs && a.role == plan.Live)
 		if !concerned {
 			continue
 		}

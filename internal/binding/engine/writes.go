@@ -120,7 +120,11 @@ func (p *pool) mostUrgent(l *lane, now time.Time) (ticket pace.Ticket, waiting, 
 }
 
 // apply makes one call. It may block.
-func (c *connection) apply(ctx context.Context, info cloud.Info, changes []cloud.Change) map[cloud.Target]cloud.Outcome {
+func (c *connection) apply(
+	ctx context.Context,
+	info cloud.Info,
+	changes []cloud.Change,
+) map[cloud.Target]cloud.Outcome {
 	if err := cloud.Fenced(ctx); err != nil {
 		return cloud.AllEnded(changes, err)
 	}

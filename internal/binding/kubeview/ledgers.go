@@ -11,7 +11,13 @@ import (
 )
 
 // FollowLedgers calls deleted with the name of each ledger that is deleted, until ctx ends. It keeps none of them.
-func FollowLedgers(ctx context.Context, c metadata.Interface, namespace string, log *slog.Logger, deleted func(string)) {
+func FollowLedgers(
+	ctx context.Context,
+	c metadata.Interface,
+	namespace string,
+	log *slog.Logger,
+	deleted func(string),
+) {
 	ledgers := c.Resource(v1beta1.GroupVersion.WithResource("targetledgers")).Namespace(namespace)
 	follower[*metav1.PartialObjectMetadata]{
 		what: "TargetLedgers", log: log, watch: ledgers.Watch,

@@ -41,13 +41,17 @@ var (
 	}
 	owned    = cloud.NewTarget("10.0.0.1", 80)
 	question = resolve.Question{
-		Queries: []resolve.Query{{Binding: webBinding, Recorded: v1beta1.LedgerBinding{Namespace: "shop", Name: "web"}}},
+		Queries: []resolve.Query{
+			{Binding: webBinding, Recorded: v1beta1.LedgerBinding{Namespace: "shop", Name: "web"}},
+		},
 		Known: slices.Values([]resolve.Known{{
 			Target: owned, Origin: resolve.Origin{Namespace: "shop", Service: "web", Pod: "web-1"},
 			Uses: []resolve.Use{{Binding: serviceKey(webBinding), Revision: webRevision}},
 		}}),
 	}
-	webRevision = resolve.Resolve(resolve.Input{Query: resolve.Query{Binding: webBinding}, Service: webService}).Revision
+	webRevision = resolve.Resolve(
+		resolve.Input{Query: resolve.Query{Binding: webBinding}, Service: webService},
+	).Revision
 )
 
 func readyPod() *corev1.Pod {
@@ -155,7 +159,8 @@ func TestAFreshReadOfADeletedPodListsNoNodes(t *testing.T) {
 		results, err := (&Reader{Kube: kube}).Observe(t.Context(), question)
 		listedNodes := slices.ContainsFunc(kube.Actions(),
 			func(a clienttesting.Action) bool { return a.Matches("list", "nodes") })
-		if got := results[0].Evidence[owned].Fact; got != fact || err != nil || listedNodes != (fact != resolve.PodDeleted) {
+		if got := results[0].Evidence[owned].Fact; got != fact || err != nil ||
+			listedNodes != (fact != resolve.PodDeleted) {
 			t.Errorf("want %q, got %q, %v; nodes were listed: %t", fact, got, err, listedNodes)
 		}
 	}

@@ -136,7 +136,8 @@ func check(spec v1beta1.TargetLedgerSpec, others []v1beta1.LedgerTarget) error {
 		return fmt.Errorf("it counts %s and lists %d", plural.Count(spec.Count, "target"), ours)
 	}
 	for _, b := range spec.Bindings {
-		if b.Name == "" || b.DeletionPolicy != v1beta1.DeletionDeregister && b.DeletionPolicy != v1beta1.DeletionRetain {
+		if b.Name == "" ||
+			b.DeletionPolicy != v1beta1.DeletionDeregister && b.DeletionPolicy != v1beta1.DeletionRetain {
 			return fmt.Errorf("binding %q is incomplete", b.Name)
 		}
 	}

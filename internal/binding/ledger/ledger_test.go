@@ -53,7 +53,10 @@ func TestStoredSamplesOpenWhole(t *testing.T) {
 			{
 				Target: cloud.NewTarget("172.16.0.2", 8080),
 				Notes: plan.Notes{
-					Phase: plan.Removed, Zone: "all", LateUntil: plan.Unknown, Origin: resolve.Origin{Namespace: "shop"},
+					Phase:     plan.Removed,
+					Zone:      "all",
+					LateUntil: plan.Unknown,
+					Origin:    resolve.Origin{Namespace: "shop"},
 				},
 				Uses: []resolve.Use{{Binding: api}},
 			},
@@ -149,7 +152,9 @@ func TestTheLargestLedgerFitsOneObject(t *testing.T) {
 		_, _ = rand.Read(bits[:])
 		id := fmt.Sprintf("2001:db8:1:2:%x:%x:%x:%x", bits[:2], bits[2:4], bits[4:6], bits[6:])
 		// The targets came in a hundred calls.
-		at := plan.At(time.Date(2026, 1, 1, 0, 0, 0, 0, time.UTC).Add(time.Duration(bits[0]%100) * 12345 * time.Millisecond))
+		at := plan.At(
+			time.Date(2026, 1, 1, 0, 0, 0, 0, time.UTC).Add(time.Duration(bits[0]%100) * 12345 * time.Millisecond),
+		)
 		e := plan.Entry{Target: cloud.NewTarget(id, 8080), Uses: uses, Served: []plan.Stint{{From: at}}}
 		e.Phase, e.Zone, e.Health.From = plan.Registered, "eu-west-1a", at
 		e.Origin = resolve.Origin{
@@ -170,7 +175,8 @@ func TestTheLargestLedgerFitsOneObject(t *testing.T) {
 		t.Errorf("it takes %d bytes", len(text))
 	}
 	again := Decode(l)
-	if diff := cmp.Diff(b.Targets[0], again.Entry(b.Targets[0].Target)); diff != "" || len(again.Targets) != resolve.MaxTargets {
+	diff := cmp.Diff(b.Targets[0], again.Entry(b.Targets[0].Target))
+	if diff != "" || len(again.Targets) != resolve.MaxTargets {
 		t.Error(len(again.Targets), diff)
 	}
 }

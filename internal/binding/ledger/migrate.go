@@ -19,8 +19,8 @@ func migrate(spec v1beta1.TargetLedgerSpec) (_ v1beta1.TargetLedgerSpec, others 
 		atPeak, spec.Holding = []int64{peak.At.UnixMilli(), peak.At.UnixMilli()}, peak.Holding
 		// Format 2 only counts the foreign targets. These stand for them until the peak expires.
 		for i := range int(peak.Unlisted) {
-			others = append(others,
-				v1beta1.LedgerTarget{ID: "unlisted-" + strconv.Itoa(i), Port: 1, Served: atPeak, Eviction: evictionDone})
+			id := "unlisted-" + strconv.Itoa(i)
+			others = append(others, v1beta1.LedgerTarget{ID: id, Port: 1, Served: atPeak, Eviction: evictionDone})
 		}
 	}
 

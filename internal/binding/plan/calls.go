@@ -130,7 +130,12 @@ func (s *step) deregistration(t *target, through *binding, reason Reason) Call {
 			Action: cloud.Deregister, Target: t.Target, Zone: cmp.Or(member.Zone, t.Zone), Handle: member.Handle,
 			Exclusive: s.exclusive(),
 		},
-		Through: through.key, Reason: reason, Origin: t.Origin, Cause: t.Cause, Since: t.Since.Time(), Class: pace.Routine,
+		Through: through.key,
+		Reason:  reason,
+		Origin:  t.Origin,
+		Cause:   t.Cause,
+		Since:   t.Since.Time(),
+		Class:   pace.Routine,
 	}
 }
 

@@ -79,9 +79,10 @@ func TestTargetsThatTurnedHealthyUnseenCount(t *testing.T) {
 }
 
 func TestTheFloorHoldsOnlyWhatServes(t *testing.T) {
-	serving(t, "abcd", "").are("abc", cloud.Unhealthy).because(resolve.ProbeFailed, "abcd").after(0).expect("d", ForFloor)
+	w := serving(t, "abcd", "").are("abc", cloud.Unhealthy)
+	w.because(resolve.ProbeFailed, "abcd").after(0).expect("d", ForFloor)
 
-	w := serving(t, "abcd", "").are("abcd", cloud.Unchecked)
+	w = serving(t, "abcd", "").are("abcd", cloud.Unchecked)
 	w.because(resolve.ProbeFailed, "abc").after(0).expect("d", "")
 	w.because(resolve.ProbeFailed, "d").after(0).expect("d", ForFloor)
 
@@ -128,7 +129,10 @@ func TestASleepingPodStandsInForItsSuccessor(t *testing.T) {
 		func(w *world) *world { return w.after(16 * time.Second) },
 	} {
 		w := serving(t, "a", "").because(resolve.EndpointTerminating, "a")
-		w.web().Result.Evidence[letter('a')] = resolve.Evidence{Fact: resolve.EndpointTerminating, Sleep: 20 * time.Second}
+		w.web().Result.Evidence[letter('a')] = resolve.Evidence{
+			Fact:  resolve.EndpointTerminating,
+			Sleep: 20 * time.Second,
+		}
 		w.joinAs = cloud.Initial
 		end(w.want(w.web(), "b").after(0).expect("ab", ForSleep)).expect("b", "")
 	}

@@ -151,7 +151,8 @@ func (r Record) Entry(t cloud.Target) Entry {
 
 // Binding returns what is recorded of a binding.
 func (r Record) Binding(key Key) (_ Bound, found bool) {
-	at, found := slices.BinarySearchFunc(r.Bindings, key, func(b Bound, key Key) int { return CompareKeys(b.Key(), key) })
+	byKey := func(b Bound, key Key) int { return CompareKeys(b.Key(), key) }
+	at, found := slices.BinarySearchFunc(r.Bindings, key, byKey)
 	if !found {
 		return Bound{}, false
 	}

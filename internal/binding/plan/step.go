@@ -200,7 +200,8 @@ func (s *step) any(is func(*target) bool) bool {
 
 // find returns the target, or nil if the step does not have it.
 func (s *step) find(wanted cloud.Target) *target {
-	at := sort.Search(len(s.targets), func(i int) bool { return cloud.CompareTargets(s.targets[i].Target, wanted) >= 0 })
+	notBefore := func(i int) bool { return cloud.CompareTargets(s.targets[i].Target, wanted) >= 0 }
+	at := sort.Search(len(s.targets), notBefore)
 	if at == len(s.targets) || s.targets[at].Target != wanted {
 		return nil
 	}

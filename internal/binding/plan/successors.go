@@ -27,7 +27,8 @@ func (s *step) successorOf(old *binding) *binding {
 // meansAny reports whether the binding has targets, or would have but for a mistake in it.
 func (b *binding) meansAny() bool {
 	r := b.Result
-	return r.Loading || len(r.Wanted)+r.Coming > 0 || r.Err == nil && !r.Checked || r.Err != nil && r.Err.Kind.NeedsPerson()
+	return r.Loading || len(r.Wanted)+r.Coming > 0 || r.Err == nil && !r.Checked ||
+		r.Err != nil && r.Err.Kind.NeedsPerson()
 }
 
 func (s *step) successorsOf(b *binding) *successors {

@@ -106,7 +106,8 @@ func (s *step) proves(b *binding, t *target, want resolve.Want) bool {
 
 func (b *binding) leaveToOwner(t cloud.Target, reason string) {
 	b.unwant(t)
-	b.Problems = append(b.Problems, v1beta1.Problem{Target: t.String(), Reason: reason, Message: adoptionProblems[reason]})
+	why := v1beta1.Problem{Target: t.String(), Reason: reason, Message: adoptionProblems[reason]}
+	b.Problems = append(b.Problems, why)
 }
 
 // own starts the entry of a target that becomes ours.
@@ -128,7 +129,8 @@ func (s *step) inherit() {
 		ours := s.countOurs()
 		for _, listed := range b.Binding.Inherited {
 			t := s.find(listed)
-			if _, wanted := b.Wanted[listed]; wanted || t == nil || t.Phase != Foreign || s.Theirs[listed] || !s.hasRoom(ours) {
+			_, wanted := b.Wanted[listed]
+			if wanted || t == nil || t.Phase != Foreign || s.Theirs[listed] || !s.hasRoom(ours) {
 				continue
 			}
 			s.own(t, b, resolve.Origin{Namespace: b.key.Namespace, Service: b.Result.Service.Name})
