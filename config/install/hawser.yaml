@@ -125,7 +125,7 @@ metadata:
 rules:
   - apiGroups: ["hawser.dev"]
     resources: [targetledgers]
-    verbs: [get, list, create, update, delete]
+    verbs: [get, list, watch, create, update, delete]
   - apiGroups: ["coordination.k8s.io"]
     resources: [leases]
     verbs: [create]

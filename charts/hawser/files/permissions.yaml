@@ -10,7 +10,7 @@
 - {feature: base, scope: watched, group: "events.k8s.io", resource: events, name: "", verbs: [create, patch], readVerbs: []}
 - {feature: base, scope: watched, group: "hawser.dev", resource: targetbindings, name: "", verbs: [get, list, watch, create, patch, delete], readVerbs: [get, list, watch]}
 - {feature: base, scope: watched, group: "hawser.dev", resource: targetbindings/status, name: "", verbs: [update], readVerbs: []}
-- {feature: base, scope: own, group: "hawser.dev", resource: targetledgers, name: "", verbs: [get, list, create, update, delete], readVerbs: [get, list]}
+- {feature: base, scope: own, group: "hawser.dev", resource: targetledgers, name: "", verbs: [get, list, watch, create, update, delete], readVerbs: [get, list, watch]}
 - {feature: drains, scope: cluster, group: "hawser.dev", resource: drains, name: "", verbs: [list, watch], readVerbs: [list, watch]}
 - {feature: drains, scope: cluster, group: "hawser.dev", resource: drains/status, name: "", verbs: [update], readVerbs: []}
 - {feature: leaderElection, scope: own, group: "coordination.k8s.io", resource: leases, name: "", verbs: [create], readVerbs: []}

@@ -65,6 +65,9 @@ spec:
                   description: LedgerBinding is what cleaning up needs to know of
                     a binding that may be gone by then.
                   properties:
+                    created:
+                      format: int64
+                      type: integer
                     credentials:
                       type: string
                     definition:
@@ -81,6 +84,10 @@ spec:
                       type: string
                     externalID:
                       type: string
+                    inherited:
+                      description: Inherited means that the ledger has the targets
+                        that another controller left to it.
+                      type: boolean
                     minServing:
                       description: MinServing is the binding's floor, as text. Since
                         format 2.
@@ -91,7 +98,7 @@ spec:
                       type: string
                     revision:
                       description: Revision is a hash of the Service's selector and
-                        port, and SwitchedAt is when it last changed.
+                        port.
                       type: string
                     roleARN:
                       type: string
@@ -129,8 +136,18 @@ spec:
                     suspended:
                       type: boolean
                     switchedAt:
+                      description: SwitchedAt is when that last changed. Only formats
+                        1 and 2 have it.
                       format: date-time
                       type: string
+                    version:
+                      description: Version changes with each edit of the binding.
+                        Created is when it was made, in seconds since 1970.
+                      type: string
+                    withdrawn:
+                      description: Withdrawn means that it is known to have been deleted
+                        or moved on purpose.
+                      type: boolean
                     zone:
                       description: Zone is the binding's aws.zone. Since format 2.
                       enum:
@@ -149,6 +166,10 @@ spec:
                 description: Cluster is the UID of the kube-system namespace of the
                   cluster that wrote it.
                 type: string
+              contested:
+                description: Contested names a foreign target that came back after
+                  Exclusive had removed it.
+                type: string
               count:
                 description: Count is the number of targets.
                 format: int32
@@ -159,6 +180,15 @@ spec:
                 format: int32
                 minimum: 1
                 type: integer
+              holding:
+                description: Holding means that a target which serves is held, so
+                  that time does not lower the floor.
+                type: boolean
+              packedOthers:
+                description: PackedOthers lists the foreign targets, as PackedTargets
+                  does ours. They count towards the floor.
+                format: byte
+                type: string
               packedTargets:
                 description: PackedTargets takes the place of a long list of targets.
                   It is that list as gzipped JSON.
@@ -166,7 +196,7 @@ spec:
                 type: string
               peak:
                 description: Peak is set while fewer targets serve than did a short
-                  while ago. Since format 2.
+                  while ago. Only format 2 has it.
                 properties:
                   at:
                     format: date-time
@@ -214,6 +244,13 @@ spec:
                     description: QUIC means that its targets have server IDs. Since
                       format 2.
                     type: boolean
+                  ranges:
+                    description: Ranges are the addresses of its network, if they
+                      have been read. Since format 3.
+                    items:
+                      type: string
+                    type: array
+                    x-kubernetes-list-type: atomic
                 required:
                 - cloud
                 - id
@@ -257,6 +294,10 @@ spec:
                   description: LedgerTarget is one target that this cluster registered
                     or adopted.
                   properties:
+                    adopted:
+                      description: Adopted means that it was in the pool before a
+                        binding wanted it.
+                      type: boolean
                     bindings:
                       description: Bindings are positions in the ledger's list of
                         bindings.
@@ -265,10 +306,21 @@ spec:
                         type: integer
                       type: array
                       x-kubernetes-list-type: atomic
+                    cause:
+                      description: Cause is why it is not wanted, and Since is when
+                        that began to apply.
+                      type: string
                     departed:
                       description: Departed means that it is no longer ours, and is
-                        listed only because it counts towards the peak.
+                        listed only because it counts towards the floor.
                       type: boolean
+                    eviction:
+                      description: Eviction is Begun or Done for a foreign target
+                        that Exclusive removes.
+                      type: string
+                    handedOverAt:
+                      format: int64
+                      type: integer
                     healthFrom:
                       description: HealthFrom is when the target's health stops being
                         that of an earlier pod at its address.
@@ -278,6 +330,9 @@ spec:
                       type: string
                     inPeak:
                       description: InPeak means that it served at the ledger's peak.
+                        Only format 2 has it.
+                      type: boolean
+                    mirrored:
                       type: boolean
                     misplaced:
                       description: Misplaced means that its zone is from before the
@@ -286,6 +341,10 @@ spec:
                     node:
                       description: Node is set if the target is a node.
                       type: string
+                    nodePort:
+                      description: NodePort means that its port is the Service's node
+                        port.
+                      type: boolean
                     pending:
                       description: Pending means that a registration may be on its
                         way.
@@ -303,6 +362,10 @@ spec:
                       description: Removed means that it was deregistered while a
                         registration may still have been on its way.
                       type: boolean
+                    reused:
+                      description: Reused means that more than one pod has answered
+                        there, and HandedOverAt is when the last began to.
+                      type: boolean
                     revisions:
                       description: |-
                         Revisions has, for each of Bindings, the revision that last wanted the target.
@@ -311,8 +374,37 @@ spec:
                         type: string
                       type: array
                       x-kubernetes-list-type: atomic
+                    served:
+                      description: Served has the start and the end of each time at
+                        which it counted towards the floor. An end of 0 means not
+                        yet.
+                      items:
+                        format: int64
+                        type: integer
+                      type: array
+                      x-kubernetes-list-type: atomic
                     serverID:
                       description: ServerID is set in a QUIC group.
+                      type: string
+                    since:
+                      format: int64
+                      type: integer
+                    slice:
+                      description: Slice is the EndpointSlice that lists it, if that
+                        is hand-written. Mirrored means that Kubernetes copies that.
+                      type: string
+                    trustedFrom:
+                      description: TrustedFrom takes the place of HealthFrom.
+                      format: int64
+                      type: integer
+                    uncounted:
+                      description: Uncounted means that the next read of the pool
+                        decides whether it served while it was still wanted.
+                      type: boolean
+                    via:
+                      description: |-
+                        Via is the namespace and name of the Service through which it was wanted.
+                        It is left out if that is the Service of its first binding.
                       type: string
                     zone:
                       type: string
