@@ -74,7 +74,7 @@ func (r *Result) Confirms(c *Call) bool {
 func (s *step) makeCalls() {
 	occupied, atGate, short := s.occupiedAddresses(), s.atGate(), s.isShort()
 	for t := range s.each {
-		if t.Phase == Evicting && !s.pool.Leaving[t.Target] {
+		if t.Phase == Evicting && !s.pool.Leaving[t.Target] && s.pool.Members != nil {
 			t.Phase = Foreign
 		}
 		weight, weighed := s.out.Weights[t.Target]

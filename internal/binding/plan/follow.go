@@ -30,8 +30,12 @@ func (s *step) followPool() {
 				t.Entry = Entry{Target: t.Target} // Its owner removed it, which lowers the floor.
 			}
 		case Evicting:
-			if !t.present {
+			// Only a target that a call was sent for can come back. It is not known which the last leader sent.
+			sent := s.pool.Leaving[t.Target] || t.Since.Time().Before(s.pool.InheritedAt)
+			if !t.present && sent {
 				t.Phase, t.Since = Evicted, At(s.now)
+			} else if !t.present {
+				t.Entry = Entry{Target: t.Target}
 			}
 		case Evicted:
 			if t.present {

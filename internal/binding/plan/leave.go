@@ -153,8 +153,8 @@ func (s *step) factOfLeaving(b *binding, t *target, fact resolve.Fact) resolve.F
 		return resolve.NotReadYet
 	case cause == resolve.Withdrawn:
 		return fact
-	case s.successorOf(b) != nil && (cause == resolve.Retired || fact == resolve.NotReadYet):
-		return fact
+	case s.successorOf(b) != nil && (cause == resolve.Retired || fact == resolve.NotReadYet || fact == resolve.AddressMissing):
+		return fact // Without its address, the successor cannot say that it means the target.
 	case s.successorOf(b) != nil:
 		return resolve.BindingReplaced
 	case t.Phase.Ours() && (b.Spec.Suspended || t.Adopted && !b.RemovesAdopted):
@@ -270,11 +270,16 @@ func (s *step) judgeWithdrawn(t *target, o opinion) {
 
 func (s *step) judgeReplaced(t *target, o opinion) {
 	v := t.verdict
-	if o.minServing().Off() {
+	heir := o.binding
+	if heir.Role == Leaving {
+		heir = s.successorOf(heir)
+	}
+	// Kubernetes says nothing of a binding that cannot tell what it means, so there is nothing to follow.
+	if o.minServing().Off() && heir.works() {
 		return
 	}
 	v.underFloorOf(o.binding)
-	switch next := s.successorsOf(o.binding); {
+	switch next := s.successorsOf(heir); {
 	case next.ready > 0 && next.healthy == next.ready:
 		v.switched = true
 		return

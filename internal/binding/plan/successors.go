@@ -32,9 +32,6 @@ func (b *binding) meansAny() bool {
 }
 
 func (s *step) successorsOf(b *binding) *successors {
-	if b.Role == Leaving {
-		b = s.successorOf(b)
-	}
 	if b.successors != nil {
 		return b.successors
 	}

@@ -150,12 +150,12 @@ func (o *observer) endOfMachine(t cloud.Target, end ending, nodes map[string]Nod
 		if _, exists := nodes[end.pod.Node]; end.pod.Node != "" && !exists {
 			return NodeDeleted
 		}
-	case !exists:
+	case !exists, end.origin.NodeUID.Differs(node.UID):
 		return NodeDeleted
 	case slices.Contains(node.ids(o.info), t.ID):
 	case o.nodeWith(t.ID, nodes) != "":
 		return AddressTaken
-	case o.info.Instances && node.InstanceID != "", end.origin.NodeUID.Differs(node.UID):
+	case o.info.Instances && node.InstanceID != "":
 		return NodeDeleted // Another machine has taken its name.
 	}
 	return ""

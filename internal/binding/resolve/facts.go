@@ -185,7 +185,7 @@ func (b *examiner) silent(t cloud.Target, origin Origin, pod *Pod) Fact {
 		return NodeUnknown
 	case pod != nil && pod.ContainersReady && !pod.Ready && !pod.waitsAtGate():
 		return ReadyCleared
-	case !b.works():
+	case !b.works() && unlisted != AddressMissing:
 		return BindingStalled
 	}
 	return unlisted
