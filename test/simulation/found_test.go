@@ -43,3 +43,44 @@ func TestWhatIsLeftBehindBesideAnIdleExclusiveBindingLeavesWhenItEnds(t *testing
 		s.expectSize(5*time.Second, 0)
 	})
 }
+
+func TestRenamingABindingKeepsANodeThatListsNoAddress(t *testing.T) {
+	tell(t, setup{}, func(s *story, c *world.Cluster) {
+		s.serve(1, mode(v1beta1.ModeNodePort))
+		c.EditNode(c.Nodes[0].Name, func(n *world.Node) { n.Hidden = true })
+		rename(c, "x", "y")
+		s.expectKept(3)
+	})
+}
+
+func TestWithNoFloorAMistypedServiceStillRemovesNothing(t *testing.T) {
+	tell(t, setup{}, func(s *story, c *world.Cluster) {
+		s.serve(2, minServing("0"))
+		c.EditBinding("x", service("wbe"))
+		s.expectKept(2)
+	})
+}
+
+func TestAReadThatLagsStartsNoContest(t *testing.T) {
+	tell(t, setup{}, func(s *story, c *world.Cluster) {
+		s.serve(4, exclusive)
+		for n := range 8 {
+			c.SetFaults(world.LaggingReads)
+			s.pool.AddByHand(s.pool.VM(n))
+			s.Run(40 * time.Second)
+			c.SetFaults(0)
+			s.expectSize(2*time.Minute, 4)
+		}
+	})
+}
+
+func TestACrashWhileEvictingLowersNoFloor(t *testing.T) {
+	tell(t, setup{}, func(s *story, c *world.Cluster) {
+		s.addVMs(7)
+		s.serve(1)
+		c.EditBinding("x", exclusive)
+		s.runUntil(deregisters)
+		c.Crash(0)
+		s.expectSize(time.Hour, 4)
+	})
+}

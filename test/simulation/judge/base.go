@@ -79,7 +79,7 @@ func (j *Judge) Listed(c *world.Cluster, p *world.Pool, members []world.Member) 
 		case now-e.sparedAt > world.MaxLag: // Hawser knows better than a read that lags behind its own call.
 			e.seenServingAt = now
 		}
-		surelyCounts := e.verdict.causes == wanted || !e.known()
+		surelyCounts := e.verdict.causes == wanted || !e.known() && e.verdict.may == never
 		if e.listedServing && surelyCounts && now-e.calledAt > world.MaxLag+time.Second {
 			count++
 		}
@@ -117,8 +117,7 @@ func (b *base) followLeast(d *docket) (least int) {
 	lowered, holds := 0, false
 	for _, e := range d.entries {
 		const lowering = ended | withdrawn | switched | leftBehind | retained
-		ownerRemoved := !e.surelyOurs && !e.member.Registered() && e.calledAt < e.seenServingAt && !e.wanted() &&
-			e.evictedAt == world.LongAgo
+		ownerRemoved := !e.surelyOurs && !e.member.Registered() && e.calledAt < e.seenServingAt && !e.wanted()
 		switch {
 		case e.next.causes&lowering != 0 || ownerRemoved:
 			if e.counted {

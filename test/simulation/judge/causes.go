@@ -236,14 +236,7 @@ func (d *docket) want(e *entry, t *tie) verdict {
 func (d *docket) askClaimant(e *entry, l life, k claim) verdict {
 	t := k.tie
 	if t.binding == nil {
-		v := d.takeBack(e, l, k)
-		// Hawser may never have seen it go, if it is back under its name.
-		for _, next := range d.ties {
-			if next.name == t.name && next.binding != nil {
-				v = v.or(d.askClaimant(e, l, claim{next, k.revision}))
-			}
-		}
-		return v
+		return d.takeBack(e, l, k)
 	}
 	if v := d.askMeaner(e, l, t); v != none {
 		return v
@@ -258,6 +251,9 @@ func (d *docket) askClaimant(e *entry, l life, k claim) verdict {
 		return v
 	}
 	v := doubt(t)
+	if t.lastService == t.revision.service && d.c.Service(t.lastService) == nil {
+		v = v.or(d.serviceDeleted(e, t)) // It was switched to that Service, and still held the target.
+	}
 	p, n := d.c.Pod(l.pod), d.c.Node(l.node)
 	relabelled := p != nil && p.App != k.selector || n != nil && k.group != "" && n.Group != k.group
 	if relabelled {
@@ -299,7 +295,7 @@ func (d *docket) takeBack(e *entry, l life, k claim) verdict {
 		case !t.mayBeGone:
 		case retains(spec):
 			v = v.or(stays(retained))
-		case serviceGone:
+		case serviceGone && d.c.Service(t.lastService) == nil:
 			v = v.or(d.withdraw(e))
 		default:
 			if e.mayBeAdopted && !t.removesAll || spec.Suspend {
@@ -312,9 +308,9 @@ func (d *docket) takeBack(e *entry, l life, k claim) verdict {
 	}
 	if !t.gone {
 		v = v.or(stays(unexplained))
-		if serviceGone {
-			v = v.or(d.withdraw(e))
-		}
+	}
+	if (serviceGone || d.c.Service(t.lastService) == nil) && !t.mustHave(retains) {
+		v = v.or(d.withdraw(e))
 	}
 	if t.mayBeGone && !t.mustHave(retains) {
 		v = v.or(d.ifSucceeded(e, l, k))

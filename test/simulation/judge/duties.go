@@ -49,6 +49,9 @@ func (d *docket) checkLeaves(e *entry, serving int) {
 	v := e.verdict
 	holds := v.must < never && (e.surelyOurs || !e.known() && e.member.Registered()) &&
 		(v.must == 0 || !e.member.Serves() || serving-1 >= v.must) && !d.staysForItsSuccessor(e)
+	if e.leaveDuty.open && d.graceStartsAgain(e) {
+		e.leaveDuty.since = d.w.Now
+	}
 	if holds && e.leaveDuty.open {
 		e.leaveDuty.within = max(e.leaveDuty.within, d.timeToLeave(e, e.leaveDuty.since))
 	}
@@ -84,7 +87,7 @@ func (d *docket) checkMove(serving int) {
 	for _, e := range d.entries {
 		allWell = allWell && (e.member.Serves() || !e.seenWanted) && (e.wanted() || !e.surelyOurs)
 		agreed := e.surelyOurs && len(e.offers) > 0 && !slices.ContainsFunc(e.offers, func(o *offer) bool {
-			return !o.tie.writes || o.tie.doubtful || o.zone == "" ||
+			return o.tie != e.placedFor || !o.tie.writes || o.tie.doubtful || o.zone == "" ||
 				serving-1 < share(o.tie.binding.Spec.MinServing, d.base.most, true) ||
 				!world.Misplaced(e.member.Zone, o.tie.binding.Spec.AWS.Zone)
 		})

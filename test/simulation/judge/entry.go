@@ -60,6 +60,8 @@ type memory struct {
 	// registeredAt is when the last registration was sent, if there was any.
 	registeredAt world.Time
 	sent         bool
+	// placedFor is a binding that has surely known it in the right zone. Only an edit of that one has to move it.
+	placedFor *tie
 	// adoptableSince is since when it has been wanted and known to be in the pool, or 0.
 	adoptableSince world.Time
 }
@@ -92,6 +94,25 @@ func (m *memory) addLife(l life) {
 func (m *memory) addClaims(set []claim) {
 	if len(set) > 0 && !slices.ContainsFunc(m.claims, func(have []claim) bool { return slices.Equal(have, set) }) {
 		m.claims = append(m.claims, slices.Clone(set))
+	}
+}
+
+func (m *memory) dropClaimsThatWereCarriedOn() {
+	outdated := func(set []claim) bool { return slices.ContainsFunc(set, func(k claim) bool { return k.tie.carriedOn }) }
+	if slices.ContainsFunc(m.claims, func(set []claim) bool { return !outdated(set) }) {
+		m.claims = slices.DeleteFunc(m.claims, outdated)
+	}
+}
+
+// handOver follows a binding that goes while others stay. Those keep a target that it retains, or that they still want.
+func (m *memory) handOver() {
+	for _, set := range m.claims {
+		handsOver := slices.ContainsFunc(set, func(k claim) bool {
+			return k.tie.binding == nil && (!k.tie.gone || k.tie.mayHave(retains))
+		})
+		if handsOver {
+			m.addClaims(slices.DeleteFunc(slices.Clone(set), func(k claim) bool { return k.tie.gone }))
+		}
 	}
 }
 
@@ -180,8 +201,15 @@ func (d *docket) rememberOffers() {
 		}
 	}
 	for _, e := range d.entries {
-		if e.known() {
-			e.rememberClaims()
+		if !e.known() {
+			continue
+		}
+		e.rememberClaims()
+		e.handOver()
+		for _, o := range e.offers {
+			if o.node != "" {
+				e.addLife(o.life) // A node goes on to stand for any of its pods, ready or not.
+			}
 		}
 	}
 }
@@ -213,11 +241,7 @@ func (d *docket) rememberStaleViews() {
 		if !d.names(b) {
 			continue
 		}
-		t := d.lastTie(b.UID)
-		if t == nil {
-			t = d.newTie(b)
-			d.followBinding(t)
-		}
+		t := d.tieOf(b)
 		writable := !b.Spec.Suspend && !d.refused(&b.Spec)
 		byPods := d.meaningOf(t, b, &c.Cache, nil)
 		for _, o := range byPods.offers {
@@ -266,10 +290,14 @@ func (d *docket) narrowDown() {
 				}
 			}
 		}
+		e.dropClaimsThatWereCarriedOn()
 		meant := slices.ContainsFunc(e.offers, func(o *offer) bool { return !o.tie.doubtful })
 		if meant && len(e.claims) > 1 && e.verdict.causes&ended == 0 {
 			e.claims = nil
 			e.rememberClaims()
+		}
+		if o := e.wantedBy(writes); o != nil && e.surelyOurs && e.verdict.causes == wanted && !d.mayBeMisplaced(e) {
+			e.placedFor = o.tie
 		}
 		if e.verdict.causes&withdrawn == 0 {
 			e.withdrawnAt = world.Never
@@ -304,7 +332,7 @@ func (d *docket) followOwnership(e *entry) {
 	present := e.member != nil && (e.member.Registered() || e.member.Failed)
 	e.everIn = e.everIn || e.member != nil || e.listed
 	if !present || e.verdict.causes&retained != 0 {
-		e.surelyOurs = false
+		e.surelyOurs, e.placedFor = false, nil
 	}
 	if e.verdict.causes&retained != 0 {
 		e.mayBeAdopted, e.mayBeAbandoned = true, true

@@ -110,7 +110,7 @@ func (d *docket) mayForget(e *entry) bool {
 func (d *docket) followLedger() {
 	switch {
 	case d.c.LedgersDeletedAt < d.ledgerSafeAt:
-	case !d.calm():
+	case !d.calm() || d.w.Now < d.c.ElectedAt+time.Second:
 		d.ledgerLostAt = d.w.Now
 		d.loseTrack(func(*entry) bool { return true })
 	case d.w.Now >= max(d.calmSince(), d.c.LedgersDeletedAt)+catchesUpIn:
@@ -147,13 +147,10 @@ func (d *docket) outOfReach(t *tie) bool {
 // Limit: a terminating pod stays for up to four fifths of its sleep, if its successor is not healthy yet and fewer
 // would serve than minServing asks for, rounded up.
 func (d *docket) staysForItsSuccessor(e *entry) bool {
-	asleep := slices.ContainsFunc(e.lives, func(l life) bool {
-		p := d.c.Pod(l.pod)
-		return p != nil && p.Terminating && d.w.Now < p.TerminatingSince+p.Sleep*4/5
-	})
-	if !asleep {
+	if !d.isAsleep(e) {
 		return false
 	}
+	base := d.base.most + d.count(func(other *entry) bool { return other.member.Registered() && d.isAsleep(other) })
 	serving := d.count(func(other *entry) bool {
 		return other.member.Serves() && other.listedServing && (other.wanted() || !other.known())
 	})
@@ -163,8 +160,15 @@ func (d *docket) staysForItsSuccessor(e *entry) bool {
 			return other == nil || !other.member.Serves() || !other.listedServing
 		})
 		return e.claimedBy(t) && coming && t.mayHave(func(s *world.Spec) bool {
-			return serving < share(s.MinServing, max(d.base.most, 1), true)
+			return serving < share(s.MinServing, base, true)
 		})
+	})
+}
+
+func (d *docket) isAsleep(e *entry) bool {
+	return slices.ContainsFunc(e.lives, func(l life) bool {
+		p := d.c.Pod(l.pod)
+		return p != nil && p.Terminating && d.w.Now < p.TerminatingSince+p.Sleep*4/5
 	})
 }
 
@@ -200,4 +204,13 @@ func (d *docket) mayOpenEarly(e *entry, o *offer) bool {
 	drained := len(d.c.Drains)+len(d.c.Cache.Drains) > 0
 	edited := d.c.Cache.Binding(t.name) != t.binding || d.lately(e.verdictAt) && d.lately(d.changedAt) && len(t.specs) > 1
 	return o.node != "" || drained || edited || d.outOfReach(t)
+}
+
+// graceStartsAgain reports whether a withdrawn target has just been given more time.
+//
+// Limit: an edit of a binding that is leaving a pool starts the 10 s of its targets again.
+func (d *docket) graceStartsAgain(e *entry) bool {
+	return e.verdict.causes&withdrawn != 0 && slices.ContainsFunc(d.ties, func(t *tie) bool {
+		return t.binding == nil && t.editedAt == d.w.Now && e.claimedBy(t)
+	})
 }

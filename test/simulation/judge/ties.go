@@ -25,6 +25,11 @@ type tie struct {
 	specs []*world.Spec
 	// mayBeGone and gone mean that it is taken back. Neither holds while it names a pool that does not exist.
 	mayBeGone, gone bool
+	// carriedOn means that a binding of its name has named the pool since.
+	carriedOn bool
+	// latest is the binding of its name, wherever that points, and editedAt is when that last changed.
+	latest   *v1beta1.TargetBinding
+	editedAt world.Time
 	// closedAt is when Hawser must have dealt with its going.
 	closedAt world.Time
 
@@ -87,21 +92,54 @@ func (d *docket) names(b *v1beta1.TargetBinding) bool {
 	return b.DeletionTimestamp == nil && (ref == d.p.ID || ref == d.p.Name)
 }
 
-func (d *docket) lastTie(uid types.UID) *tie {
+func (d *docket) lastTie(name string) *tie {
 	for _, t := range slices.Backward(d.ties) {
-		if t.uid == uid {
+		if t.name == name {
 			return t
 		}
 	}
 	return nil
 }
 
+// tieOf finds that of a binding in a stale cache.
+func (d *docket) tieOf(b *v1beta1.TargetBinding) *tie {
+	for _, t := range slices.Backward(d.ties) {
+		if t.uid == b.UID {
+			return t
+		}
+	}
+	t := d.newTie(b) // It named the pool before that existed.
+	d.followBinding(t)
+	return t
+}
+
 func (d *docket) newTie(b *v1beta1.TargetBinding) *tie {
-	t := &tie{name: b.Name, uid: b.UID, closedAt: world.Never, removesAll: len(b.OwnerReferences) > 0}
-	t.created = b.CreationTimestamp.Unix()
+	t := &tie{
+		name: b.Name, uid: b.UID, created: b.CreationTimestamp.Unix(), closedAt: world.Never,
+		removesAll: len(b.OwnerReferences) > 0,
+	}
 	t.noteSpec(b)
+	if last := d.lastTie(b.Name); last != nil {
+		d.carryOn(last, t)
+	}
 	d.ties = append(d.ties, t)
 	return t
+}
+
+// carryOn follows a binding that is back under its name. It has the targets that Hawser has not let go of yet.
+func (d *docket) carryOn(last, next *tie) {
+	last.carriedOn, next.lastService = true, last.lastService
+	for _, e := range d.entries {
+		for _, set := range e.claims {
+			set = slices.Clone(set)
+			for i := range set {
+				if set[i].tie == last {
+					set[i].tie = next
+				}
+			}
+			e.addClaims(set)
+		}
+	}
 }
 
 // refused reports whether the policy refuses a binding.
@@ -114,7 +152,7 @@ func (d *docket) refused(spec *world.Spec) bool {
 // followBindings works out what each binding means now, and tells the entries.
 func (d *docket) followBindings() {
 	for _, b := range d.c.Bindings {
-		if t := d.lastTie(b.UID); d.names(b) && (t == nil || t.mayBeGone) {
+		if t := d.lastTie(b.Name); d.names(b) && (t == nil || t.mayBeGone || t.uid != b.UID) {
 			d.newTie(b)
 		}
 	}
@@ -127,7 +165,10 @@ func (d *docket) followBindings() {
 func (d *docket) followBinding(t *tie) {
 	b := d.c.Binding(t.name)
 	t.binding, t.meaning, t.writes = nil, meaning{}, false
-	if b == nil || b.UID != t.uid {
+	if b != nil && b != t.latest {
+		t.latest, t.editedAt = b, d.w.Now
+	}
+	if b == nil || t.carriedOn {
 		t.mayBeGone, t.gone = true, true
 		return
 	}
@@ -138,12 +179,13 @@ func (d *docket) followBinding(t *tie) {
 		t.mayBeGone, t.gone = true, true
 	case !d.names(b):
 		exists := d.w.Pool(world.PoolRef(&b.Spec)) != nil
-		t.mayBeGone, t.gone = t.mayBeGone || exists, exists && works || t.closedAt != world.Never
-	case t.mayBeGone:
-		t.gone = t.closedAt != world.Never
+		t.mayBeGone, t.gone = t.mayBeGone || exists || b.UID != t.uid, exists && works
+		if !t.gone {
+			t.closedAt = world.Never
+		}
 	default:
 		t.binding, t.meaning = b, d.meaningOf(t, b, &d.c.Objects, nil)
-		if !t.stalled {
+		if d.c.Service(b.Spec.Service.Name) != nil && (!t.stalled || t.lastService == "") {
 			t.lastService = b.Spec.Service.Name
 		}
 		t.writes = !b.Spec.Suspend && !d.refused(&b.Spec)
@@ -212,6 +254,9 @@ func (d *docket) meaningOf(t *tie, b *v1beta1.TargetBinding, o *world.Objects, l
 			case p.App != svc.Selector || p.Ended():
 			case p.Address == "":
 				m.starting = true
+				if spec.Mode != v1beta1.ModePod {
+					offerPod(p, svc.PodPort(), retired)
+				}
 			default:
 				offerPod(p, svc.PodPort(), unfitPod(p, o.Node(p.Node), b.Name))
 			}

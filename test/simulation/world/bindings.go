@@ -73,6 +73,9 @@ func (c *Cluster) Bind(name string, spec Spec) {
 			}}
 		}
 	}
+	if len(next.OwnerReferences) > 0 && next.Generation > 0 && PoolRef(&next.Spec) != PoolRef(&spec) {
+		return // A TargetGroupBinding's group cannot be changed.
+	}
 	next.Spec = *spec.DeepCopy()
 	next.Generation++
 	next.Spec.SetDefaults()

@@ -6,6 +6,7 @@ import (
 	"strings"
 	"time"
 
+	"hawser.dev/hawser/api/v1beta1"
 	"hawser.dev/hawser/internal/cloud"
 )
 
@@ -169,7 +170,7 @@ func (p *Pool) add(m Member) (added bool) {
 // AddByHand registers a target as a person or another tool would.
 func (p *Pool) AddByHand(t Target) {
 	p.world.Logf("someone adds %s to %s", t, p.Name)
-	p.add(Member{Target: t, Weight: 1})
+	p.add(Member{Target: t, Weight: 1, Zone: p.ZoneFor(v1beta1.ZoneAll, "")})
 }
 
 // RemoveByHand is the reverse.
