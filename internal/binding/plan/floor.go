@@ -1,6 +1,7 @@
 package plan
 
 import (
+	"cmp"
 	"slices"
 	"strconv"
 	"strings"
@@ -97,8 +98,11 @@ func (s *step) applyFloor() {
 		}
 	}
 
-	// Every leader picks the same targets to keep.
-	slices.SortStableFunc(candidates, func(a, b *target) int { return worth(a.fact()) - worth(b.fact()) })
+	// Every leader picks the same targets to keep. Those under a low floor go first, so that a higher one
+	// does not count on them.
+	slices.SortStableFunc(candidates, func(a, b *target) int {
+		return cmp.Or(a.floorAt(whole.base)-b.floorAt(whole.base), worth(a.fact())-worth(b.fact()))
+	})
 	unchecked := slices.ContainsFunc(s.bindings, func(b *binding) bool { return b.works() && !b.Result.Checked })
 	uncounted := s.any(func(t *target) bool { return t.Uncounted && t.verdict != nil && t.verdict.restsOnHealth })
 	for _, t := range candidates {
@@ -132,13 +136,19 @@ func worth(fact resolve.Fact) int {
 	}
 }
 
+// floorAt returns how many other targets have to serve for this one to leave.
+func (t *target) floorAt(base int) int {
+	floor := highest(t.verdict.floors, MinServing.Of, base)
+	if t.state == cloud.Unchecked {
+		return min(floor, 1) // It may well be dead, so it is only better than nothing.
+	}
+	return floor
+}
+
 // checkRoom holds a serving target if the pool would fall under its floor, or if that cannot be told yet.
 func (s *step) checkRoom(t *target, whole, own room) {
 	v := t.verdict
-	floor := highest(v.floors, MinServing.Of, whole.base)
-	if t.state == cloud.Unchecked {
-		floor = min(floor, 1) // It may well be dead, so it is only better than nothing.
-	}
+	floor := t.floorAt(whole.base)
 	if floor == 0 {
 		return
 	}

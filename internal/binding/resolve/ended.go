@@ -21,6 +21,8 @@ type ending struct {
 	read bool
 	// pod is the origin's, if that exists and has been read.
 	pod *Pod
+	// serviceGone means that the origin's Service does not exist.
+	serviceGone bool
 }
 
 // originService is the Service through which a target was last wanted.
@@ -67,6 +69,7 @@ func (o *observer) endOf(known Known) ending {
 	if !service.read {
 		return end
 	}
+	end.serviceGone = end.origin.Service != "" && service.Service == nil
 	if service.terminates(t, end.origin) {
 		// The usual case needs nothing read. The pod's sleep says how long its call can wait, if it is at hand.
 		end.fact, end.read = EndpointTerminating, true

@@ -53,13 +53,10 @@ func (end ending) continuesAs(next Origin) bool {
 // lastMeaning explains a target that the binding meant at a revision, and is not known to mean now.
 // unread means that some pods or nodes which bear on it have not been read.
 func (b *examiner) lastMeaning(t cloud.Target, end ending, revision string, unread bool) Fact {
-	named := b.Recorded.Service.Name
-	// A Service that never existed under this name was mistyped, not deleted.
-	deleted := b.Service == nil && named != "" && (b.Binding == nil || b.Binding.Spec.Service.Name == named)
 	switch {
 	case end.fact.Cause() == Ended && !unread:
 		return end.fact
-	case deleted:
+	case b.serviceDeleted(end):
 		return ServiceDeleted
 	case unread:
 		return NotReadYet
@@ -74,6 +71,14 @@ func (b *examiner) lastMeaning(t cloud.Target, end ending, revision string, unre
 		return fact
 	}
 	return b.silent(t, end.origin, end.pod)
+}
+
+// serviceDeleted tells a deleted Service from a mistyped name: the binding, or the target, has had that Service before.
+func (b *examiner) serviceDeleted(end ending) bool {
+	names := func(service string) bool { return b.Binding == nil || b.Binding.Spec.Service.Name == service }
+	recorded := b.Recorded.Service.Name
+	return b.Service == nil && recorded != "" && names(recorded) ||
+		end.serviceGone && end.origin.Namespace == b.Key().Namespace && names(end.origin.Service)
 }
 
 func (b *examiner) retired(t cloud.Target, origin Origin, pod *Pod) (Fact, bool) {
