@@ -84,3 +84,23 @@ func TestACrashWhileEvictingLowersNoFloor(t *testing.T) {
 		s.expectSize(time.Hour, 4)
 	})
 }
+
+func TestAHighFloorDoesNotCountOnWhatALowOneLetsGo(t *testing.T) {
+	tell(t, setup{}, func(s *story, c *world.Cluster) {
+		start(c, "api", 5, 6)
+		s.bind(c, "y", "api", minServing("25%"))
+		s.serve(2, minServing("2"))
+		failAllProbes(c)
+		s.expectSize(time.Minute, 2)
+	})
+}
+
+func TestAServiceThatIsDeletedAsItIsBoundASecondTimeIsNoTypo(t *testing.T) {
+	tell(t, setup{}, func(s *story, c *world.Cluster) {
+		s.serve(2)
+		s.bind(c, "y", "web")
+		s.Run(time.Microsecond)
+		c.DeleteService("web")
+		s.expectSize(15*time.Second, 0)
+	})
+}

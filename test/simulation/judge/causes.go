@@ -295,7 +295,7 @@ func (d *docket) takeBack(e *entry, l life, k claim) verdict {
 		case !t.mayBeGone:
 		case retains(spec):
 			v = v.or(stays(retained))
-		case serviceGone && d.c.Service(t.lastService) == nil:
+		case serviceGone:
 			v = v.or(d.withdraw(e))
 		default:
 			if e.mayBeAdopted && !t.removesAll || spec.Suspend {
@@ -333,8 +333,7 @@ func (d *docket) ifSucceeded(e *entry, l life, k claim) (v verdict) {
 			next.binding.CreationTimestamp.Unix() < k.tie.created {
 			continue
 		}
-		switched := d.replaceBy(e, k.tie, next)
-		v = v.or(switched).or(d.ifUnfit(e, l, k.tie))
+		v = v.or(d.replaceBy(e, k.tie, next)).or(d.ifUnfit(e, l, k.tie)).or(doubt(next))
 	}
 	return v
 }
@@ -399,7 +398,7 @@ func (d *docket) replace(e *entry, t *tie) verdict { return d.replaceBy(e, t, t)
 
 // replaceBy goes by the floor of the binding that had the target, and by the targets that t has.
 func (d *docket) replaceBy(e *entry, had, t *tie) verdict {
-	if minServing := had.spec().MinServing; minServing != nil && minServing.String() == "0" {
+	if minServing := had.spec().MinServing; minServing != nil && minServing.String() == "0" && !t.stalled {
 		return verdict{causes: replaced | switched}
 	}
 	spec, floors := t.spec(), d.retire(had)
