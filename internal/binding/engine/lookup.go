@@ -30,9 +30,10 @@ func (l *nameLookup) wakeAwaiting() {
 
 func (e *Engine) askToLookUp(b *binding, usable bool, now time.Time) {
 	l := &b.lookup
-	needed := usable && !e.stopping && b.ref.Name != "" &&
-		(b.ref.ID == "" || b.home().pool.gone() || len(l.awaiting) > 0)
+	needed := usable && b.ref.Name != "" && (b.ref.ID == "" || b.home().pool.gone() || len(l.awaiting) > 0)
 	switch {
+	case needed && e.stopping:
+		l.request.withdraw() // No answer will come, and a pool that was woken would only ask again.
 	case !needed:
 		l.request.withdraw()
 		l.wakeAwaiting()

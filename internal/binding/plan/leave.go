@@ -153,8 +153,8 @@ func (s *step) factOfLeaving(b *binding, t *target, fact resolve.Fact) resolve.F
 		return resolve.NotReadYet
 	case cause == resolve.Withdrawn:
 		return fact
-	case s.successorOf(b) != nil && (cause == resolve.Retired || fact == resolve.NotReadYet || fact == resolve.AddressMissing):
-		return fact // Without its address, the successor cannot say that it means the target.
+	case s.successorOf(b) != nil && (cause == resolve.Retired || fact == resolve.NotReadYet):
+		return fact
 	case s.successorOf(b) != nil:
 		return resolve.BindingReplaced
 	case t.Phase.Ours() && (b.Spec.Suspended || t.Adopted && !b.RemovesAdopted):

@@ -49,6 +49,11 @@ func (s *step) successorsOf(b *binding) *successors {
 			next.healthy++
 		}
 	}
+	for t := range r.Unlisted {
+		if s.pool.Members[t].State.Serving() {
+			next.healthy++
+		}
+	}
 	b.successors = next
 	return next
 }

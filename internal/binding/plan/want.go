@@ -228,7 +228,7 @@ func (s *step) planOne(t *target, ours int) bool {
 		case !wants || !b.mayRegister():
 		case t.Phase == Removed && want.NodeGone && want.SamePod(t.Origin):
 			b.unwant(t.Target) // It left because its node was deleted, and its EndpointSlice has not caught up.
-		case !b.informed || s.pool.Members == nil && !b.AdoptsAny && !want.Own:
+		case !b.informed || s.pool.Members == nil && (t.Phase == Foreign || !b.AdoptsAny && !want.Own):
 			// It may be in the pool already, and be someone else's.
 			b.Undecided, s.out.ReadNow = true, true
 		case s.hasRoom(ours):

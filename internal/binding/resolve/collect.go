@@ -208,7 +208,7 @@ func (r *resolver) nodePortTarget(e Endpoint) cloud.Target {
 	return t
 }
 
-// hostTarget returns the node and port that lead to an endpoint, or the zero Target.
+// hostTarget returns the node and port that lead to an endpoint. It has no ID if there is none.
 func (r *resolver) hostTarget(e Endpoint, port int32) cloud.Target {
 	t := cloud.Target{ID: r.nodeID(e.Node), Port: port}
 	if e.Pod != "" {
@@ -218,16 +218,15 @@ func (r *resolver) hostTarget(e Endpoint, port int32) cloud.Target {
 		}
 		t.Port = pod.hostPort(port, r.Port.Protocol)
 	}
-	switch {
-	case t.Port == 0:
+	if t.Port == 0 {
 		r.problem("pod/"+e.Pod, ReasonNoHostPort,
 			fmt.Sprintf("pod %s is not in the host network and has no hostPort for port %d", e.Pod, port))
-	case t.ID == "":
-		r.unusable(e)
-	default:
-		return t
+		return cloud.Target{}
 	}
-	return cloud.Target{}
+	if t.ID == "" {
+		r.unusable(e)
+	}
+	return t
 }
 
 func (r *resolver) want(t cloud.Target, want Want) {

@@ -193,10 +193,12 @@ func (s *originService) endOfListing(t cloud.Target, origin Origin) Fact {
 	stands := func(e Endpoint) bool { return e.isBehind(t, origin) }
 	isItsSlice := func(slice Slice) bool { return slice.Name == origin.Slice || origin.Slice == "" }
 	switch {
-	case s.Service == nil || s.hasEndpoint(stands):
+	case s.hasEndpoint(stands):
 		return ""
 	case slices.ContainsFunc(s.Slices, isItsSlice):
 		return AddressRemoved
+	case s.Service == nil:
+		return ""
 	case !origin.Mirrored:
 		return SliceDeleted
 	case s.selects() || s.Service.Spec.Type == corev1.ServiceTypeExternalName:

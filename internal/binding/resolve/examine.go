@@ -63,11 +63,22 @@ func (b *examiner) findMeant() (read bool) {
 		if e.Pod != "" && want.Slice == "" {
 			b.podTargets[e.Pod] = t
 		}
-		if t.ID != "" && t.Port != 0 {
+		if t.ID == "" {
+			t = unaddressed(want.Origin, t.Port)
+		}
+		if t.Port != 0 {
 			b.meant[t] = append(b.meant[t], want)
 		}
 	}
 	return true
+}
+
+// unaddressed stands in for the target of a node or pod that lists no address. The ledger knows which that was.
+func unaddressed(origin Origin, port int32) cloud.Target {
+	if origin.Node != "" {
+		return cloud.Target{ID: "node/" + origin.Node, Port: port}
+	}
+	return cloud.Target{ID: "pod/" + origin.Pod, Port: port}
 }
 
 // allEndpoints yields what Kubernetes would list if all were ready, with the port of each.

@@ -2,6 +2,7 @@ package resolve
 
 import (
 	"cmp"
+	"slices"
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/labels"
@@ -14,7 +15,7 @@ import (
 // listed means that the ledger has it as one of the target's bindings.
 func (b *examiner) meaning(t cloud.Target, end ending, listed bool) Evidence {
 	best := Evidence{Origin: end.origin}
-	for _, want := range b.meant[t] {
+	for _, want := range slices.Concat(b.meant[t], b.meant[unaddressed(end.origin, t.Port)]) {
 		if !listed && !b.MayTake(want) {
 			continue
 		}
@@ -190,7 +191,7 @@ func (b *examiner) silent(t cloud.Target, origin Origin, pod *Pod) Fact {
 		return NodeUnknown
 	case pod != nil && pod.ContainersReady && !pod.Ready && !pod.waitsAtGate():
 		return ReadyCleared
-	case !b.works() && unlisted != AddressMissing:
+	case !b.works():
 		return BindingStalled
 	}
 	return unlisted
