@@ -44,12 +44,27 @@ func TestWhatIsLeftBehindBesideAnIdleExclusiveBindingLeavesWhenItEnds(t *testing
 	})
 }
 
-func TestRenamingABindingKeepsANodeThatListsNoAddress(t *testing.T) {
+func TestRenamingABindingKeepsWhatListsNoAddress(t *testing.T) {
+	for _, m := range []v1beta1.Mode{v1beta1.ModePod, v1beta1.ModeHost, v1beta1.ModeNodePort} {
+		tell(t, setup{}, func(s *story, c *world.Cluster) {
+			s.serve(3, mode(m))
+			editNodes(c, func(n *world.Node) { n.Hidden = true })
+			edit(c, func(p *world.Pod) { p.Hidden = true }, 1, 2, 3)
+			rename(c, "x", "y")
+			s.expectKept(3)
+		})
+	}
+}
+
+func TestANewLeaderAdoptsWhatItsLedgerHasAsForeign(t *testing.T) {
 	tell(t, setup{}, func(s *story, c *world.Cluster) {
-		s.serve(1, mode(v1beta1.ModeNodePort))
-		c.EditNode(c.Nodes[0].Name, func(n *world.Node) { n.Hidden = true })
-		rename(c, "x", "y")
-		s.expectKept(3)
+		s.pool.AddByHand(target(2))
+		s.serve(1)
+		c.Crash(time.Second)
+		start(c, "web", 2)
+		s.Run(time.Minute)
+		c.Unbind("x")
+		s.expectAfter(time.Minute, 2, true)
 	})
 }
 
@@ -102,5 +117,15 @@ func TestAServiceThatIsDeletedAsItIsBoundASecondTimeIsNoTypo(t *testing.T) {
 		s.Run(time.Microsecond)
 		c.DeleteService("web")
 		s.expectSize(15*time.Second, 0)
+	})
+}
+
+func TestStoppingWhileANameIsNotLookedUpYetIsNoBusyLoop(t *testing.T) {
+	tell(t, setup{}, func(s *story, c *world.Cluster) {
+		s.serve(2)
+		c.Stop(time.Second)
+		c.Unbind("x")
+		s.bind(c, "y", "web", func(spec *world.Spec) { spec.AWS = &v1beta1.AWSPool{TargetGroupName: "a"} })
+		s.expectKept(2)
 	})
 }

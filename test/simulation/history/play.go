@@ -136,8 +136,7 @@ func Uninstall(w *world.World, j *judge.Judge) {
 			}
 		}
 	}
-	// A dead leader's ledger takes five minutes to find, and its unanswered registration two more to rule out.
-	for end := w.Now + 9*time.Minute; w.Violation == nil; w.Run(15 * time.Second) {
+	for end := w.Now + j.TimeToCleanUp(); w.Violation == nil; w.Run(15 * time.Second) {
 		kind, what := leftover(w, j)
 		if kind == "" && !j.Busy() {
 			return

@@ -62,7 +62,7 @@ func (j *Judge) Listed(c *world.Cluster, p *world.Pool, members []world.Member) 
 	if d == nil {
 		return
 	}
-	d.readAt = now
+	d.readBeforeAt, d.readAt = d.readAt, now
 	for _, e := range d.entries {
 		e.listed, e.listedServing = false, false
 	}
@@ -153,7 +153,7 @@ func (b *base) followMost(d *docket) (most int) {
 	var room [16]*entry
 	counted, holds := room[:0], false
 	for _, e := range d.entries {
-		mayCount := e.seenWanted || d.w.Now-e.wantedAt < time.Second || !e.surelyOurs ||
+		mayCount := e.seenWanted || d.mayHaveServedWhileWanted(e) || !e.surelyOurs ||
 			e.next.causes&leftBehind != 0
 		if e.listedServing && mayCount {
 			counted = append(counted, e)

@@ -101,15 +101,15 @@ func (d *docket) endOf(e *entry, l life) verdict {
 	if l.slice != "" {
 		s := c.Slice(l.slice)
 		switch {
+		case slices.ContainsFunc(c.Slices, func(s *world.Slice) bool { return s.Lists(e.ID) }):
+			return none
 		case s == nil && l.mirrored:
 			end.wait = time.Second
 			return end
 		case s == nil:
 			return d.withdraw(e)
-		case !slices.ContainsFunc(s.Endpoints, func(listed world.Endpoint) bool { return listed.Address == e.ID }):
-			return end
 		}
-		return none
+		return end
 	}
 	if p := c.Pod(l.pod); l.pod != "" && (p == nil || p.Ended() || l.node == "" && p.Address != e.ID && !p.Hidden) {
 		return end
@@ -148,21 +148,27 @@ func (d *docket) withdraw(e *entry) verdict {
 
 // decide asks the bindings that mean the target. If there is none, it asks those that last did.
 func (d *docket) decide(e *entry, l life) verdict {
-	v, doubts := none, none
+	v, doubts, others := none, none, none
 	for _, t := range d.ties {
-		if t.doubtful {
+		switch {
+		case t.doubtful:
 			doubts = doubts.or(d.askMeaner(e, l, t))
-		} else {
+		case e.hasOnlyOtherUnfitPods(l, t):
+			others = others.and(d.askMeaner(e, l, t))
+		default:
 			v = v.and(d.askMeaner(e, l, t))
 		}
+		if t.inLimbo() && e.claimedBy(t) {
+			doubts = doubts.or(stays(unexplained))
+		}
 	}
-	switch {
-	case v != none && doubts != none:
-		doubts.may = never
-		return v.or(doubts)
-	case v != none:
-		return v
+	if v != none {
+		if doubts != none {
+			doubts.may = never
+		}
+		return v.or(doubts).or(v.and(others))
 	}
+	v = others
 	for _, set := range e.claims {
 		all := none
 		for _, k := range set {
@@ -208,7 +214,11 @@ func (d *docket) askMeaner(e *entry, l life, t *tie) verdict {
 	case why == 0:
 		return none
 	case why&wanted != 0:
-		return d.want(e, t).or(doubt(t))
+		v := d.want(e, t)
+		if t.doubtful {
+			v = v.or(doubt(t)).or(d.ifUnfit(e, l, t))
+		}
+		return v
 	}
 	v := d.apply(e, t, why).or(d.ifDrained(e, l, t)).or(doubt(t))
 	if !sameLife {
@@ -238,7 +248,7 @@ func (d *docket) askClaimant(e *entry, l life, k claim) verdict {
 	if t.binding == nil {
 		return d.takeBack(e, l, k)
 	}
-	if v := d.askMeaner(e, l, t); v != none {
+	if v := d.askMeaner(e, l, t); v != none && !e.hasOnlyOtherUnfitPods(l, t) {
 		return v
 	}
 	unfit := d.ifUnfit(e, l, t)
@@ -255,7 +265,7 @@ func (d *docket) askClaimant(e *entry, l life, k claim) verdict {
 		v = v.or(d.serviceDeleted(e, t)) // It was switched to that Service, and still held the target.
 	}
 	p, n := d.c.Pod(l.pod), d.c.Node(l.node)
-	relabelled := p != nil && p.App != k.selector || n != nil && k.group != "" && n.Group != k.group
+	relabelled := d.relabelled(l, k)
 	if relabelled {
 		v = v.or(d.retire(t))
 	}
@@ -275,13 +285,20 @@ func (d *docket) askClaimant(e *entry, l life, k claim) verdict {
 	return v.or(unfit)
 }
 
+// relabelled reports whether the pod or the node has lost the labels by which it was selected.
+func (d *docket) relabelled(l life, k claim) bool {
+	p, n := d.c.Pod(l.pod), d.c.Node(l.node)
+	return p != nil && p.App != k.selector || n != nil && k.group != "" && n.Group != k.group
+}
+
 // serviceDeleted is the verdict of a binding whose Service is gone. Its deletion policy applies.
-func (d *docket) serviceDeleted(e *entry, t *tie) (v verdict) {
+func (d *docket) serviceDeleted(e *entry, t *tie) verdict {
+	v := d.withdraw(e)
 	if t.mayHave(retains) {
-		v = stays(unexplained)
+		v.must = never
 	}
-	if !t.mustHave(retains) {
-		v = v.or(d.withdraw(e))
+	if t.mustHave(retains) {
+		v.may = never
 	}
 	return v
 }
@@ -318,9 +335,9 @@ func (d *docket) takeBack(e *entry, l life, k claim) verdict {
 	// Until it is dealt with, the binding may still act on what Kubernetes says of the pod or the node.
 	if t.closedAt == world.Never || v.causes&withdrawn != 0 {
 		v.may = min(v.may, v.or(d.ifUnfit(e, l, t)).may)
-	}
-	if p := d.c.Pod(l.pod); !t.gone && p != nil && p.App != k.selector {
-		v.may = min(v.may, d.retire(t).may)
+		if d.relabelled(l, k) {
+			v.may = min(v.may, d.retire(t).may)
+		}
 	}
 	return v
 }
@@ -352,8 +369,10 @@ func (d *docket) ifUnfit(e *entry, l life, t *tie) verdict {
 			why |= silent
 		}
 	}
-	if s := d.c.Slice(l.slice); s != nil && slices.Contains(s.Endpoints, world.Endpoint{Address: e.ID}) {
-		why |= retired
+	for _, s := range d.c.Slices {
+		if l.slice != "" && slices.Contains(s.Endpoints, world.Endpoint{Address: e.ID}) {
+			why |= retired
+		}
 	}
 	return d.apply(e, t, why).or(d.ifDrained(e, l, t))
 }
@@ -408,12 +427,16 @@ func (d *docket) replaceBy(e *entry, had, t *tie) verdict {
 	for _, o := range t.offers {
 		successor := d.entry(o.Target)
 		switch {
+		case o.why == unexplained:
+			// It is ready, and only its address is missing.
+			coming++
+			healthy = healthy && successor != nil && successor.member.Serves()
 		case o.why != wanted:
 			coming++
 		case successor == e:
 		case weightless:
 			ready++
-			healthy = healthy && successor.member.Registered()
+			healthy = healthy && (successor.member.Serves() || successor.member != nil && successor.member.State == cloud.Unused)
 		default:
 			ready++
 			healthy = healthy && successor.member.Serves()

@@ -86,9 +86,12 @@ func (m *memory) claimedBy(t *tie) bool {
 }
 
 func (m *memory) addLife(l life) {
-	if !slices.Contains(m.lives, l) {
-		m.lives = append(m.lives, l)
+	if slices.Contains(m.lives, l) {
+		return
 	}
+	// An adopted address ends with its pod, and is registered for the next.
+	m.mayBeRegistered = m.mayBeRegistered || m.known() && l.pod != "" && l.node == ""
+	m.lives = append(m.lives, l)
 }
 
 func (m *memory) addClaims(set []claim) {
@@ -124,6 +127,14 @@ func (e *entry) wantedBy(is func(*tie) bool) *offer {
 		}
 	}
 	return nil
+}
+
+// hasOnlyOtherUnfitPods reports whether a binding means a node only for the sake of pods that do not serve, and that
+// the target does not stand for. It may have a say in that target, or none.
+func (e *entry) hasOnlyOtherUnfitPods(l life, t *tie) bool {
+	return l.pod != "" && l.node != "" && !slices.ContainsFunc(e.offers, func(o *offer) bool {
+		return o.tie == t && (o.life == l || o.pod == "" || o.why&retired == 0)
+	})
 }
 
 func anyTie(*tie) bool   { return true }
@@ -190,6 +201,7 @@ func (d *docket) rememberOffers() {
 			}
 		}
 	}
+	d.rememberStrandedBindings()
 	if d.c.Faults&world.StaleViews != 0 {
 		d.rememberStaleViews()
 	}
@@ -231,6 +243,21 @@ func (e *entry) rememberClaims() {
 		}
 	}
 	e.addClaims(sure)
+}
+
+// rememberStrandedBindings follows those that name a pool which does not work. They add no target to this one, but
+// keep those that they have for whichever of their pods is there.
+func (d *docket) rememberStrandedBindings() {
+	for _, t := range d.ties {
+		if t.binding != nil || t.gone {
+			continue
+		}
+		for _, o := range d.meaningOf(t, t.latest, &d.c.Objects, nil).offers {
+			if e := d.entry(o.Target); e != nil && e.claimedBy(t) {
+				e.addLife(o.life)
+			}
+		}
+	}
 }
 
 // rememberStaleViews goes through the caches. They lag apart, so Hawser can see an old binding and a new endpoint
@@ -285,15 +312,17 @@ func (d *docket) narrowDown() {
 		if e.wanted() && (len(e.lives) > 1 || e.lives[0] != e.wantedBy(anyTie).life) {
 			e.lives = e.lives[:0]
 			for _, o := range e.offers {
-				if o.why == wanted {
-					e.addLife(o.life)
+				if o.why == wanted && !slices.Contains(e.lives, o.life) {
+					e.lives = append(e.lives, o.life)
 				}
 			}
 		}
 		e.dropClaimsThatWereCarriedOn()
 		meant := slices.ContainsFunc(e.offers, func(o *offer) bool { return !o.tie.doubtful })
-		if meant && len(e.claims) > 1 && e.verdict.causes&ended == 0 {
-			e.claims = nil
+		if meant && len(e.claims) > 1 && (e.wanted() || len(e.lives) == 1) && e.verdict.causes&ended == 0 {
+			e.claims = slices.DeleteFunc(e.claims, func(set []claim) bool {
+				return !slices.ContainsFunc(set, func(k claim) bool { return k.tie.inLimbo() })
+			})
 			e.rememberClaims()
 		}
 		if o := e.wantedBy(writes); o != nil && e.surelyOurs && e.verdict.causes == wanted && !d.mayBeMisplaced(e) {

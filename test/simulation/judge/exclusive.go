@@ -81,6 +81,8 @@ func (c *contest) listed(d *docket) {
 			age < 5*time.Minute {
 			c.sure, c.since = true, d.w.Now
 		}
+		// It has come back, so that its going and coming from now on is its owner's business.
+		c.watched = slices.DeleteFunc(c.watched, func(other *entry) bool { return other == e && age > world.MaxLag })
 	}
 	if !anyForeign && d.calm() {
 		c.possible = false

@@ -44,8 +44,8 @@ type docket struct {
 	base    base
 	contest contest
 
-	// changedAt is when the cluster last changed, and readAt when it last read the pool.
-	changedAt, readAt world.Time
+	// changedAt is when the cluster last changed, and readAt and readBeforeAt when it last read the pool.
+	changedAt, readAt, readBeforeAt world.Time
 	// ledgerSafeAt is when a deleted ledger was last known to be back, and ledgerLostAt when one may not have been.
 	ledgerSafeAt, ledgerLostAt world.Time
 	// The duties that are the pool's, and no one target's.

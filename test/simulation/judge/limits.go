@@ -214,3 +214,24 @@ func (d *docket) graceStartsAgain(e *entry) bool {
 		return t.binding == nil && t.editedAt == d.w.Now && e.claimedBy(t)
 	})
 }
+
+// mayHaveServedWhileWanted reports whether a target that is no longer wanted may yet count towards the base.
+//
+// Limit: only reads show what serves, so the first read after a target stops being wanted still counts it.
+func (d *docket) mayHaveServedWhileWanted(e *entry) bool {
+	return e.wantedAt > world.LongAgo && d.lately(e.wantedAt+d.w.Now-d.readBeforeAt)
+}
+
+// TimeToCleanUp is how long it may take, once every binding and Service is deleted, until nothing of Hawser's is left.
+// A dead leader's ledger takes five minutes to find, and its unanswered registration two more to rule out.
+//
+// Limit: in a pool that the policy no longer lets Hawser read, a rule outlasts its targets by an hour.
+func (j *Judge) TimeToCleanUp() time.Duration {
+	unreadable := func(d *docket) bool {
+		return slices.ContainsFunc(d.ties, func(t *tie) bool { return t.mayHave(d.refused) })
+	}
+	if j.w.Firewall != nil && slices.ContainsFunc(j.dockets, unreadable) {
+		return time.Hour + 9*time.Minute
+	}
+	return 9 * time.Minute
+}

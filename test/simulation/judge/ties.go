@@ -73,6 +73,9 @@ type offer struct {
 	why cause
 }
 
+// inLimbo reports whether the binding is neither gone nor sure to work.
+func (t *tie) inLimbo() bool { return !t.gone && (t.binding == nil || t.doubtful || t.stalled) }
+
 func (t *tie) spec() *world.Spec { return t.specs[len(t.specs)-1] }
 
 func (t *tie) mayHave(is func(*world.Spec) bool) bool { return slices.ContainsFunc(t.specs, is) }

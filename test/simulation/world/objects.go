@@ -114,6 +114,11 @@ type Slice struct {
 	Endpoints []Endpoint
 }
 
+// Lists reports whether it has an endpoint at an address.
+func (s *Slice) Lists(address string) bool {
+	return slices.ContainsFunc(s.Endpoints, func(e Endpoint) bool { return e.Address == address })
+}
+
 // ListsHostNames reports whether its address type is FQDN.
 func (s *Slice) ListsHostNames() bool {
 	return len(s.Endpoints) > 0 && strings.HasSuffix(s.Endpoints[0].Address, ".com")
