@@ -125,7 +125,7 @@ func TestStoppingWhileANameIsNotLookedUpYetIsNoBusyLoop(t *testing.T) {
 		s.serve(2)
 		c.Stop(time.Second)
 		c.Unbind("x")
-		s.bind(c, "y", "web", func(spec *world.Spec) { spec.AWS = &v1beta1.AWSPool{TargetGroupName: "a"} })
+		s.bind(c, "y", "web", byName)
 		s.expectKept(2)
 	})
 }

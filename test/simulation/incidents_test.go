@@ -186,6 +186,8 @@ func TestExclusiveKeepsTheFloor(t *testing.T) {
 
 func TestAContestOutlastsARestart(t *testing.T) {
 	tell(t, setup{}, func(s *story, c *world.Cluster) {
+		// A new leader has to look this binding's pool up again, which is no edit.
+		s.bind(c, "y", "api", exclusive, byName)
 		s.serve(4, exclusive)
 		start(s.second, "web", 11)
 		s.bind(s.second, "x", "web")

@@ -97,6 +97,7 @@ func weight(n int32) func(*world.Spec)      { return func(s *world.Spec) { s.Oct
 func service(name string) func(*world.Spec) { return func(s *world.Spec) { s.Service.Name = name } }
 func exclusive(s *world.Spec)               { s.Ownership = v1beta1.OwnershipExclusive }
 func retain(s *world.Spec)                  { s.DeletionPolicy = v1beta1.DeletionRetain }
+func byName(s *world.Spec)                  { s.AWS = &v1beta1.AWSPool{TargetGroupName: "a"} }
 func suspend(s *world.Spec)                 { s.Suspend = true }
 
 func rename(c *world.Cluster, from, to string) {

@@ -38,8 +38,9 @@ func (s *step) newBinding(in *Binding, standing *Standing) *binding {
 	if b.Role != Leaving {
 		b.Wanted = b.Result.Wanted
 	}
-	if b.Role == Live && b.bound.Version != b.Spec.Version {
-		s.out.Record.Contested = cloud.Target{} // An edit asks for another try.
+	// An edit asks for another try. A binding that the record lacks may only have waited for its pool to be found.
+	if b.Role == Live && b.bound.Version != "" && b.bound.Version != b.Spec.Version {
+		s.out.Record.Contested = cloud.Target{}
 	}
 	return b
 }
