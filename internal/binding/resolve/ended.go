@@ -187,10 +187,9 @@ func NodePorts(service *corev1.Service) (ports []int32) {
 
 // endOfListing finds out whether the owner of a hand-written slice has taken a target out.
 func (s *originService) endOfListing(t cloud.Target, origin Origin) Fact {
-	stands := func(e Endpoint) bool { return e.isBehind(t, origin) }
 	isItsSlice := func(slice Slice) bool { return slice.Name == origin.Slice || origin.Slice == "" }
 	switch {
-	case s.Service == nil || s.hasEndpoint(stands):
+	case s.Service == nil || s.lists(t, origin):
 		return ""
 	case slices.ContainsFunc(s.Slices, isItsSlice):
 		return AddressRemoved

@@ -153,11 +153,9 @@ func (b *examiner) listing(t cloud.Target, origin Origin) (found Endpoint, liste
 	if origin.Slice == "" {
 		return found, false
 	}
-	for _, s := range b.Slices {
-		for _, e := range s.Endpoints {
-			if e.isBehind(t, origin) && !found.Ready {
-				found, listed = e, true
-			}
+	for _, e := range b.behind(t, origin) {
+		if !found.Ready {
+			found, listed = e, true
 		}
 	}
 	return found, listed

@@ -145,12 +145,8 @@ func (b *examiner) replaced(t cloud.Target, end ending, revision string) (Fact, 
 // replacedByHand is replaced for a Service whose EndpointSlices are all there is to go by.
 func (b *examiner) replacedByHand(t cloud.Target, origin Origin, edited bool) (Fact, bool) {
 	listed, atThePort := false, false
-	for _, s := range b.Slices {
-		for _, e := range s.Endpoints {
-			if e.isBehind(t, origin) {
-				listed, atThePort = true, atThePort || s.Ports[b.Port.Name] != 0 && (edited || b.handWritten(s, e))
-			}
-		}
+	for s, e := range b.behind(t, origin) {
+		listed, atThePort = true, atThePort || s.Ports[b.Port.Name] != 0 && (edited || b.handWritten(s, e))
 	}
 	if listed {
 		return TargetChanged, atThePort && !b.lacksAddress(origin, nil)

@@ -3,8 +3,6 @@ package resolve
 import (
 	"slices"
 
-	"k8s.io/apimachinery/pkg/types"
-
 	"hawser.dev/hawser/internal/cloud"
 )
 
@@ -33,11 +31,12 @@ func Prove(objects Objects, info cloud.Info, candidates []Candidate) map[Candida
 	proofs := make(map[Candidate]Proof, len(candidates))
 	// To find a Service's pods, the API server goes through all of the namespace. A few are cheaper by name.
 	byName := len(candidates) <= maxNamedPods
+	o := observer{objects: objects}
 	for _, c := range candidates {
 		switch {
 		case c.isOwn(objects, info, byName):
 			proofs[c] = Own
-		case c.Origin.Slice != "" && c.isListed(objects):
+		case c.Origin.Slice != "" && o.serviceOf(c.Origin).lists(c.Target, c.Origin):
 			proofs[c] = ListedByHand
 		default:
 			proofs[c] = NoProof
@@ -68,10 +67,3 @@ func (c Candidate) isOwn(objects Objects, info cloud.Info, byName bool) bool {
 	return slices.Contains(pod.Addresses, c.ID)
 }
 
-func (c Candidate) isListed(objects Objects) bool {
-	var in Input
-	in.Service, in.Slices, _ = objects.Service(
-		types.NamespacedName{Namespace: c.Origin.Namespace, Name: c.Origin.Service},
-	)
-	return in.hasEndpoint(func(e Endpoint) bool { return e.isBehind(c.Target, c.Origin) })
-}

@@ -82,6 +82,9 @@ type Input struct {
 	Nodes map[string]Node
 	// Rollouts is true where the webhook protects pods.
 	Rollouts bool
+
+	// listed is nil until behind needs it.
+	listed *listed
 }
 
 // Origin is what a target stands for.

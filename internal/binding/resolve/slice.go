@@ -88,11 +88,6 @@ func NewSlice(s *discoveryv1.EndpointSlice) Slice {
 	return out
 }
 
-// isBehind reports whether a target leads to the endpoint.
-func (e Endpoint) isBehind(t cloud.Target, origin Origin) bool {
-	return e.Address == t.ID || origin.Node != "" && e.Node == origin.Node
-}
-
 func (in *Input) hasEndpoint(fits func(Endpoint) bool) bool {
 	return slices.ContainsFunc(in.Slices, func(s Slice) bool { return slices.ContainsFunc(s.Endpoints, fits) })
 }
