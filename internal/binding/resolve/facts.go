@@ -15,7 +15,11 @@ import (
 // listed means that the ledger has it as one of the target's bindings.
 func (b *examiner) meaning(t cloud.Target, end ending, listed bool) Evidence {
 	best := Evidence{Origin: end.origin}
-	for _, want := range slices.Concat(b.meant[t], b.meant[unaddressed(end.origin, t.Port)]) {
+	meant := b.meant[t]
+	if end.fact == "" {
+		meant = append(slices.Clip(meant), b.meant[unaddressed(end.origin, t.Port)]...)
+	}
+	for _, want := range meant {
 		if !listed && !b.MayTake(want) {
 			continue
 		}
@@ -185,7 +189,8 @@ func (b *examiner) silent(t cloud.Target, origin Origin, pod *Pod) Fact {
 		return unlisted
 	case b.Nodes[node].Ready == corev1.ConditionUnknown:
 		return NodeUnknown
-	case pod != nil && pod.ContainersReady && !pod.Ready && !pod.waitsAtGate():
+	case pod != nil && pod.ContainersReady && !pod.Ready &&
+		(!pod.waitsAtGate() || b.Nodes[node].Ready == corev1.ConditionFalse):
 		return ReadyCleared
 	case !b.works():
 		return BindingStalled
