@@ -129,3 +129,13 @@ func TestStoppingWhileANameIsNotLookedUpYetIsNoBusyLoop(t *testing.T) {
 		s.expectKept(2)
 	})
 }
+
+func TestAPodAtItsGateLeavesWithItsNode(t *testing.T) {
+	tell(t, setup{}, func(s *story, c *world.Cluster) {
+		s.serve(1)
+		startGated(c, 2, true)
+		s.expectAfter(time.Minute, 2, true)
+		c.SetNodeReady(pod(c, 2).Node, "False")
+		s.expectAfter(time.Minute, 2, false)
+	})
+}

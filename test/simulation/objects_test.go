@@ -24,12 +24,21 @@ type trimmed struct {
 	nodes    map[*world.Node]resolve.Node
 	slices   map[*world.Slice]resolve.Slice
 	services map[*world.Service]*corev1.Service
+	// The world changes no list, so the address of its first item says which it is.
+	nodeLists map[**world.Node]map[string]resolve.Node
+	podLists  map[podList]map[string]resolve.Pod
+}
+
+type podList struct {
+	first **world.Pod
+	query resolve.PodQuery
 }
 
 func newTrimmed() *trimmed {
 	return &trimmed{
 		pods: map[*world.Pod]resolve.Pod{}, nodes: map[*world.Node]resolve.Node{},
 		slices: map[*world.Slice]resolve.Slice{}, services: map[*world.Service]*corev1.Service{},
+		nodeLists: map[**world.Node]map[string]resolve.Node{}, podLists: map[podList]map[string]resolve.Pod{},
 	}
 }
 
@@ -59,22 +68,29 @@ func (o objects) Service(key types.NamespacedName) (service *corev1.Service, all
 }
 
 func (o objects) Pods(q resolve.PodQuery) map[string]resolve.Pod {
-	app, bySelector := strings.CutPrefix(q.Selector, "app=")
-	found := map[string]resolve.Pod{}
-	for _, p := range o.state.Pods {
-		if (!bySelector || p.App == app) && (q.Name == "" || p.Name == q.Name) {
-			found[p.Name] = once(o.pods, p, trimPod)
-		}
+	if len(o.state.Pods) == 0 {
+		return map[string]resolve.Pod{}
 	}
-	return found
+	return once(o.podLists, podList{&o.state.Pods[0], q}, func(podList) map[string]resolve.Pod {
+		app, bySelector := strings.CutPrefix(q.Selector, "app=")
+		found := map[string]resolve.Pod{}
+		for _, p := range o.state.Pods {
+			if (!bySelector || p.App == app) && (q.Name == "" || p.Name == q.Name) {
+				found[p.Name] = once(o.pods, p, trimPod)
+			}
+		}
+		return found
+	})
 }
 
 func (o objects) Nodes() map[string]resolve.Node {
-	all := make(map[string]resolve.Node, len(o.state.Nodes))
-	for _, n := range o.state.Nodes {
-		all[n.Name] = once(o.nodes, n, trimNode)
-	}
-	return all
+	return once(o.nodeLists, &o.state.Nodes[0], func(**world.Node) map[string]resolve.Node {
+		all := make(map[string]resolve.Node, len(o.state.Nodes))
+		for _, n := range o.state.Nodes {
+			all[n.Name] = once(o.nodes, n, trimNode)
+		}
+		return all
+	})
 }
 
 func (o objects) NodePortOwner(port int32) (_ types.NamespacedName, found bool) {

@@ -119,7 +119,7 @@ func (b *base) followLeast(d *docket) (least int) {
 		const lowering = ended | withdrawn | switched | leftBehind | retained
 		ownerRemoved := !e.surelyOurs && !e.member.Registered() && e.calledAt < e.seenServingAt && !e.wanted()
 		switch {
-		case e.next.causes&lowering != 0 || ownerRemoved:
+		case e.next.causes&lowering != 0 || ownerRemoved || d.looksEnded(e):
 			if e.counted {
 				e.counted = false
 				lowered++

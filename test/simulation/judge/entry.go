@@ -207,8 +207,10 @@ func (d *docket) rememberOffers() {
 	}
 	for _, t := range d.ties {
 		for i := range t.offers {
-			if e := d.entry(t.offers[i].Target); e != nil {
-				e.offers = append(e.offers, &t.offers[i])
+			for _, e := range d.entries {
+				if o := &t.offers[i]; o.Target == e.Target || d.mayBeItsAddress(o, e) {
+					e.offers = append(e.offers, o)
+				}
 			}
 		}
 	}
@@ -224,6 +226,12 @@ func (d *docket) rememberOffers() {
 			}
 		}
 	}
+}
+
+// mayBeItsAddress reports whether an offer's node lists no address, and has had that of the entry.
+func (d *docket) mayBeItsAddress(o *offer, e *entry) bool {
+	return o.why&unexplained != 0 && o.node != "" && o.Port == e.Port && d.c.Node(o.node).Hidden &&
+		slices.ContainsFunc(e.lives, func(l life) bool { return l.instance == o.instance })
 }
 
 func (d *docket) noteWanted(o *offer, writable bool) *entry {
@@ -278,6 +286,9 @@ func (d *docket) rememberStaleViews() {
 			}
 			if e != nil && e.known() {
 				e.addClaims([]claim{{t, byPods.revision}})
+				if o.node != "" {
+					e.addLife(o.life)
+				}
 			}
 		}
 		for _, view := range []*world.Objects{&c.Cache, &c.Objects} {

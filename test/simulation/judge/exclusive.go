@@ -110,7 +110,7 @@ func (d *docket) ifForeign(e *entry) verdict {
 			floors.must = never
 		default:
 			floors = floors.and(d.retire(t))
-			serves = serves && t.writes && !t.stalled
+			serves = serves && t.writes && !t.stalled && !t.lacksAnAddress()
 		}
 	}
 	v.slow = true

@@ -138,7 +138,8 @@ func (d *docket) loseTrack(of func(*entry) bool) {
 //
 // Limit: a binding's targets go through its own role, so nothing is due while that fails or the binding is suspended.
 func (d *docket) outOfReach(t *tie) bool {
-	return t.binding != nil && t.binding.Spec.Suspend ||
+	b := d.c.Binding(t.name)
+	return !t.carriedOn && b != nil && b.DeletionTimestamp == nil && b.Spec.Suspend ||
 		t.mayHave(func(s *world.Spec) bool { return !d.c.RoleWorks(world.RoleOf(s)) })
 }
 
@@ -234,4 +235,21 @@ func (j *Judge) TimeToCleanUp() time.Duration {
 		return time.Hour + 9*time.Minute
 	}
 	return 9 * time.Minute
+}
+
+// lacksAnAddress reports whether a binding may want a target that Hawser cannot name.
+//
+// Limit: Exclusive removes nothing while a ready pod or its node lists no address.
+func (t *tie) lacksAnAddress() bool {
+	return slices.ContainsFunc(t.offers, func(o offer) bool { return o.why == unexplained })
+}
+
+// looksEnded reports whether a target may drop out of the base although it lives.
+//
+// Limit: a new leader whose cache lacks a pod or a node leaves it out of the base.
+func (d *docket) looksEnded(e *entry) bool {
+	cache := &d.c.Cache
+	return d.c.Faults&(world.StalePods|world.StaleNodes) != 0 && slices.ContainsFunc(e.lives, func(l life) bool {
+		return l.pod != "" && cache.Pod(l.pod) == nil || l.node != "" && cache.Node(l.node) == nil
+	})
 }
