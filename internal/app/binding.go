@@ -6,6 +6,7 @@ import (
 	"math/rand/v2"
 	"net/http"
 	"sync"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/types"
@@ -101,8 +102,11 @@ func (w *wiring) setupWriters(statusWriter *status.Writer) error {
 	return sweeper.Setup(w.mgr)
 }
 
+// finishFor bounds the last writes of a leader that stops.
+const finishFor = 2 * time.Second
+
 // lead runs the engine, from the moment that this replica is the leader.
-func (w *wiring) lead(ctx context.Context, sink engine.Sink) error {
+func (w *wiring) lead(ctx context.Context, writer *status.Writer) error {
 	wrapped := cloud.Clouds{}
 	for name, c := range w.clouds {
 		wrapped[name] = measured.Wrap(name, c)
@@ -128,10 +132,16 @@ func (w *wiring) lead(ctx context.Context, sink engine.Sink) error {
 	var watching sync.WaitGroup
 	defer watching.Wait()
 	watching.Go(func() { kubeview.FollowLedgers(ctx, metadataClient, w.Namespace, w.log, loop.LedgerDeleted) })
-	attached := w.view.Attach(ctx, loop)
-	if attached {
-		w.log.Info("leading")
-		loop.Run(cloud.WithFence(ctx, w.fence), sink)
+	if !w.view.Attach(ctx, loop) {
+		return nil
+	}
+	w.log.Info("leading")
+	loop.Run(cloud.WithFence(ctx, w.fence), writer)
+
+	finishing, cancel := context.WithTimeout(context.WithoutCancel(ctx), finishFor)
+	defer cancel()
+	if err := writer.Finish(finishing, w.uncached); err != nil {
+		w.log.Warn("some deleted bindings keep their finalizers until Hawser runs again", "error", err)
 	}
 	return nil
 }

@@ -137,13 +137,13 @@ func (d Decision) String() string {
 	if d.Fact == resolve.Drained {
 		text = fmt.Sprintf("%s: Drain %s takes it out", d.Cause(), d.Drain)
 	}
-	switch d.Hold {
-	case "":
+	switch {
+	case d.Hold == "":
 		return text
-	case ForFloor:
+	case d.Hold == ForFloor:
 		return fmt.Sprintf("%s. %s of %d. It leaves when other targets are healthy, when the load balancer "+
 			"calls it unhealthy, or with minServing: 0", text, d.Hold, d.Floor)
-	case ForWantOfAny:
+	case d.Hold == ForWantOfAny && d.Fact != resolve.ServiceChanged:
 		return fmt.Sprintf("%s. %s. If you mean to stop the traffic, set minServing: 0", text, d.Hold)
 	default:
 		return fmt.Sprintf("%s. %s", text, d.Hold)

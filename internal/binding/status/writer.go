@@ -2,6 +2,8 @@ package status
 
 import (
 	"context"
+	"errors"
+	"maps"
 	"slices"
 	"sync"
 	"time"
@@ -164,6 +166,27 @@ func (w *Writer) Reconcile(ctx context.Context, req reconcile.Request) (reconcil
 		err = w.write(ctx, b, r, reported && r.UID == b.UID && r.Generation == b.Generation)
 	}
 	return kube.Result(client.IgnoreNotFound(err))
+}
+
+// Finish releases the finalizers that the engine let go while it was stopping, when the Writer's controller and its
+// cache had stopped already. After an uninstall nobody else would.
+func (w *Writer) Finish(ctx context.Context, uncached client.Reader) error {
+	w.mu.Lock()
+	reports := maps.Clone(w.reports)
+	w.mu.Unlock()
+	var errs []error
+	for key, r := range reports {
+		if !r.Released {
+			continue
+		}
+		b := &v1beta1.TargetBinding{}
+		err := uncached.Get(ctx, key, b)
+		if err == nil && r.UID == b.UID && r.Generation == b.Generation {
+			err = w.write(ctx, b, r, true)
+		}
+		errs = append(errs, client.IgnoreNotFound(err))
+	}
+	return errors.Join(errs...)
 }
 
 func (w *Writer) write(ctx context.Context, b *v1beta1.TargetBinding, r engine.Report, current bool) error {
