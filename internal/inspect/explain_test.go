@@ -153,7 +153,7 @@ func TestExplainGivesAFixForEachProblem(t *testing.T) {
 		"a held target that the status has no room for": {func(s *shop) {
 			s.service.Spec.Selector, s.slicePort = map[string]string{"app": "wbe"}, 0
 			s.binding.Status.Targets.Held = 11
-		}, []string{"warning 10.0.0.1:80", "no longer wanted", "=> hawser plan"}},
+		}, []string{"warning 10.0.0.1:80", "but held. Replaced", "Nothing takes its place", "=> if the change was"}},
 		"a held target that the caller cannot see": {func(s *shop) {
 			s.report("10.0.0.7:80", "Silent", "Silent: its node has stopped reporting")
 		}, []string{"warning 10.0.0.7:80", "but held. Silent", "=> ", "kubectl get nodes"}},
@@ -181,6 +181,26 @@ func TestExplainGivesAFixForEachProblem(t *testing.T) {
 			t.Errorf("a target that is held as %s gets no fix", cause)
 		}
 	}
+}
+
+func TestExplainGoesByTheStatusOnlyIfItCannotRunTheEngine(t *testing.T) {
+	s := newShop()
+	s.service.Spec.Selector, s.slicePort = map[string]string{"app": "wbe"}, 0
+	s.report("10.0.0.1:80", "Silent", "Silent: its node has stopped reporting")
+	w := s.world(t)
+	got := explained(t, w, source.Service.GVK(), "web")
+	wantLine(t, got, "warning 10.0.0.1:80", "but held. Replaced")
+	if strings.Contains(got, "Silent") || w.pool.writes > 0 {
+		t.Errorf("after %d writes, it repeats an outdated status:\n%s", w.pool.writes, got)
+	}
+
+	w.listErr = func(list client.ObjectList) error {
+		if _, isLedgers := list.(*v1beta1.TargetLedgerList); isLedgers {
+			return errForbidden
+		}
+		return nil
+	}
+	wantLine(t, explained(t, w, source.Service.GVK(), "web"), "warning 10.0.0.1:80", "but held. Silent")
 }
 
 func TestExplainFollowsOnlyAWorkloadsOwnPods(t *testing.T) {
