@@ -33,6 +33,7 @@ func TestServicesShareAPoolAndATarget(t *testing.T) {
 	w.expectTargets(group, at8080("10.0.2.2", "10.0.2.3", "10.0.2.4")...)
 	w.remove(a)
 	w.expectGone(a)
+	w.expectTargets(group, at8080("10.0.2.3", "10.0.2.4")...)
 	w.expectDeregistered(group, at8080("10.0.2.1", "10.0.2.2")...)
 }
 
@@ -53,14 +54,14 @@ func TestAdoptionIsAnnouncedAndCostsNoWrite(t *testing.T) {
 	group := w.sim.AddGroup(elbsim.GroupOptions{})
 	group.Register(vm, elbsim.Target{ID: "10.0.2.1", Port: 8080})
 	w.start()
-	w.external("web", "10.0.2.1")
+	_, slice := w.external("web", "10.0.2.1")
 	b := w.bind("web", group.ARN)
 	w.expectReady(b)
-	w.expectEvent("TargetBinding", "web", "Adopted", "Deleting the binding will remove them", "Retain")
+	w.expectEvent("TargetBinding", "web", "Adopted", "If you delete the binding, they stay")
 	if writes := group.Calls().Writes(); len(writes) > 0 {
 		t.Errorf("adopting wrote %v", writes)
 	}
-	w.remove(b)
+	w.setEndpoints(slice)
 	w.expectTargets(group, vm.String())
 }
 
@@ -108,10 +109,14 @@ func TestSuspendStopsWrites(t *testing.T) {
 
 	w.edit(b, func() { b.Spec.Suspend = true })
 	w.remove(b)
-	w.expectStalled(b, "Suspended", "Retain")
-	w.edit(b, func() { retained(b) })
-	w.expectNothingLeft()
+	w.expectGone(b)
+	w.expectSize(group, 1, withdrawal+quiet)
 	w.expectDeregistered(group, "10.0.2.1:8080")
+
+	t.Log("the target that it left goes when it ends")
+	w.setEndpoints(slice)
+	w.expectTargets(group)
+	w.expectNothingLeft()
 }
 
 func TestDryRunWritesNothing(t *testing.T) {
@@ -187,21 +192,29 @@ func TestChangesWhileHawserIsDown(t *testing.T) {
 func TestWhatBlocksADeletion(t *testing.T) {
 	w := newWorld(t)
 	denied, deleted := w.sim.AddGroup(elbsim.GroupOptions{}), w.sim.AddGroup(elbsim.GroupOptions{})
+	alsoDenied := w.sim.AddGroup(elbsim.GroupOptions{})
 	w.start()
-	w.external("web", "10.0.2.1")
-	a, b := w.bind("web", denied.ARN), w.bind("web", deleted.ARN, named("b"))
-	w.expectReady(a)
-	w.expectReady(b)
+	svc, _ := w.external("web", "10.0.2.1")
+	w.edit(svc, func() { svc.Annotations = map[string]string{annotation.TargetGroup: denied.ARN} })
+	generated := w.onlyBinding()
+	written, b := w.bind("web", alsoDenied.ARN), w.bind("web", deleted.ARN, named("b"))
+	for _, each := range []*v1beta1.TargetBinding{generated, written, b} {
+		w.expectReady(each)
+	}
 	deleted.Delete()
 	w.remove(b)
 	w.expectGone(b)
 
+	t.Log("a generated binding waits for its targets, and a hand-written one leaves them to the ledger")
 	allow := w.sim.Deny(elbsim.DeregisterTargets)
-	w.remove(a)
-	w.expectStalled(a, "AccessDenied", "DeregisterTargets", "Retain")
+	w.edit(svc, func() { svc.Annotations = nil })
+	w.remove(written)
+	w.expectGone(written)
+	w.expectStalled(generated, "AccessDenied", "DeregisterTargets", "Retain")
 	allow()
 	w.expectNothingLeft()
 	w.expectTargets(denied)
+	w.expectTargets(alsoDenied)
 }
 
 func TestDriftIsRepairedAndAnIdleControllerOnlyReads(t *testing.T) {
@@ -222,8 +235,13 @@ func TestDriftIsRepairedAndAnIdleControllerOnlyReads(t *testing.T) {
 		if len(idle.Calls()) == calls {
 			return errors.New("the idle pool was not read again")
 		}
+		// The ledger says when each target served, so it changes once more when the repaired one is seen to.
+		if all := group.Calls(); all[len(all)-1].Action != elbsim.DescribeTargetHealth {
+			return errors.New("the repaired pool was not read again")
+		}
 		return nil
 	})
+	w.expectCounts(b, v1beta1.TargetCounts{Wanted: 1, Registered: 1, Healthy: 1})
 	w.expectSettled()
 	must(t, w.hawser.Stop())
 	ledgers := w.ledgers()
@@ -257,6 +275,7 @@ func TestARefusedTargetBlocksNoOther(t *testing.T) {
 	w.expectTargets(group, at8080("10.0.2.1", "10.0.2.2", "10.0.2.3", "10.0.2.4")...)
 	w.remove(b)
 	w.expectGone(b)
+	w.expectTargets(group)
 	w.expectDeregistered(group, at8080("10.0.2.1", "10.0.2.2", "10.0.2.3", "10.0.2.4")...)
 }
 

@@ -99,7 +99,8 @@ func TestThePlanIsWhatHawserThenDoes(t *testing.T) {
 	w.edit(svc, func() { svc.Annotations[annotation.TargetGroup] = next.ARN })
 	w.expectPlanComesTrue(groups, []string{
 		"register 10.0.2.1:8080: newly wanted", "register 10.0.2.2:8080: newly wanted",
-		"deregister 10.0.2.1:8080: no longer wanted, later", "deregister 10.0.2.2:8080: no longer wanted, later",
+		// The first was in the group before the binding was.
+		"hold 10.0.2.1:8080: no longer wanted", "deregister 10.0.2.2:8080: no longer wanted, later",
 	})
 
 	t.Log("a pool that cannot be read is not planned as empty")
@@ -108,7 +109,9 @@ func TestThePlanIsWhatHawserThenDoes(t *testing.T) {
 	allow()
 	before := len(w.sim.Calls())
 	w.expectOutput(w.scoped("plan", w.configFlag("policy: {rules: []}")), 1, "may not bind", "0 to deregister")
-	if calls := w.sim.Calls()[before:]; len(calls) > 0 {
+	// The first group is read for the target that was left there, which no policy keeps from being cleaned up.
+	elsewhere := func(c elbsim.Call) bool { return c.Group != joint.ARN }
+	if calls := w.sim.Calls()[before:].Where(elsewhere); len(calls) > 0 {
 		t.Errorf("a refused binding caused %+v", calls)
 	}
 }

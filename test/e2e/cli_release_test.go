@@ -102,17 +102,20 @@ func TestReleaseByALedger(t *testing.T) {
 	group := w.sim.AddGroup(elbsim.GroupOptions{})
 	abandon(group, "10.0.2.1", "10.0.2.2", "10.0.2.5")
 	group.Register(elbsim.Target{ID: "10.0.2.3", Port: 8080})
-	book := ledger.Contents{
-		Cluster: "destroyed", Pool: cloud.PoolID{Cloud: cloud.AWS, ID: group.ARN},
+	backup := &v1beta1.TargetLedger{Spec: v1beta1.TargetLedgerSpec{
+		FormatVersion: ledger.FormatVersion, Cluster: "destroyed", Count: 4,
+		Pool: v1beta1.LedgerPool{Cloud: string(cloud.AWS), ID: group.ARN},
 		Bindings: []v1beta1.LedgerBinding{
 			{Namespace: "shop", Name: "web", DeletionPolicy: v1beta1.DeletionDeregister},
 		},
-	}
+	}}
 	for _, address := range []string{"10.0.2.1", "10.0.2.2", "10.0.2.3", "10.0.2.4"} {
-		book.Targets = append(book.Targets, v1beta1.LedgerTarget{ID: address, Port: 8080, Bindings: []int32{0}})
+		backup.Spec.Targets = append(
+			backup.Spec.Targets,
+			v1beta1.LedgerTarget{ID: address, Port: 8080, Bindings: []int32{0}},
+		)
 	}
-	backup, err := ledger.Encode(book)
-	must(t, err)
+	backup.Name = ledger.Name("destroyed", cloud.PoolID{Cloud: cloud.AWS, ID: group.ARN})
 	backup.Kind, backup.Namespace = "TargetLedger", w.ns
 	text, err := yaml.Marshal(backup)
 	must(t, err)

@@ -12,12 +12,15 @@ import (
 
 	"hawser.dev/hawser/api/v1beta1"
 	"hawser.dev/hawser/internal/annotation"
-	"hawser.dev/hawser/internal/binding/plan"
+	"hawser.dev/hawser/internal/binding/resolve"
 	"hawser.dev/hawser/test/elbsim"
 	"hawser.dev/hawser/test/sandbox"
 )
 
 // Kubernetes says not to use pods or nodes that still serve. The pool must keep its floor.
+
+// newLeaderWait is how long a new leader removes no living target that serves.
+const newLeaderWait = 10 * time.Second
 
 // serving starts steady requests once the binding, too, has seen this many healthy targets.
 func (w *world) serving(group *elbsim.Group, b *v1beta1.TargetBinding, healthy int32) *elbsim.Load {
@@ -27,7 +30,7 @@ func (w *world) serving(group *elbsim.Group, b *v1beta1.TargetBinding, healthy i
 }
 
 // expectHeld waits until a binding holds this many targets for a cause, and is not Ready.
-func (w *world) expectHeld(b *v1beta1.TargetBinding, count int32, cause plan.Cause, parts ...string) {
+func (w *world) expectHeld(b *v1beta1.TargetBinding, count int32, cause resolve.Cause, parts ...string) {
 	w.t.Helper()
 	w.expectStatus(b, func(s v1beta1.TargetBindingStatus) error {
 		for _, p := range s.Problems {
@@ -100,8 +103,8 @@ func TestNodesThatAreCutOffOneByOneStay(t *testing.T) {
 		}
 	}
 	setAll(corev1.ConditionUnknown, 2*time.Second)
-	w.expectHeld(byPod, 5, plan.Silent, "stopped reporting", "until the load balancer calls it unhealthy")
-	w.expectHeld(byNode, 5, plan.Silent)
+	w.expectHeld(byPod, 5, resolve.Silent, "stopped reporting", "until the load balancer calls it unhealthy")
+	w.expectHeld(byNode, 5, resolve.Silent)
 	time.Sleep(2 * quiet)
 	setAll(corev1.ConditionTrue, 700*time.Millisecond)
 	w.expectReady(byPod)
@@ -127,7 +130,7 @@ func TestHalfStayWhenEveryProbeFails(t *testing.T) {
 	w.failProbes(pods[:1], true)
 	w.expectTargets(group, w.targets("web")[1:]...)
 	w.failProbes(pods, true)
-	w.expectHeld(b, 2, plan.Retired, "containers are not ready", "its floor of 2", "minServing: 0")
+	w.expectHeld(b, 2, resolve.Retired, "containers are not ready", "its floor of 2", "minServing: 0")
 	w.expectEvent("Service", "web", "TargetsHeld", "its floor of 2")
 	w.expectOutput(w.scoped("explain", "service/web"), 0, "but held. Retired", "its floor of 2")
 	w.expectOutput(w.scoped("plan"), 0, "! hold", "its floor of 2", "0 to deregister")
@@ -140,7 +143,7 @@ func TestHalfStayWhenEveryProbeFails(t *testing.T) {
 	t.Log("a restart does not wear the floor down")
 	w.hawser.Kill()
 	w.start()
-	w.expectSize(group, 2, plan.ReadLag+2*quiet)
+	w.expectSize(group, 2, newLeaderWait+2*quiet)
 	if events := w.countEvents("Service", "TargetsHeld"); events != 1 {
 		t.Errorf("%d events about one hold", events)
 	}
@@ -171,7 +174,7 @@ func TestHalfStayWhenEveryNodeIsDisrupted(t *testing.T) {
 	for _, node := range old {
 		w.taint(node, "karpenter.sh/disrupted")
 	}
-	w.expectHeld(b, 2, plan.Retired, "marked to leave")
+	w.expectHeld(b, 2, resolve.Retired, "marked to leave")
 	w.expectSize(group, 2, quiet)
 
 	t.Log("the rest leave as their replacements serve")
@@ -184,7 +187,7 @@ func TestHalfStayWhenEveryNodeIsDisrupted(t *testing.T) {
 	w.expectNoLoss(load)
 }
 
-func TestTheActivePodStaysUntilItsStandbyIsHealthy(t *testing.T) {
+func TestWithAFloorOfOneTheActivePodStaysUntilItsStandbyIsHealthy(t *testing.T) {
 	w := newWorld(t)
 	group := w.laggingGroup(elbsim.IPTargets)
 	w.deploy("web", 3)
@@ -192,11 +195,11 @@ func TestTheActivePodStaysUntilItsStandbyIsHealthy(t *testing.T) {
 	w.failProbes(pods[1:], true)
 	w.create(w.service("web"))
 	w.start()
-	b := w.bind("web", group.ARN, func(b *v1beta1.TargetBinding) { b.Spec.MinServing = new(intstr.FromString("50%")) })
+	b := w.bind("web", group.ARN, func(b *v1beta1.TargetBinding) { b.Spec.MinServing = new(intstr.FromInt32(1)) })
 	load := w.serving(group, b, 1)
 
 	w.failProbes(pods[:1], true)
-	w.expectHeld(b, 1, plan.Retired, "its floor of 1")
+	w.expectHeld(b, 1, resolve.Retired, "its floor of 1")
 	w.failProbes(pods[1:2], false)
 	w.expectTargets(group, pods[1].Status.PodIP+":8080")
 	w.expectNoLoss(load)

@@ -5,7 +5,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
-	"hawser.dev/hawser/internal/binding/plan"
+	"hawser.dev/hawser/internal/binding/resolve"
 	"hawser.dev/hawser/test/elbsim"
 )
 
@@ -17,14 +17,14 @@ func TestRenamingABindingWhileItsNodesAreCutOffRemovesNone(t *testing.T) {
 	for _, node := range nodes {
 		must(t, w.kubelet.SetNodeReady(t.Context(), node.Name, corev1.ConditionUnknown))
 	}
-	w.expectHeld(b, 2, plan.Silent)
+	w.expectHeld(b, 2, resolve.Silent)
 
 	renamed := b.DeepCopy()
 	renamed.ObjectMeta = w.meta("renamed")
 	w.remove(b)
 	w.create(renamed)
 	w.expectGone(b)
-	w.expectHeld(renamed, 2, plan.Silent)
+	w.expectHeld(renamed, 2, resolve.Silent)
 	w.expectDeregistered(group)
 	w.expectNoLoss(load)
 
@@ -43,12 +43,12 @@ func TestABindingThatGoesLeavesUnreadyPodsToTheFloorOfAnother(t *testing.T) {
 	old := w.bind("web", group.ARN)
 	load := w.serving(group, old, 4)
 	w.failProbes(w.pods("web"), true)
-	w.expectHeld(old, 2, plan.Retired)
+	w.expectHeld(old, 2, resolve.Retired)
 
 	next := w.bind("twin", group.ARN)
 	w.remove(old)
 	w.expectGone(old)
-	w.expectHeld(next, 2, plan.Retired, "its floor of 2")
+	w.expectHeld(next, 2, resolve.Retired, "its floor of 2")
 	w.expectSize(group, 2, quiet)
 	w.expectNoLoss(load)
 }
@@ -67,5 +67,6 @@ func TestATenantCannotTakeAnothersTargetOver(t *testing.T) {
 	w.expectProblem(w.bind("grab", group.ARN), target, "AdoptionRefused")
 	w.remove(own)
 	w.expectGone(own)
+	w.expectTargets(group)
 	w.expectDeregistered(group, target)
 }

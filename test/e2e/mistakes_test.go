@@ -15,6 +15,7 @@ import (
 	"hawser.dev/hawser/api/v1beta1"
 	"hawser.dev/hawser/internal/annotation"
 	"hawser.dev/hawser/internal/binding/plan"
+	"hawser.dev/hawser/internal/binding/resolve"
 	"hawser.dev/hawser/test/elbsim"
 	"hawser.dev/hawser/test/sandbox"
 )
@@ -47,7 +48,7 @@ func TestAMistakeKeepsTheOldTargetsUntilTheirPodsEnd(t *testing.T) {
 
 			w.edit(svc, func() { mistype(b.DeepCopy(), svc) })
 			w.edit(b, func() { mistype(b, svc.DeepCopy()) })
-			w.expectHeld(b, 2, plan.Replaced)
+			w.expectHeld(b, 2, resolve.Replaced)
 			w.expectEvent("TargetBinding", "web", "TargetsHeld", "no longer wanted, but kept")
 			w.hawser.Kill()
 			w.start()
@@ -88,7 +89,7 @@ func TestAMistypedNodeSelectorKeepsTheNodesUntilTheyAreDeleted(t *testing.T) {
 	w, nodes, group, b := nodePortWorld(t, lag)
 	load := w.serving(group, b, 2)
 	w.edit(b, func() { b.Spec.NodeSelector.MatchLabels[testLabel] = "mistyped" })
-	w.expectHeld(b, 2, plan.Replaced, "Nothing takes its place", "nodeSelector")
+	w.expectHeld(b, 2, resolve.Replaced, "Nothing takes its place", "nodeSelector")
 	w.expectSize(group, 2, pastTheGrace)
 	w.expectNoLoss(load)
 	must(t, w.kubelet.RemoveNode(t.Context(), nodes[0].Name))

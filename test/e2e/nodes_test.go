@@ -6,8 +6,10 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/intstr"
 
 	"hawser.dev/hawser/api/v1beta1"
+	"hawser.dev/hawser/internal/binding/resolve"
 	"hawser.dev/hawser/test/elbsim"
 	"hawser.dev/hawser/test/sandbox"
 )
@@ -139,6 +141,9 @@ func TestNodePortMode(t *testing.T) {
 	t.Log("traffic is kept local")
 	w.podOn(nodes[5], "a", nil)
 	w.edit(svc, func() { svc.Spec.ExternalTrafficPolicy = corev1.ServiceExternalTrafficPolicyLocal })
+	// Five nodes that still exist served a moment ago.
+	w.expectHeld(b, 1, resolve.Replaced, "its floor of 2")
+	w.edit(b, func() { b.Spec.MinServing = new(intstr.FromInt32(1)) })
 	w.expectTargets(group, instances(port, nodes[5])...)
 }
 

@@ -1,6 +1,7 @@
 package e2e
 
 import (
+	"fmt"
 	"testing"
 
 	corev1 "k8s.io/api/core/v1"
@@ -25,7 +26,12 @@ func (w *world) slowGroup() *elbsim.Group {
 func (w *world) passCheck(group *elbsim.Group, b *v1beta1.TargetBinding, pod corev1.Pod) {
 	w.t.Helper()
 	group.SetHealth(targetOf(pod), elbsim.Health{State: elbsim.Healthy})
-	w.expectCounts(b, v1beta1.TargetCounts{Wanted: 1, Registered: 1, Healthy: 1})
+	w.expectStatus(b, func(s v1beta1.TargetBindingStatus) error {
+		if s.Targets.Healthy != 1 || s.Targets.Held > 0 {
+			return fmt.Errorf("the counts are %+v", s.Targets)
+		}
+		return nil
+	})
 }
 
 func TestADemotedPrimaryLeavesWhetherOrNotAnotherTakesOver(t *testing.T) {

@@ -127,13 +127,14 @@ func TestARuleComesBeforeItsFirstTargetAndGoesAfterItsLast(t *testing.T) {
 	}
 	w.expectNoLoss(load)
 
-	t.Log("a rule that cannot be changed delays no deregistration, and the binding waits for it")
+	t.Log("a rule that cannot be changed delays no deregistration, and the ledger waits for it")
 	allow := w.sim.Deny(elbsim.CreateTags, elbsim.RevokeIngress)
 	w.remove(first)
 	w.expectTargets(w.group, w.targets("web")...)
 	w.remove(b)
 	w.expectTargets(w.group)
-	w.expectStalled(b, "AccessDenied", "ec2:CreateTags", "deletionPolicy: Retain")
+	w.expectGone(b)
+	w.expectLog("AWS denies ec2:CreateTags")
 	allow()
 	w.expectRevoked(w.nodeGroup, ssh)
 	w.expectNothingLeft()

@@ -61,14 +61,15 @@ func TestATenantAdoptsOnlyItsOwnPods(t *testing.T) {
 	w.edit(slice, func() {
 		slice.Endpoints[1].TargetRef = &corev1.ObjectReference{Kind: "Pod", Name: pod.Name, UID: pod.UID}
 	})
-	w.create(w.service("web"))
+	svc := w.service("web")
+	w.create(svc)
 	w.start(w.policyFlag(""))
 	own, grab := w.bind("web", group.ARN), w.bind("grab", group.ARN)
 	w.expectEvent("TargetBinding", "web", "Adopted")
 	w.expectProblem(grab, vms[0], "AdoptionRefused", "adopt: true")
 	w.expectProblem(grab, vms[1], "AdoptionRefused")
 	w.expectTargets(group, append(w.targets("web", "10.0.2.3:8080"), vms...)...)
-	w.remove(own, grab)
+	w.remove(own, grab, svc) // An adopted pod stays for as long as its Service does.
 	w.expectNothingLeft()
 	w.expectTargets(group, vms...)
 
@@ -77,7 +78,7 @@ func TestATenantAdoptsOnlyItsOwnPods(t *testing.T) {
 	w.start(w.policyFlag(", adopt: true"))
 	grab = w.bind("grab", group.ARN)
 	w.expectEvent("TargetBinding", "grab", "Adopted")
-	w.remove(grab)
+	w.setEndpoints(slice)
 	w.expectTargets(group)
 }
 

@@ -143,7 +143,7 @@ func TestAnUpgradeFromEachLedgerFormatRemovesOnlyWhatEnds(t *testing.T) {
 	for _, b := range w.bindings() {
 		w.expectReady(&b)
 	}
-	time.Sleep(withdrawal + quiet) // A new leader holds some removals back for as long.
+	time.Sleep(newLeaderWait + quiet)
 	for i := range releasedFormats {
 		w.expectDeregistered(ofPods[i], gone.String())
 		w.expectDeregistered(ofNodes[i])
