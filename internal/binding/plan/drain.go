@@ -79,7 +79,7 @@ type DrainShare struct{ Kept, Leaving []cloud.Target }
 // Divide works out which targets the Drains take. Those are then retired, so the floor still applies.
 func Divide(in DrainInput) Draining {
 	out := Draining{Taken: map[cloud.Target]string{}, Targets: in.Targets}
-	// A kept share does not count as the other side: it cannot carry all of the traffic.
+	// What a Drain keeps, or what is only held beside that, is not the other side: it cannot carry all of the traffic.
 	thisSide := Set{}
 	for _, d := range in.Drains {
 		share := in.divide(d)
@@ -87,10 +87,8 @@ func Divide(in DrainInput) Draining {
 		for _, t := range share.Leaving {
 			out.Taken[t] = cmp.Or(out.Taken[t], d.Name)
 		}
-		if len(share.Leaving) > 0 {
-			for _, t := range slices.Concat(share.Kept, share.Leaving) {
-				thisSide[t] = true
-			}
+		for t, target := range in.Targets {
+			thisSide[t] = thisSide[t] || len(share.Leaving) > 0 && d.matches(target)
 		}
 	}
 	if in.Present == nil || len(out.Taken) == 0 {

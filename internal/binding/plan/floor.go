@@ -98,10 +98,16 @@ func (s *step) applyFloor() {
 		}
 	}
 
-	// Every leader picks the same targets to keep. Those under a low floor go first, so that a higher one
-	// does not count on them.
+	// Every leader picks the same targets to keep. Those whose calls fail go last, so that they take no other's turn.
+	// Those under a low floor go first, so that a higher one does not count on them.
+	stuck := func(t *target) int {
+		if t.verdict.through.Failing {
+			return 1
+		}
+		return 0
+	}
 	slices.SortStableFunc(candidates, func(a, b *target) int {
-		return cmp.Or(a.floorAt(whole.base)-b.floorAt(whole.base), worth(a.fact())-worth(b.fact()))
+		return cmp.Or(stuck(a)-stuck(b), a.floorAt(whole.base)-b.floorAt(whole.base), worth(a.fact())-worth(b.fact()))
 	})
 	unchecked := slices.ContainsFunc(s.bindings, func(b *binding) bool { return b.works() && !b.Result.Checked })
 	uncounted := s.any(func(t *target) bool { return t.Uncounted && t.verdict != nil && t.verdict.restsOnHealth })

@@ -70,6 +70,7 @@ func (b *examiner) findMeant() (read bool) {
 			b.meant[t] = append(b.meant[t], want)
 		}
 	}
+	b.result.NeedsRanges = b.out.NeedsRanges // A node that is not wanted can have several addresses too.
 	return true
 }
 
