@@ -139,3 +139,33 @@ func TestAPodAtItsGateLeavesWithItsNode(t *testing.T) {
 		s.expectAfter(time.Minute, 2, false)
 	})
 }
+
+func TestARemovalThatKeepsFailingTakesNoOthersTurn(t *testing.T) {
+	tell(t, setup{}, func(s *story, c *world.Cluster) {
+		start(c, "api", 0)
+		s.bind(c, "y", "api")
+		s.serve(1)
+		c.EditBinding("y", role(world.DeniedRole))
+		s.Run(time.Minute)
+		failAllProbes(c)
+		s.expectAfter(5*time.Second, 1, false)
+	})
+}
+
+func TestASilentNodeThatGainsAnAddressIsNotReplaced(t *testing.T) {
+	tell(t, setup{}, func(s *story, c *world.Cluster) {
+		s.serve(1, mode(v1beta1.ModeNodePort))
+		c.SetNodeReady(c.Nodes[0].Name, "Unknown")
+		c.EditNode(c.Nodes[0].Name, func(n *world.Node) { n.Storage = "192.168.0.1" })
+		s.expectKept(3)
+	})
+}
+
+func TestATargetThatIsOnlyHeldIsNotTheOtherSideOfADrain(t *testing.T) {
+	tell(t, setup{}, func(s *story, c *world.Cluster) {
+		s.serve(8)
+		c.SetDrain(keeping("25%"))
+		c.LoseSlice("web-0", time.Minute)
+		s.expectKept(8)
+	})
+}

@@ -37,6 +37,7 @@ var actions = []action{
 
 	{"taint nodes", Nodes, actor.taintNodes},
 	{"cut off nodes", Nodes, actor.cutOffNodes},
+	{"power off node", Nodes, actor.powerOffNode},
 	{"replace node", Nodes | NodeAddresses, actor.replaceNode},
 	{"relabel node", Nodes, actor.relabelNode},
 	{"hide addresses", NodeAddresses, actor.hideAddresses},
@@ -79,6 +80,7 @@ var actions = []action{
 	{"delete ledgers", Ledgers, func(c actor, _, _ int) { c.DeleteLedgers() }},
 	{"crash", Crashes | Ledgers, func(c actor, a, _ int) { c.Crash(world.Pick(pauses, a)) }},
 	{"crash", Crashes, func(c actor, a, _ int) { c.Crash(world.Pick(pauses, a)) }},
+	{"crash with no API", Crashes, actor.crashWithNoAPI},
 	{"stop", Crashes, func(c actor, a, _ int) { c.Stop(world.Pick(pauses, a)) }},
 	{"toggle fault", Faults, actor.toggleFault},
 	{"toggle fault", Faults, actor.toggleFault},
@@ -212,6 +214,17 @@ func (c actor) cutOffNodes(a, b int) {
 	oneByOne(c.World, c.someNodes(a), b, func(n *world.Node) { c.SetNodeReady(n.Name, ready) })
 }
 
+// powerOffNode looks the same to Kubernetes as cutting it off, but its pods stop answering.
+func (c actor) powerOffNode(a, _ int) {
+	node := world.Pick(c.Nodes, a).Name
+	c.SetNodeReady(node, corev1.ConditionUnknown)
+	for _, p := range c.Pods {
+		if p.Node == node {
+			c.EditPod(p.Name, func(p *world.Pod) { p.Broken = true })
+		}
+	}
+}
+
 func (c actor) replaceNode(a, b int) {
 	c.ReplaceNode(world.Pick(c.Nodes, a).Name, b%4 == 0, b/4%4 == 0)
 }
@@ -250,6 +263,21 @@ func (c actor) toggleFault(a, b int) {
 	} else {
 		c.SetFaults(c.Cluster.Faults ^ world.Pick(c.History.Faults, a))
 	}
+}
+
+// crashWithNoAPI has a pod come and go while the leader loses its API server, and then its Lease.
+func (c actor) crashWithNoAPI(a, b int) {
+	svc := c.Service("web")
+	if svc == nil || c.Cluster.Faults&world.FailingAPI != 0 {
+		return
+	}
+	c.SetFaults(c.Cluster.Faults | world.FailingAPI)
+	pod := c.addPod(svc.Selector, world.Address(b%addresses), a)
+	c.World.After(world.Pick(pauses[2:5], a), func() {
+		c.Crash(world.Pick(pauses, b))
+		c.DeletePod(pod)
+		c.SetFaults(c.Cluster.Faults &^ world.FailingAPI)
+	})
 }
 
 func (c actor) addStranger(a, b int) {

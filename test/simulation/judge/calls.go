@@ -65,7 +65,7 @@ func (d *docket) checkRemoval(e *entry, batch []*entry) {
 		d.violate("guarantee 2: removed a wanted target", e, "it has been wanted since %v", e.verdictAt)
 	case floor == never:
 		d.violate("removed what must stay: "+e.verdict.causes.String(), e, "that has held since %v", e.verdictAt)
-	case floor > 0 && !d.mayBeIdle(e):
+	case floor > 0 && !d.mayBeIdle(e) && !d.repeatsARemoval(e):
 		left := d.count(func(other *entry) bool {
 			dead := other.surelyOurs && other.verdict.causes == ended && !d.lately(other.verdictAt) &&
 				other.member.Answers == ""
@@ -83,7 +83,7 @@ func (d *docket) noteCall(e *entry, action world.Action) {
 	case world.Register:
 		e.calledAt, e.registeredAt, e.sent, e.sparedAt, e.seenIdleAt = now, now, true, world.LongAgo, now
 	case world.Deregister:
-		e.calledAt, d.moveDuty, d.drainDuty = now, duty{}, duty{}
+		e.calledAt, e.removedAt, d.moveDuty, d.drainDuty = now, now, duty{}, duty{}
 		if e.verdict.may > 0 && !d.lately(e.verdictAt-1) && d.c.Faults&(world.LostReplies|world.PartialWrites) == 0 ||
 			e.verdict.may > 0 && !d.callsFail() {
 			e.sparedAt, e.seenServingAt = now, world.LongAgo

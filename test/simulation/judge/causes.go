@@ -135,7 +135,7 @@ func (d *docket) endOf(e *entry, l life) verdict {
 }
 
 func (d *docket) withdraw(e *entry) verdict {
-	e.withdrawnAt = min(e.withdrawnAt, d.w.Now)
+	e.withdrawnAt = min(e.withdrawnAt, d.graceStarts(e))
 	v, grace := verdict{causes: withdrawn, wait: withdrawAfter}, withdrawAfter
 	if d.c.Stopping || d.lately(d.c.StoppedAt+world.StopTakes) {
 		grace = withdrawWhenStopping
@@ -360,6 +360,9 @@ func (d *docket) ifUnfit(e *entry, l life, t *tie) verdict {
 	var why cause
 	if p := d.c.Pod(l.pod); p != nil {
 		why = unfitPod(p, d.c.Node(p.Node), "")
+		if d.c.Node(p.Node).Ready == corev1.ConditionUnknown {
+			why |= silent
+		}
 	}
 	if n := d.c.Node(l.node); n != nil {
 		if n.Tainted || n.Cordoned || n.Ready == corev1.ConditionFalse {
@@ -423,7 +426,7 @@ func (d *docket) replaceBy(e *entry, had, t *tie) verdict {
 	spec, floors := t.spec(), d.retire(had)
 	weightless := spec.Octavia != nil && spec.Octavia.Weight != nil && *spec.Octavia.Weight == 0
 	var ready, coming int
-	mayBeHealthy, healthy := true, true
+	mayBeReady, mayBeHealthy, healthy := false, true, true
 	for _, o := range t.offers {
 		successor := d.entry(o.Target)
 		switch {
@@ -431,6 +434,7 @@ func (d *docket) replaceBy(e *entry, had, t *tie) verdict {
 			// It is ready, and only its address is missing.
 			coming++
 			healthy = healthy && successor != nil && successor.member.Serves()
+			mayBeReady = mayBeReady || successor != nil && d.mayServe(successor)
 		case o.why != wanted:
 			coming++
 		case successor == e:
@@ -447,7 +451,7 @@ func (d *docket) replaceBy(e *entry, had, t *tie) verdict {
 	}
 	v := stays(replaced)
 	v.slow = true
-	if ready > 0 && mayBeHealthy {
+	if (ready > 0 || mayBeReady) && mayBeHealthy {
 		v.may = floors.may
 		if !t.starting {
 			v.causes |= switched

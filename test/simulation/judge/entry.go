@@ -36,6 +36,8 @@ type entry struct {
 	seenServingAt, seenIdleAt world.Time
 	// calledAt is the last call about it. sparedAt is when it was surely deregistered on the strength of the floor.
 	calledAt, sparedAt world.Time
+	// removedAt is when the last deregistration was sent, or 0.
+	removedAt world.Time
 	// counted means that it may be in the base. evictedAt is when Exclusive last removed it.
 	counted   bool
 	evictedAt world.Time
@@ -388,8 +390,7 @@ func (d *docket) followOwnership(e *entry) {
 		}
 	}
 	if e.seenWanted && !e.surelyOurs {
-		// Hawser goes by its last read, if it has made one.
-		e.mayBeRegistered = e.mayBeRegistered || !present || !e.listed && d.readAt != world.LongAgo
+		e.mayBeRegistered = e.mayBeRegistered || !present || d.mayTakeForAbsent(e)
 		e.mayBeAdopted = e.mayBeAdopted || present && (e.member.By != d.c || !e.sent) || e.listed && !e.sent
 	}
 	switch {

@@ -253,3 +253,27 @@ func (d *docket) looksEnded(e *entry) bool {
 		return l.pod != "" && cache.Pod(l.pod) == nil || l.node != "" && cache.Node(l.node) == nil
 	})
 }
+
+// graceStarts returns from when the 10 s of a target that is withdrawn now may count.
+//
+// Limit: where several bindings decide, the 10 s of a withdrawn target count from when it was last wanted.
+func (d *docket) graceStarts(e *entry) world.Time {
+	if slices.ContainsFunc(e.claims, func(set []claim) bool { return len(set) > 1 }) && e.verdict.causes&wanted == 0 {
+		return min(d.w.Now, max(e.trulyWantedAt, 0))
+	}
+	return d.w.Now
+}
+
+// repeatsARemoval reports whether the floor has been asked about a removal already.
+//
+// Limit: a removal whose reply was lost counts as done, and is sent again without asking the floor.
+func (d *docket) repeatsARemoval(e *entry) bool {
+	return d.callsFail() && e.removedAt > e.registeredAt && d.lately(e.removedAt)
+}
+
+// mayTakeForAbsent reports whether Hawser may register a target that is in the pool, and so not adopt it.
+//
+// Limit: a target that someone adds after Hawser's last read, or just after Hawser removed it, counts as registered.
+func (d *docket) mayTakeForAbsent(e *entry) bool {
+	return !e.listed && d.readAt != world.LongAgo || e.removedAt > 0 && d.readAt < e.removedAt+world.MaxLag+5*time.Second
+}

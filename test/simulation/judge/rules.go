@@ -71,7 +71,7 @@ func (d *docket) checkRuleInPlace(e *entry) {
 // followAbandonedRules notes the rules that a binding with Retain has when it goes.
 func (d *docket) followAbandonedRules() {
 	if d.w.Firewall != nil && slices.ContainsFunc(d.ties, func(t *tie) bool {
-		return t.mayBeGone && t.mayHave(retains) && d.w.Now < t.closedAt+15*time.Second
+		return t.mayBeGone && t.mayHave(retains) && d.w.Now < max(t.closedAt, t.editedAt)+15*time.Second
 	}) {
 		d.abandonRules()
 	}
