@@ -107,11 +107,15 @@ func TestThePlanIsWhatHawserThenDoes(t *testing.T) {
 	allow := w.sim.Deny(elbsim.DescribeTargetHealth)
 	w.expectOutput(w.scoped("plan"), 1, "allow elasticloadbalancing:DescribeTargetHealth", "0 to register")
 	allow()
+	// No policy keeps Hawser from looking after the target that was left in the first group, so that is forgotten.
+	for _, ledger := range w.ledgers() {
+		if ledger.Spec.Pool.ID == joint.ARN {
+			w.remove(&ledger)
+		}
+	}
 	before := len(w.sim.Calls())
 	w.expectOutput(w.scoped("plan", w.configFlag("policy: {rules: []}")), 1, "may not bind", "0 to deregister")
-	// The first group is read for the target that was left there, which no policy keeps from being cleaned up.
-	elsewhere := func(c elbsim.Call) bool { return c.Group != joint.ARN }
-	if calls := w.sim.Calls()[before:].Where(elsewhere); len(calls) > 0 {
+	if calls := w.sim.Calls()[before:]; len(calls) > 0 {
 		t.Errorf("a refused binding caused %+v", calls)
 	}
 }

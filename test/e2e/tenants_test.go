@@ -76,7 +76,7 @@ func TestATenantAdoptsOnlyItsOwnPods(t *testing.T) {
 	t.Log("with the permission, it may")
 	must(t, w.hawser.Stop())
 	w.start(w.policyFlag(", adopt: true"))
-	grab = w.bind("grab", group.ARN)
+	w.bind("grab", group.ARN)
 	w.expectEvent("TargetBinding", "grab", "Adopted")
 	w.setEndpoints(slice)
 	w.expectTargets(group)

@@ -66,4 +66,3 @@ func (c Candidate) isOwn(objects Objects, info cloud.Info, byName bool) bool {
 	}
 	return slices.Contains(pod.Addresses, c.ID)
 }
-
