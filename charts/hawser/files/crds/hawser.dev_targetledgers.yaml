@@ -345,6 +345,10 @@ spec:
                       description: NodePort means that its port is the Service's node
                         port.
                       type: boolean
+                    nodeUID:
+                      description: NodeUID is the start of the node's UID, which tells
+                        it from a later node of the same name.
+                      type: string
                     pending:
                       description: Pending means that a registration may be on its
                         way.
