@@ -169,3 +169,116 @@ func TestATargetThatIsOnlyHeldIsNotTheOtherSideOfADrain(t *testing.T) {
 		s.expectKept(8)
 	})
 }
+
+func TestAContestOutlastsARestartWithNoTargetOfOurs(t *testing.T) {
+	tell(t, setup{}, func(s *story, c *world.Cluster) {
+		s.bind(s.second, "x", "web")
+		start(s.second, "web", 7)
+		s.serve(1, byName, exclusive, minServing("0"))
+		s.Run(2 * time.Minute)
+		kill(c, 1)
+		s.Run(time.Minute)
+		c.Crash(time.Second)
+		s.Run(time.Minute)
+		s.log = nil
+		start(c, "web", 1)
+		s.expectKept(2)
+	})
+}
+
+func TestAStaleCacheUsesUpNoGraceOfABindingThatIsDeletedLater(t *testing.T) {
+	tell(t, setup{}, func(s *story, c *world.Cluster) {
+		s.serve(1)
+		c.DeleteService("web")
+		c.SetFaults(world.StaleServices)
+		c.CreateService("web")
+		s.Run(time.Minute)
+		c.Unbind("x")
+		s.expectAfter(9*time.Second, 1, true)
+	})
+}
+
+func TestANewLeaderAdoptsWhatItsLedgerWasAboutToEvict(t *testing.T) {
+	tell(t, setup{}, func(s *story, c *world.Cluster) {
+		s.serve(1, exclusive, minServing("0"))
+		c.OnWrite = func() { c.OnWrite = nil; c.SetFaults(world.DeniedAccess) }
+		s.pool.AddByHand(target(2))
+		s.Run(time.Minute)
+		c.Crash(time.Second)
+		start(c, "web", 2)
+		s.Run(10 * time.Second)
+		c.SetFaults(0)
+		s.Run(2 * time.Minute)
+		c.Unbind("x")
+		s.expectAfter(time.Minute, 2, true)
+	})
+}
+
+func TestARestartGivesAMovedBindingNoSayInWhatItLeftBehind(t *testing.T) {
+	tell(t, setup{}, func(s *story, c *world.Cluster) {
+		s.pool.AddByHand(target(1))
+		s.serve(1, minServing("0"))
+		c.Bind("x", s.AddPool(world.Kind{Name: "b"}).Spec("web", v1beta1.ModePod))
+		c.EditBinding("x", minServing("0"))
+		s.Run(time.Minute)
+		failAllProbes(c)
+		for range 20 {
+			c.Crash(time.Second)
+			s.expectAfter(time.Minute, 1, true)
+			c.ReplaceBinding("x")
+			s.expectAfter(time.Minute, 1, true)
+		}
+	})
+}
+
+func TestASilentNodeIsNoSuccessor(t *testing.T) {
+	tell(t, setup{}, func(s *story, c *world.Cluster) {
+		s.serve(1, mode(v1beta1.ModeNodePort))
+		c.SetNodeReady(pod(c, 1).Node, "Unknown")
+		c.EditService("web", func(svc *world.Service) { svc.Local = true })
+		s.expectSize(time.Second, 3)
+	})
+}
+
+func TestUnderAPolicyRenamingABindingKeepsAPodThatListsNoAddress(t *testing.T) {
+	tell(t, setup{}, func(s *story, c *world.Cluster) {
+		c.SetPolicy(&world.Policy{})
+		s.serve(2, minServing("0"))
+		edit(c, func(p *world.Pod) { p.Hidden = true }, 1)
+		rename(c, "x", "y")
+		s.expectKept(2)
+	})
+}
+
+func TestATerminatingPodWaitsForNoOtherServicesTarget(t *testing.T) {
+	tell(t, setup{}, func(s *story, c *world.Cluster) {
+		c.AddPod(world.Pod{App: "api", Address: world.Address(5), Broken: true})
+		c.AddPod(world.Pod{App: "web", Address: world.Address(1), Sleep: 30 * time.Second})
+		s.bind(c, "y", "api")
+		s.serve(0)
+		c.Terminate(pod(c, 1).Name, time.Second)
+		s.expectAfter(5*time.Second, 1, false)
+	})
+}
+
+func TestARefusedBindingCleansUpThoughANodeHasTwoAddresses(t *testing.T) {
+	tell(t, setup{}, func(s *story, c *world.Cluster) {
+		s.serve(1, mode(v1beta1.ModeNodePort))
+		c.SetPolicy(&world.Policy{Forbidden: "a"})
+		c.EditNode(c.Nodes[0].Name, func(n *world.Node) { n.Storage = "192.168.0.1" })
+		s.Run(time.Minute)
+		c.ReplaceNode(c.Nodes[1].Name, false, false)
+		s.expectSize(5*time.Second, 2)
+	})
+}
+
+func TestADrainTakesATargetThatAStalledBindingShares(t *testing.T) {
+	tell(t, setup{}, func(s *story, c *world.Cluster) {
+		s.addVMs(3)
+		s.bind(c, "y", "web")
+		s.serve(1)
+		c.EditBinding("y", service("wbe"))
+		c.SetDrain(keeping("0"))
+		s.expectAfter(time.Minute, 1, false)
+	})
+}

@@ -164,6 +164,8 @@ func (a *attachment) findRole() plan.Role {
 		return plan.Live
 	case home != nil && home.pool.known() || a.pool.gone():
 		return plan.Leaving
+	case a.spec.Withdrawn && a.pool.engine.awaitsPool(a.binding):
+		return plan.Leaving // Otherwise each restart would give it a say in the targets that it left behind.
 	}
 	return plan.Stranded
 }

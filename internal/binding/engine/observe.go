@@ -28,7 +28,7 @@ func (p *pool) observe() plan.Snapshot {
 	}
 	for i, at := range asked {
 		a := p.attachments[at]
-		a.awaitsRanges = results[i].NeedsRanges && p.reads.inspectedAt.IsZero()
+		a.awaitsRanges = results[i].NeedsRanges && p.reads.inspectedAt.IsZero() && a.connection.mayRead
 		if !a.awaitsRanges {
 			cluster.Bindings[at].Result = results[i]
 		}
@@ -41,7 +41,7 @@ func (p *pool) observe() plan.Snapshot {
 func (a *attachment) describe() plan.Binding {
 	p, obj := a.pool, a.binding.obj
 	b := plan.Binding{
-		Spec: a.spec, Role: a.role, Intent: a.intent, Writes: a.writes(), JoinedAt: a.editedAt,
+		Spec: a.spec, Role: a.role, Intent: a.intent, Writes: a.writes(), EditedAt: a.editedAt,
 		RemovesAdopted: a.removesAdopted(), Result: resolve.Result{Loading: true},
 	}
 	if c := a.connection; c != nil {

@@ -34,7 +34,7 @@ func (s *step) newBinding(in *Binding, standing *Standing) *binding {
 	b := &binding{Binding: in, Standing: standing, key: Key{Namespace: in.Spec.Namespace, Name: in.Spec.Name}}
 	b.bound, _ = s.old.Binding(b.key)
 	b.isNew, b.inherited = b.bound.Revision == "", b.bound.Inherited && b.Inherits
-	b.informed = !b.isNew || s.readSince(b.JoinedAt)
+	b.informed = !b.isNew || s.readSince(b.EditedAt)
 	if b.Role != Leaving {
 		b.Wanted = b.Result.Wanted
 	}
@@ -58,6 +58,9 @@ func (b *Binding) Takes() bool { return b.Role == Live && b.Writes != CleanUpOnl
 
 // works reports whether it is known which targets the binding wants.
 func (b *binding) works() bool { return b.Role != Leaving && !b.Result.Loading && b.Result.Err == nil }
+
+// stalled reports whether it cannot tell which targets it wants, for a mistake in it.
+func (b *binding) stalled() bool { return b.unsure() && !b.Result.Loading }
 
 // unsure reports whether it may want targets that it cannot name just now.
 func (b *binding) unsure() bool { return b.Role != Leaving && !b.works() }

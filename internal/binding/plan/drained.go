@@ -74,6 +74,12 @@ func (s *step) drainTargets() map[cloud.Target]DrainTarget {
 				found.Places = append(found.Places, Place{b.key.Namespace, evidence.NodeZone, evidence.ZoneID})
 			}
 		}
+		// Kubernetes is asked nothing about a target that some binding wants, and a stalled one holds it in the same zone.
+		for _, use := range t.Uses {
+			if found.Wanted && s.binding(use.Binding).stalled() {
+				found.Places = append(found.Places, Place{use.Binding.Namespace, found.Places[0].Zone, found.Places[0].ZoneID})
+			}
+		}
 		if len(found.Places) > 0 {
 			targets[t.Target] = found
 		}

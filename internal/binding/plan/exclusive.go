@@ -39,7 +39,7 @@ func (s *step) evicts() bool {
 
 // judgeForeign retires the foreign targets, if ownership is Exclusive.
 func (s *step) judgeForeign() {
-	isForeign := func(t *target) bool { return t.Phase == Foreign || t.Phase == Evicting }
+	isForeign := func(t *target) bool { return t.Phase.foreign() }
 	if !s.any(isForeign) {
 		s.out.Record.Contested = cloud.Target{}
 		return

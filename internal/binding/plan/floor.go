@@ -67,6 +67,25 @@ func (s *step) measure(among func(*target) bool) room {
 	return r
 }
 
+// roomAfterRemovals is measure, less the targets that this step removes.
+func (s *step) roomAfterRemovals(among func(*target) bool) room {
+	left := s.measure(among)
+	for t := range s.each {
+		if t.serves && among(t) && (t.leaves() || s.returned(t)) {
+			left.serving--
+		}
+	}
+	return left
+}
+
+// floorsOf returns those of the bindings that mean a target, or last did.
+func (s *step) floorsOf(t *target) (floors []MinServing) {
+	for _, use := range t.Uses {
+		floors = append(floors, s.binding(use.Binding).minServing())
+	}
+	return floors
+}
+
 // applyFloor keeps the living targets that the pool cannot spare.
 func (s *step) applyFloor() {
 	var candidates []*target

@@ -135,7 +135,7 @@ func (s *step) evidence(b *binding, t *target) resolve.Evidence {
 		evidence.Fact = s.factOfLeaving(b, t, evidence.Fact)
 	case b.Role == Stranded && evidence.Fact.Cause() == resolve.Replaced:
 		evidence.Fact = resolve.BindingStalled // What it means now, it means for another pool.
-	case t.drain != "" && yieldsToDrain(evidence.Fact):
+	case t.drain != "" && (yieldsToDrain(evidence.Fact) || b.stalled() && evidence.Fact == resolve.NotReadYet):
 		evidence.Fact = resolve.Drained
 	}
 	return evidence
@@ -255,10 +255,14 @@ func (v *verdict) underFloorOf(b *binding) {
 }
 
 func (s *step) judgeWithdrawn(t *target, o opinion) {
+	since := t.Since.Time()
+	if o.Role == Leaving {
+		since = latest(since, o.EditedAt) // The earlier time may be that of a stale cache, which lacked the Service.
+	}
 	// A new leader cannot know for how much of its absence the target was wanted.
-	due := latest(t.Since.Time(), s.pool.InheritedAt).Add(WithdrawAfter)
+	due := latest(since, s.pool.InheritedAt).Add(WithdrawAfter)
 	if s.Stopping && o.gone() {
-		due = t.Since.Time().Add(WithdrawWhileStopping)
+		due = since.Add(WithdrawWhileStopping)
 	}
 	switch {
 	case o.Fact == resolve.ServiceDeleted && o.retains():

@@ -68,6 +68,9 @@ const (
 // Ours reports whether the target is this cluster's to remove.
 func (p Phase) Ours() bool { return p == Planned || p == Unsure || p == Registered }
 
+// foreign reports whether the target is someone else's, and was in the pool at the last read.
+func (p Phase) foreign() bool { return p == Foreign || p == Evicting }
+
 // Entry is what Hawser remembers of one target.
 type Entry struct {
 	cloud.Target
@@ -85,7 +88,7 @@ type Notes struct {
 	Adopted bool
 	// Reused means that more than one pod has answered there.
 	Reused bool
-	// Misplaced means that its Zone is from before the binding's was changed.
+	// Misplaced means that its zone may be from before the binding's was changed.
 	Misplaced bool
 	// Uncounted means that the next read of the pool decides whether it served while it was still wanted.
 	Uncounted bool
@@ -183,7 +186,7 @@ func (r Record) Known(yield func(resolve.Known) bool) {
 // HasForeign reports whether the pool held a foreign target at the last step.
 func (r Record) HasForeign() bool {
 	for i := range r.Targets {
-		if phase := r.Targets[i].Phase; phase == Foreign || phase == Evicting {
+		if r.Targets[i].Phase.foreign() {
 			return true
 		}
 	}

@@ -27,10 +27,10 @@ func (t *target) lastCall() time.Time {
 }
 
 // spareSleepers keeps ended pods that are still in their preStop sleep, while the pool would have fewer targets than
-// minServing without them. Each stands in for one successor that is not healthy yet.
+// minServing without them. Each stands in for one target of its binding that is not healthy yet.
 func (s *step) spareSleepers() {
 	var sleepers []*target
-	asleep, warming := map[*target]bool{}, 0
+	asleep, warming := map[*target]bool{}, map[Key]int{}
 	for t := range s.each {
 		if t.leaves() && t.Cause == resolve.Ended && t.verdict.Sleep > 0 && s.now.Before(t.lastCall()) {
 			sleepers, asleep[t] = append(sleepers, t), true
@@ -38,38 +38,32 @@ func (s *step) spareSleepers() {
 		// Before the first read, the ledger has to do.
 		known := s.pool.Members != nil || t.Phase != Registered
 		if t.writer != nil && known && !t.state.Serving() && t.state != cloud.Unused {
-			warming++
+			for _, use := range t.Uses {
+				warming[use.Binding]++
+			}
 		}
 	}
-	if len(sleepers) == 0 || warming == 0 {
+	if len(sleepers) == 0 || len(warming) == 0 {
 		return
 	}
-	counts := func(t *target) bool { return !t.lost() || asleep[t] }
-	left := s.measure(counts)
-	for t := range s.each {
-		if t.leaves() && t.serves && counts(t) {
-			left.serving--
-		}
-	}
+	left := s.roomAfterRemovals(func(t *target) bool { return !t.lost() || asleep[t] })
 	// The ones with the most sleep left are worth the most.
 	slices.SortStableFunc(sleepers, func(a, b *target) int { return b.lastCall().Compare(a.lastCall()) })
 	for _, t := range sleepers {
-		var floors []MinServing
-		for _, use := range t.Uses {
-			floors = append(floors, s.binding(use.Binding).minServing())
-		}
+		floors := s.floorsOf(t)
+		waiting := slices.IndexFunc(t.Uses, func(use resolve.Use) bool { return warming[use.Binding] > 0 })
 		// It may have turned healthy since the last read, and be all that serves.
 		mayServe := (t.state == cloud.Initial || t.state == cloud.Unhealthy) && !s.readSince(t.Since.Time())
 		switch {
-		case highest(floors, MinServing.RoundedUp, 1) == 0:
+		case waiting < 0 || highest(floors, MinServing.RoundedUp, 1) == 0:
 		case s.pool.Members == nil || mayServe:
 			t.verdict.awaitsRead = true
 			s.reached(t.lastCall())
-		case warming > 0 && t.serves && left.serving < highest(floors, MinServing.RoundedUp, max(left.base, 1)):
+		case t.serves && left.serving < highest(floors, MinServing.RoundedUp, max(left.base, 1)):
 			t.verdict.keep(ForSleep)
 			s.reached(t.lastCall())
 			left.serving++
-			warming--
+			warming[t.Uses[waiting].Binding]--
 		}
 	}
 }

@@ -31,8 +31,8 @@ type Binding struct {
 	Role   Role
 	Intent Intent
 	Writes Writes
-	// JoinedAt is when this leader first saw it in the pool.
-	JoinedAt time.Time
+	// EditedAt is when this leader first saw it in the pool, or last saw it edited or deleted.
+	EditedAt time.Time
 
 	// Service is the name of the one that it binds. It is empty if it is Leaving.
 	Service   string

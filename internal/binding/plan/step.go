@@ -248,7 +248,7 @@ func (s *step) finish() {
 		s.count(t)
 	}
 	for _, b := range s.bindings {
-		if b.Role == Live || b.used || len(b.bound.Rules) > 0 {
+		if b.Role != Leaving || b.used || len(b.bound.Rules) > 0 {
 			s.out.Record.Bindings = append(s.out.Record.Bindings, b.record())
 		}
 	}

@@ -110,15 +110,15 @@ func TestATargetThatIsNotWantedGainsNoWeight(t *testing.T) {
 }
 
 func TestAMoveTakesAFewTargetsAtATime(t *testing.T) {
-	w := serving(t, "abcd", "")
-	w.pool.Traits.Misplaced = func(zone string, _ cloud.Placement) bool { return zone == "" }
-	w.web().Spec.Zone = v1beta1.Zone("Node")
-	w.after(0).web().Spec.Zone = v1beta1.Zone("All")
+	w := newWorld(t)
+	w.pool.Traits.Misplaced = func(zone string, p cloud.Placement) bool { return zone != string(p.Zone) }
+	w.web().Spec.Zone, w.web().Placement.Zone = v1beta1.ZoneNode, v1beta1.ZoneNode
+	w.want(w.web(), "abcd").after(0).after(time.Hour)
+
+	w.web().Spec.Zone, w.web().Placement.Zone = v1beta1.ZoneAll, v1beta1.ZoneAll
 	w.step()
 	w.expect("bcd", "")
 	w.joinAs = cloud.Initial
-	w.step()
-	w.record.Targets[0].Zone = "all"
 	w.after(time.Hour).expect("abcd", "")
 	if w.calls != 4+2 {
 		t.Errorf("it went on while a moved target was not healthy: %d calls", w.calls)

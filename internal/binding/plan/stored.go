@@ -9,14 +9,14 @@ import (
 
 // This file has what storing a Record, and reading one back, need to know of it.
 
-// Empty reports whether there is nothing to clean up, so that the pool needs no ledger.
+// Empty reports whether there is nothing to clean up and no contest, so that the pool needs no ledger.
 func (r Record) Empty() bool {
 	for i := range r.Targets {
 		if len(r.Targets[i].Uses) > 0 {
 			return false
 		}
 	}
-	return !slices.ContainsFunc(r.Bindings, func(b Bound) bool { return len(b.Rules) > 0 })
+	return !r.Contest() && !slices.ContainsFunc(r.Bindings, func(b Bound) bool { return len(b.Rules) > 0 })
 }
 
 // Equal reports whether two records say the same.

@@ -122,7 +122,7 @@ func (s *step) own(t *target, b *binding, origin resolve.Origin) {
 // inherit takes over, once, the targets that another controller recorded for a binding and that it no longer wants.
 func (s *step) inherit() {
 	for _, b := range s.bindings {
-		if !b.Inherits || b.inherited || !b.mayRegister() || b.Result.Loading || !s.readSince(b.JoinedAt) {
+		if !b.Inherits || b.inherited || !b.mayRegister() || b.Result.Loading || !s.readSince(b.EditedAt) {
 			continue
 		}
 		b.inherited = true
@@ -228,7 +228,7 @@ func (s *step) planOne(t *target, ours int) bool {
 		case !wants || !b.mayRegister():
 		case t.Phase == Removed && want.NodeGone && want.SamePod(t.Origin):
 			b.unwant(t.Target) // It left because its node was deleted, and its EndpointSlice has not caught up.
-		case !b.informed || s.pool.Members == nil && (t.Phase == Foreign || !b.AdoptsAny && !want.Own):
+		case !b.informed || s.pool.Members == nil && (t.Phase.foreign() || !b.AdoptsAny && !want.Own):
 			// It may be in the pool already, and be someone else's.
 			b.Undecided, s.out.ReadNow = true, true
 		case s.hasRoom(ours):

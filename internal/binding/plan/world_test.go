@@ -57,8 +57,10 @@ func serving(t *testing.T, letters string, floor MinServing) *world {
 
 func (w *world) bind(name string) *Binding {
 	w.cluster.Bindings = append(w.cluster.Bindings, Binding{
-		Spec:    v1beta1.LedgerBinding{Namespace: "shop", Name: name, DeletionPolicy: v1beta1.DeletionDeregister},
-		Service: name, AdoptsAny: true, JoinedAt: w.now,
+		Spec: v1beta1.LedgerBinding{
+			Namespace: "shop", Name: name, DeletionPolicy: v1beta1.DeletionDeregister, Version: "1",
+		},
+		Service: name, AdoptsAny: true, EditedAt: w.now,
 		Result: resolve.Result{
 			Revision: "1", Checked: true, Service: v1beta1.LedgerService{Name: name},
 			Wanted: map[cloud.Target]resolve.Want{}, Evidence: map[cloud.Target]resolve.Evidence{},
@@ -149,7 +151,7 @@ func (w *world) step() (asked bool) {
 func (w *world) apply(c Call) {
 	member, listed := w.pool.Members[c.Target]
 	if !listed {
-		member = cloud.Member{Target: c.Target, State: w.joinAs}
+		member = cloud.Member{Target: c.Target, State: w.joinAs, Zone: string(c.Placement.Zone)}
 	}
 	member.Weight = c.Weight
 	w.pool.Members[c.Target] = member
@@ -159,7 +161,7 @@ func (w *world) apply(c Call) {
 	if c.Action != cloud.Weigh {
 		w.calls++
 	}
-	w.record = w.record.After([]Reply{{Call: c}}, timings, w.now)
+	w.record = w.record.After([]Reply{{Call: c, Outcome: cloud.Outcome{Zone: member.Zone}}}, timings, w.now)
 }
 
 func deepCopy(r Record) Record {

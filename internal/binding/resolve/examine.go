@@ -65,6 +65,7 @@ func (b *examiner) findMeant() (read bool) {
 		}
 		if t.ID == "" {
 			t = unaddressed(want.Origin, t.Port)
+			want.Own = want.Own || want.Slice == "" // No address is there to check, and the pod itself has been read.
 		}
 		if t.Port != 0 {
 			b.meant[t] = append(b.meant[t], want)
@@ -79,7 +80,7 @@ func unaddressed(origin Origin, port int32) cloud.Target {
 	if origin.Node != "" {
 		return cloud.Target{ID: "node/" + origin.Node, Port: port}
 	}
-	return cloud.Target{ID: "pod/" + origin.Pod, Port: port}
+	return cloud.Target{ID: "pod/" + origin.Namespace + "/" + origin.Pod, Port: port}
 }
 
 // allEndpoints yields what Kubernetes would list if all were ready, with the port of each.
@@ -133,7 +134,9 @@ func (b *examiner) checkWanted() {
 			continue
 		}
 		r.Coming++
-		if pod.Ready && t.ID != "" && t.Port != 0 {
+		// A pod stays ready for a moment after its node has failed.
+		reachable := b.Mode != v1beta1.ModeNodePort || node.Forwards()
+		if pod.Ready && reachable && t.ID != "" && t.Port != 0 {
 			r.Unlisted[t] = true
 		}
 	}

@@ -92,7 +92,7 @@ func Settle(w *world.World, j *judge.Judge, long bool) {
 			if w.Writes != writes || !allLead(w) {
 				quietSince = w.Now
 			}
-			if w.Now > end {
+			if w.Now > end && (quietSince == w.Now || j.Busy()) {
 				w.Violate("guarantee 4: never quiet", "writes go on for %v after the faults have stopped", limit)
 			}
 		}
@@ -124,9 +124,7 @@ func allLead(w *world.World) bool {
 func Uninstall(w *world.World, j *judge.Judge) {
 	w.Logf("UNINSTALL")
 	for _, c := range w.Clusters {
-		for _, b := range c.Bindings {
-			c.Unbind(b.Name)
-		}
+		c.UnbindAll()
 	}
 	w.Run(15 * time.Second)
 	for _, c := range w.Clusters {

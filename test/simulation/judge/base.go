@@ -62,7 +62,10 @@ func (j *Judge) Listed(c *world.Cluster, p *world.Pool, members []world.Member) 
 	if d == nil {
 		return
 	}
-	d.readBeforeAt, d.readAt = d.readAt, now
+	if c.ElectedAt <= d.readAt { // A leader's last read may not have reached its ledger.
+		d.readBeforeAt = d.readAt
+	}
+	d.readAt = now
 	for _, e := range d.entries {
 		e.listed, e.listedServing = false, false
 	}
@@ -70,6 +73,9 @@ func (j *Judge) Listed(c *world.Cluster, p *world.Pool, members []world.Member) 
 		m := &members[i]
 		e := d.enter(m.Target)
 		e.listed, e.listedServing, e.listedWeight = m.Registered(), m.Serves(), m.Weight
+		if e.listed {
+			e.listedAt = now
+		}
 	}
 	count := 0
 	for _, e := range d.entries {
@@ -117,7 +123,8 @@ func (b *base) followLeast(d *docket) (least int) {
 	lowered, holds := 0, false
 	for _, e := range d.entries {
 		const lowering = ended | withdrawn | switched | leftBehind | retained
-		ownerRemoved := !e.surelyOurs && !e.member.Registered() && e.calledAt < e.seenServingAt && !e.wanted()
+		seenSinceOurCall := e.calledAt < e.seenServingAt || e.calledAt+world.MaxLag < e.listedAt
+		ownerRemoved := !e.surelyOurs && !e.member.Registered() && seenSinceOurCall && !e.wanted()
 		switch {
 		case e.next.causes&lowering != 0 || ownerRemoved || d.looksEnded(e):
 			if e.counted {

@@ -49,7 +49,7 @@ func (d *docket) checkRemoval(e *entry, batch []*entry) {
 	if other := d.p.Occupant(e.Target); other != nil && other.Target != e.Target && other.By == d.c {
 		e = d.enter(other.Target) // The cloud goes by the address, and so removes the next pod's target.
 	}
-	if !e.member.Registered() {
+	if !e.member.Registered() || d.mayTakeForItsOwnLateCall(e) {
 		return
 	}
 	floor := e.verdict.may

@@ -141,7 +141,7 @@ func (d *docket) withdraw(e *entry) verdict {
 		grace = withdrawWhenStopping
 	}
 	if d.w.Now < e.withdrawnAt+grace {
-		v.may = never
+		v.may, d.reviewAt = never, min(d.reviewAt, e.withdrawnAt+grace)
 	}
 	return v
 }
@@ -400,13 +400,15 @@ func (d *docket) retire(t *tie) verdict {
 
 func (d *docket) silence(e *entry, t *tie) verdict {
 	v := stays(silent)
-	v.slow, e.silentAt = true, min(e.silentAt, d.w.Now)
+	v.slow, e.silentAt, e.maybeSilentAt = true, min(e.silentAt, d.w.Now), d.w.Now
 	switch {
 	case d.p.Unchecked:
 		floors := d.retire(t)
 		v.must, v.wait = floors.must, silenceLimit
 		if d.w.Now >= e.silentAt+silenceLimit {
 			v.may = floors.may
+		} else {
+			d.reviewAt = min(d.reviewAt, e.silentAt+silenceLimit)
 		}
 	case e.member != nil && e.member.State == cloud.Unhealthy:
 		v.may, v.must = 0, 0

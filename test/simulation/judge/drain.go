@@ -39,7 +39,7 @@ func (d *docket) somethingElseMayServe() bool {
 
 func (d *docket) checkDrain(serving int) {
 	var some *entry
-	var matching, registered, floor int
+	var matching, registered, blocked, floor int
 	sure, anyElse, otherSide := len(d.c.Drains) > 0, false, false
 	for _, e := range d.entries {
 		if !sure {
@@ -58,8 +58,10 @@ func (d *docket) checkDrain(serving int) {
 			for _, o := range e.offers {
 				floor, sure = max(floor, d.retire(o.tie).must), sure && !o.tie.doubtful && o.tie.writes
 			}
-			if d.p.Occupant(e.Target) != nil {
+			if e.member.Registered() {
 				registered++
+			} else if d.p.Occupant(e.Target) != nil {
+				blocked++
 			}
 		}
 	}
@@ -75,7 +77,7 @@ func (d *docket) checkDrain(serving int) {
 	if d.w.Firewall != nil {
 		within = forGatesAndRules
 	}
-	if d.overdue(&d.drainDuty, sure && (registered < keep || tooMany), within) {
+	if d.overdue(&d.drainDuty, sure && (registered+blocked < keep || tooMany), within) {
 		d.violate("guarantee 8: a Drain keeps the wrong number", some,
 			"%d of %d matching targets are in the pool, and %d should be; something else serves: %t",
 			registered, matching, keep, anyElse)

@@ -29,11 +29,15 @@ type entry struct {
 	trulyWantedAt world.Time
 	// withdrawnAt and silentAt are the earliest that Hawser can have started those clocks.
 	withdrawnAt, silentAt world.Time
+	// maybeSilentAt is the last review at which some binding could call it silent.
+	maybeSilentAt world.Time
 
 	// What the last read said, and when a read last showed it serving, and not serving.
 	listed, listedServing     bool
 	listedWeight              int
 	seenServingAt, seenIdleAt world.Time
+	// listedAt is when a read last showed it registered.
+	listedAt world.Time
 	// calledAt is the last call about it. sparedAt is when it was surely deregistered on the strength of the floor.
 	calledAt, sparedAt world.Time
 	// removedAt is when the last deregistration was sent, or 0.
@@ -255,11 +259,12 @@ func (e *entry) rememberClaims() {
 	e.addClaims(sure)
 }
 
-// rememberStrandedBindings follows those that name a pool which does not work. They add no target to this one, but
+// rememberStrandedBindings follows those that name a pool which is not known to work. They add no target to this one, but
 // keep those that they have for whichever of their pods is there.
 func (d *docket) rememberStrandedBindings() {
 	for _, t := range d.ties {
-		if t.binding != nil || t.gone {
+		justMoved := t.closedAt == world.Never && t.latest == d.c.Binding(t.name) && !t.carriedOn
+		if t.binding != nil || t.gone && !justMoved || t.latest == nil {
 			continue
 		}
 		for _, o := range d.meaningOf(t, t.latest, &d.c.Objects, nil).offers {
@@ -344,7 +349,7 @@ func (d *docket) narrowDown() {
 		if e.verdict.causes&withdrawn == 0 {
 			e.withdrawnAt = world.Never
 		}
-		if e.verdict.causes&silent == 0 {
+		if e.maybeSilentAt < d.reviewedAt {
 			e.silentAt = world.Never
 		}
 		if e.known() && !e.seenWanted && d.isOver(e) {

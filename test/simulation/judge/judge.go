@@ -50,7 +50,7 @@ type docket struct {
 	ledgerSafeAt, ledgerLostAt world.Time
 	// The duties that are the pool's, and no one target's.
 	drainDuty, moveDuty, weighDuty duty
-	reviewAt                       world.Time
+	reviewedAt, reviewAt           world.Time
 }
 
 // docket returns nil if the cluster has never had anything to do with the pool.
@@ -138,6 +138,7 @@ func (d *docket) review() {
 		d.pronounce(e)
 		d.followOwnership(e)
 	}
+	d.reviewedAt = now
 	d.checkDuties()
 	d.followAbandonedRules()
 }

@@ -23,6 +23,8 @@ const (
 	forGatesAndRules = 150 * time.Second
 	// catchesUpIn is how long it takes to see a change, and to have it in the ledger.
 	catchesUpIn = 3 * time.Second
+	// lateCallsLand is how long an unanswered registration is watched for, with the read that ends the watch.
+	lateCallsLand = 165 * time.Second
 )
 
 // timeToLeave is how long a target may stay that has had to go since some time.
@@ -100,7 +102,13 @@ func (d *docket) mayForget(e *entry) bool {
 	if e.member.Registered() {
 		wait = afterARead
 	}
-	return d.w.Now > max(max(e.verdictAt+e.verdict.wait, e.calledAt)+wait, d.calmSince()+165*time.Second)
+	return d.w.Now > max(max(e.verdictAt+e.verdict.wait, e.calledAt)+wait, d.calmSince()+lateCallsLand)
+}
+
+// mayTakeForItsOwnLateCall reports whether someone has put back a target whose registration may still have landed.
+func (d *docket) mayTakeForItsOwnLateCall(e *entry) bool {
+	putBack := e.known() && e.removedAt > e.registeredAt && e.member.By != d.c
+	return putBack && !e.seenWanted && d.w.Now <= d.calmSince()+lateCallsLand
 }
 
 // followLedger lets go of all that only a ledger could tell a new leader.
@@ -113,6 +121,7 @@ func (d *docket) followLedger() {
 	case !d.calm() || d.w.Now < d.c.ElectedAt+time.Second:
 		d.ledgerLostAt = d.w.Now
 		d.loseTrack(func(*entry) bool { return true })
+		d.abandonRules()
 	case d.w.Now >= max(d.calmSince(), d.c.LedgersDeletedAt)+catchesUpIn:
 		d.ledgerSafeAt = d.w.Now
 	}
@@ -127,7 +136,7 @@ func (d *docket) followLedger() {
 func (d *docket) loseTrack(of func(*entry) bool) {
 	for _, e := range d.entries {
 		if of(e) && e.known() {
-			e.surelyOurs, e.mayBeAdopted, e.mayBeAbandoned = false, true, true
+			e.surelyOurs, e.mayBeAdopted, e.mayBeAbandoned, e.placedFor = false, true, true, nil
 			d.base.sure, d.contest.sure = nil, false
 			d.abandonRules()
 		}
@@ -139,7 +148,7 @@ func (d *docket) loseTrack(of func(*entry) bool) {
 // Limit: a binding's targets go through its own role, so nothing is due while that fails or the binding is suspended.
 func (d *docket) outOfReach(t *tie) bool {
 	b := d.c.Binding(t.name)
-	return !t.carriedOn && b != nil && b.DeletionTimestamp == nil && b.Spec.Suspend ||
+	return !t.carriedOn && b != nil && b.DeletionTimestamp == nil && b.Spec.Suspend || !d.c.RoleWorks(t.allowedRole) ||
 		t.mayHave(func(s *world.Spec) bool { return !d.c.RoleWorks(world.RoleOf(s)) })
 }
 

@@ -23,6 +23,8 @@ type tie struct {
 	removesAll bool
 	// specs are all that Hawser may know it by. The last is the latest.
 	specs []*world.Spec
+	// allowedRole is the one that it named when the policy last allowed it.
+	allowedRole string
 	// mayBeGone and gone mean that it is taken back. Neither holds while it names a pool that does not exist.
 	mayBeGone, gone bool
 	// carriedOn means that a binding of its name has named the pool since.
@@ -48,6 +50,8 @@ type meaning struct {
 	offers   []offer
 	// starting means that it selects a pod that has no address yet.
 	starting bool
+	// noHostPort means that its pods cannot be reached at its port, which stalls it as soon as one is ready.
+	noHostPort bool
 }
 
 // revision is all that says which targets a binding means.
@@ -74,7 +78,9 @@ type offer struct {
 }
 
 // inLimbo reports whether the binding is neither gone nor sure to work.
-func (t *tie) inLimbo() bool { return !t.gone && (t.binding == nil || t.doubtful || t.stalled) }
+func (t *tie) inLimbo() bool {
+	return !t.gone && (t.binding == nil || t.doubtful || t.stalled || t.noHostPort)
+}
 
 func (t *tie) spec() *world.Spec { return t.specs[len(t.specs)-1] }
 
@@ -191,6 +197,9 @@ func (d *docket) followBinding(t *tie) {
 		if d.c.Service(b.Spec.Service.Name) != nil && (!t.stalled || t.lastService == "") {
 			t.lastService = b.Spec.Service.Name
 		}
+		if !d.refused(&b.Spec) {
+			t.allowedRole = world.RoleOf(&b.Spec)
+		}
 		t.writes = !b.Spec.Suspend && !d.refused(&b.Spec)
 		t.doubtful = !works || d.policyMayStop(t) || !namesThePort(b, d.c.Service(b.Spec.Service.Name))
 	}
@@ -223,6 +232,7 @@ func (d *docket) meaningOf(t *tie, b *v1beta1.TargetBinding, o *world.Objects, l
 	if atNodePort && spec.NodeSelector != nil {
 		m.revision.group = spec.NodeSelector.MatchLabels["group"]
 	}
+	m.noHostPort = spec.Mode == v1beta1.ModeHost && svc.PodPort() != world.Port && svc.PodPort() != world.AdminPort
 	offerPod := func(p *world.Pod, port int32, why cause) {
 		if next, ok := d.offerOf(m.revision, svc, p, o.Node(p.Node), port); ok {
 			next.tie, next.why = t, orWanted(next.why|why)
@@ -244,10 +254,12 @@ func (d *docket) meaningOf(t *tie, b *v1beta1.TargetBinding, o *world.Objects, l
 			for _, e := range s.Endpoints {
 				p := o.Pod(e.Pod)
 				if p == nil {
-					p = &world.Pod{Name: e.Pod, Address: e.Address, Node: e.Node}
+					p = &world.Pod{Name: e.Pod, Node: e.Node}
 				}
+				asListed := *p
+				asListed.Address = e.Address
 				if !e.Terminating && (e.Ready || p.Gate == b.Name) {
-					offerPod(p, s.Port, 0)
+					offerPod(&asListed, s.Port, 0)
 				}
 			}
 		}

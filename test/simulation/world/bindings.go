@@ -112,6 +112,14 @@ func (c *Cluster) Unbind(name string) {
 	}
 }
 
+// UnbindAll deletes every binding, and interrupts a ReplaceBinding that still waits.
+func (c *Cluster) UnbindAll() {
+	c.uninstalling = true
+	for _, b := range c.Bindings {
+		c.Unbind(b.Name)
+	}
+}
+
 // ForceOff deletes a binding, and takes its finalizer off.
 func (c *Cluster) ForceOff(name string) {
 	if c.Binding(name) != nil {
@@ -130,6 +138,9 @@ func (c *Cluster) ReplaceBinding(name string) {
 	giveUp := c.World.Now + time.Minute
 	var poll func()
 	poll = func() {
+		if c.uninstalling {
+			return
+		}
 		if now := c.Binding(name); now == nil {
 			c.Bind(name, old.Spec)
 		} else if now.UID == old.UID && c.World.Now < giveUp {

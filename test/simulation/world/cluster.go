@@ -46,6 +46,7 @@ type Cluster struct {
 	ledgerVersion int
 	// namedAFailingRole means that Hawser may be backing off from a role.
 	namedAFailingRole bool
+	uninstalling      bool
 }
 
 // AddCluster adds one with three nodes, the Services web and api, and a leader.
