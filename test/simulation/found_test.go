@@ -282,3 +282,86 @@ func TestADrainTakesATargetThatAStalledBindingShares(t *testing.T) {
 		s.expectAfter(time.Minute, 1, false)
 	})
 }
+
+func TestAPodThatIsNotReadyIsNoSuccessorWhileItsSliceLags(t *testing.T) {
+	tell(t, setup{}, func(s *story, c *world.Cluster) {
+		s.serve(1, mode(v1beta1.ModeNodePort))
+		c.SetFaults(world.SlowEndpoints)
+		failAllProbes(c)
+		c.EditService("web", func(svc *world.Service) { svc.Local = true })
+		s.expectSize(time.Minute, 3)
+	})
+}
+
+func TestExclusiveWithNoFloorLooksWhetherOursStillServes(t *testing.T) {
+	tell(t, setup{}, func(s *story, c *world.Cluster) {
+		s.addVMs(1)
+		s.serve(1, minServing("0"))
+		s.Run(3 * time.Minute)
+		s.pool.RemoveByHand(target(1))
+		c.EditBinding("x", exclusive)
+		s.Run(time.Second)
+		if !s.pool.Member(s.pool.VM(0)).Registered() {
+			s.errorf("the pool was emptied")
+		}
+	})
+}
+
+func TestARefusedBindingThatNamesItsPoolByNameOnlyCleansUp(t *testing.T) {
+	tell(t, setup{}, func(s *story, c *world.Cluster) {
+		s.serve(2, byName)
+		c.SetPolicy(&world.Policy{Forbidden: "a"})
+		edit(c, failProbe, 1)
+		s.expectKept(2)
+	})
+}
+
+func TestAnAdoptedTargetThatHadToBeRegisteredAgainLeavesWithItsBinding(t *testing.T) {
+	tell(t, setup{}, func(s *story, c *world.Cluster) {
+		s.pool.AddByHand(target(1))
+		s.serve(1)
+		s.pool.RemoveByHand(target(1))
+		s.expectAfter(time.Minute, 1, true)
+		c.Unbind("x")
+		s.expectAfter(time.Minute, 1, false)
+	})
+}
+
+func TestATargetThatSomeoneAddsWhileItWaitsForItsCallIsAdopted(t *testing.T) {
+	tell(t, setup{}, func(s *story, c *world.Cluster) {
+		s.serve(2)
+		c.SetFaults(world.RefusedTargets)
+		start(c, "web", 3)
+		s.Run(time.Minute)
+		s.pool.AddByHand(target(3))
+		s.Run(time.Minute)
+		kill(c, 3)
+		s.expectAfter(5*time.Second, 3, false)
+	})
+}
+
+func TestAMoveToAPoolThatIsDeletedLaterStands(t *testing.T) {
+	tell(t, setup{}, func(s *story, c *world.Cluster) {
+		s.pool.AddByHand(target(1))
+		s.serve(1)
+		other := s.AddPool(world.Kind{Name: "b"})
+		c.Bind("x", other.Spec("web", v1beta1.ModePod))
+		s.Run(time.Minute)
+		other.Recreate(time.Hour)
+		failAllProbes(c)
+		s.expectAfter(5*time.Minute, 1, true)
+	})
+}
+
+func TestARoleOfAnotherAccountTakesNoOtherBindingsRule(t *testing.T) {
+	tell(t, setup{firewall: true}, func(s *story, c *world.Cluster) {
+		s.serve(1)
+		s.bind(c, "y", "api", role(world.OtherAccountsRole))
+		c.EditBinding("x", role(world.DeniedRole))
+		s.Run(time.Minute)
+		rename(c, "x", "z")
+		s.Run(time.Minute)
+		c.Unbind("y")
+		s.expectKept(1)
+	})
+}

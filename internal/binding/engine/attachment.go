@@ -133,8 +133,9 @@ func (a *attachment) refresh(now time.Time) {
 		a.spec = bound.LedgerBinding
 	}
 	a.role = a.findRole()
-	a.refused = b.home() == a && b.refused != nil
-	if b.obj != nil {
+	a.refused = b.refused != nil && a.named()
+	// What the binding asks of a pool that is not known yet has no bearing on the one that it has left.
+	if b.obj != nil && !a.awaitsOtherPool() {
 		a.noteSpec()
 	}
 	a.barred = p.engine.Cluster.Barred(b.key.Namespace, source.Kind(a.spec.SourceKind))
@@ -147,7 +148,7 @@ func (a *attachment) refresh(now time.Time) {
 	case a.spec.Withdrawn:
 		a.intent = plan.Gone // That stands even if its CRD has been deleted since.
 	}
-	if a.spec.Version != version {
+	if a.spec.Version != version || a.role == plan.Leaving && role != plan.Leaving {
 		a.editedAt = now
 	}
 	if a.role != role || a.refused != refused || (a.barred != nil) != barred {
@@ -164,17 +165,41 @@ func (a *attachment) findRole() plan.Role {
 		return plan.Live
 	case home != nil && home.pool.known() || a.pool.gone():
 		return plan.Leaving
-	case a.spec.Withdrawn && a.pool.engine.awaitsPool(a.binding):
-		return plan.Leaving // Otherwise each restart would give it a say in the targets that it left behind.
+	case a.spec.Withdrawn && a.spec.Version == versionOf(a.binding.obj), a.awaitsOtherPool():
+		return plan.Leaving // Otherwise it would get a say again in the targets that it left behind.
 	}
 	return plan.Stranded
+}
+
+// awaitsOtherPool reports whether a binding that has left this pool names one of which nothing is known yet.
+func (a *attachment) awaitsOtherPool() bool {
+	b, home := a.binding, a.binding.home()
+	switch {
+	case !a.spec.Withdrawn || b.deleting() || home == a || b.invalid != nil || a.pool.engine.barred(b) != nil:
+		return false
+	case home == nil:
+		return b.lookup.err == nil
+	}
+	failed := home.pool.ledger.loading.err != nil || home.connection != nil && home.connection.reading.err != nil
+	return !failed && !home.pool.known()
+}
+
+// named reports whether the binding names this pool. The name that a refused one gives is not looked up.
+func (a *attachment) named() bool {
+	b, p := a.binding, a.pool
+	byName := b.ref.ID == "" && b.ref.Name != "" && p.traits.PoolName != nil && p.traits.PoolName(p.id.ID) == b.ref.Name
+	return b.home() == a || byName
+}
+
+func versionOf(obj *v1beta1.TargetBinding) string {
+	return fmt.Sprintf("%.8s/%d", obj.UID, obj.Generation)
 }
 
 func (a *attachment) noteSpec() {
 	b, record := a.binding, &a.spec
 	spec := &b.obj.Spec
 	owner, _ := source.OwnerOf(b.obj)
-	record.Version = fmt.Sprintf("%.8s/%d", b.obj.UID, b.obj.Generation)
+	record.Version = versionOf(b.obj)
 	record.Created = b.obj.CreationTimestamp.Unix()
 	record.DeletionPolicy, record.Suspended = cmp.Or(spec.DeletionPolicy, v1beta1.DeletionDeregister), spec.Suspend
 	record.SourceKind, record.SourceName = string(owner.Kind), owner.Name

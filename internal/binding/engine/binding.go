@@ -132,17 +132,6 @@ func (b *binding) home() *attachment {
 	return nil
 }
 
-// awaitsPool reports whether it is too early to say that the pool which a binding names does not work.
-func (e *Engine) awaitsPool(b *binding) bool {
-	if b.invalid != nil || e.barred(b) != nil {
-		return false
-	}
-	if home := b.home(); home != nil {
-		return home.pool.ledger.loading.err == nil && (home.connection == nil || home.connection.reading.err == nil)
-	}
-	return b.lookup.err == nil
-}
-
 // barred returns why the binding may not be put into a pool, or nil.
 func (e *Engine) barred(b *binding) *problem.Error {
 	if b.refused != nil {

@@ -154,8 +154,11 @@ func (p *pool) takeOver(contents ledger.Contents, now time.Time) {
 	} else if contents.Version != "" {
 		p.record, l.inheritedAt = theirs, now
 		for _, e := range theirs.Targets {
-			if e.Phase == plan.Removed || e.Phase == plan.Evicted {
-				p.view.wrote(e.Target, write{at: now}) // Reads may not show the last leader's removal yet.
+			// Reads may not show the last leader's removal yet. Only an eviction's time is known.
+			if e.Phase == plan.Removed {
+				p.view.wrote(e.Target, write{at: now})
+			} else if e.Phase == plan.Evicted {
+				p.view.wrote(e.Target, write{at: e.Since.Time()})
 			}
 		}
 	}

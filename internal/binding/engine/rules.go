@@ -213,7 +213,10 @@ func (a *attachment) mayGetTraffic(t cloud.Target, leftAt map[cloud.Target]time.
 		// Credentials of the wrong account make a pool look gone too, so the binding must also have stopped asking.
 		return !p.gone() || a.role != plan.Live || a.networking() != nil
 	case p.gone():
-		return false
+		// A binding that has taken it over, and is only denied, may yet find the pool.
+		return e.Phase.Ours() && slices.ContainsFunc(p.attachments, func(other *attachment) bool {
+			return e.UsedBy(other.binding.key) && other.connection != nil && !other.connection.gone()
+		})
 	case e.Phase.Ours() && p.view.holds(t):
 		return slices.ContainsFunc(p.attachments, func(other *attachment) bool { return other.mayLackRules(&e) })
 	case p.view.holds(t) && a.retains():
@@ -229,7 +232,8 @@ func (a *attachment) mayGetTraffic(t cloud.Target, leftAt map[cloud.Target]time.
 		return p.view.members[t].State == cloud.Draining
 	}
 	// This ends the wait in a pool that can no longer be read.
-	return !p.alarm.reached(leftAt[t].Add(p.traits.Timings.LongestDrain), now)
+	since := earlierOf(p.view.leftAt[t], leftAt[t])
+	return !p.alarm.reached(since.Add(p.traits.Timings.LongestDrain), now)
 }
 
 // mayLackRules reports whether a binding that has taken a target over may still rely on another's rules for it.

@@ -19,6 +19,9 @@ type cloudView struct {
 	readBegan, readEnded, knownSince time.Time
 
 	written map[cloud.Target]write
+	// weights are those of the last change of weights, which ended at weighedAt.
+	weights   map[cloud.Target]int
+	weighedAt time.Time
 	// leftAt has, for targets that left the pool lately or still drain, when that was first known.
 	leftAt map[cloud.Target]time.Time
 }
@@ -65,7 +68,8 @@ func (v *cloudView) wrote(t cloud.Target, w write) {
 }
 
 // weighed lays a finished change of weights over the view.
-func (v *cloudView) weighed(weights map[cloud.Target]int) {
+func (v *cloudView) weighed(weights map[cloud.Target]int, at time.Time) {
+	v.weights, v.weighedAt = weights, at
 	for t, weight := range weights {
 		if member, listed := v.members[t]; listed {
 			member.Weight = weight
@@ -116,6 +120,10 @@ func (v *cloudView) listed(members []cloud.Member, began, now time.Time) (readAg
 			v.overlay(t, w)
 			readAgain = earlierOf(readAgain, v.believedUntil(w).Add(time.Second))
 		}
+	}
+
+	if began.Before(v.weighedAt) {
+		v.weighed(v.weights, v.weighedAt)
 	}
 
 	maps.DeleteFunc(v.leftAt, func(t cloud.Target, at time.Time) bool {

@@ -72,7 +72,7 @@ func (p *pool) writeWeights(calls []*plan.Call, confirmation *confirmation, now 
 				return
 			}
 			p.log().Debug("weights set", "count", len(weights))
-			p.view.weighed(weights)
+			p.view.weighed(weights, now)
 		}
 	})
 }

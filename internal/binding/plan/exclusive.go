@@ -75,6 +75,7 @@ func (s *step) judgeForeign() {
 
 // underEveryFloor is for a target that is no binding's, so that all of them have a say.
 func (s *step) underEveryFloor(v *verdict) {
+	v.restsOnHealth = true // Even with no floor, one of ours has to serve.
 	for _, b := range s.bindings {
 		if b.Role != Leaving {
 			v.underFloorOf(b)

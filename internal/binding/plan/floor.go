@@ -112,7 +112,8 @@ func (s *step) applyFloor() {
 	}
 	// A binding with minServing: 0 removes its targets whatever is left, so the others cannot count on those.
 	for t := range s.each {
-		if t.serves && counts(t) && (t.leaves() && len(t.verdict.floors) == 0 || s.returned(t)) {
+		regardless := t.leaves() && len(t.verdict.floors) == 0 && !t.verdict.through.Failing
+		if t.serves && counts(t) && (regardless || s.returned(t)) {
 			take(t)
 		}
 	}

@@ -18,6 +18,9 @@ func (s *step) followPool() {
 		if s.pool.Members == nil {
 			continue
 		}
+		if t.Phase == Planned && t.present && !s.pool.Joining[t.Target] && t.LateUntil == 0 {
+			s.disown(t) // Someone else has added it, so it has to be adopted.
+		}
 		switch t.Phase {
 		case Planned, Unsure, Registered:
 			t.Health.observe(t.state, s.pool)

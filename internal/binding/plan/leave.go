@@ -256,7 +256,7 @@ func (v *verdict) underFloorOf(b *binding) {
 
 func (s *step) judgeWithdrawn(t *target, o opinion) {
 	since := t.Since.Time()
-	if o.Role == Leaving {
+	if o.Fact == resolve.BindingWithdrawn {
 		since = latest(since, o.EditedAt) // The earlier time may be that of a stale cache, which lacked the Service.
 	}
 	// A new leader cannot know for how much of its absence the target was wanted.

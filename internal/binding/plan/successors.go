@@ -45,8 +45,14 @@ func (s *step) successorsOf(b *binding) *successors {
 	idle := s.pool.Detached || b.Placement.Weighted && b.Placement.Weight == 0
 	for t := range b.Wanted {
 		state := s.pool.Members[t].State
-		if !r.Lagging[t] && (state.Serving() || state == cloud.Unused && idle) {
+		switch {
+		case r.Lagging[t]:
+		case state.Serving() || state == cloud.Unused && idle:
 			next.healthy++
+		case state == cloud.Unused && b.Placement.Weighted && s.pool.Members[t].Weight == 0:
+			// The binding's share is too small to give each target a weight, and this one is not needed.
+			next.ready--
+			next.coming++
 		}
 	}
 	for t := range r.Unlisted {

@@ -215,7 +215,11 @@ func (s *step) planNew() {
 			continue
 		}
 		t.Cause, t.Since, t.Uncounted = "", 0, false
-		if t.writer != nil && t.Phase == Registered && !t.present && s.pool.Members != nil {
+		if t.writer == nil || t.present || s.pool.Members == nil {
+			continue
+		}
+		t.Adopted = false // It will be in the pool because of Hawser.
+		if t.Phase == Registered {
 			t.Phase, t.news = Unsure, Missing
 		}
 	}

@@ -10,7 +10,8 @@ import (
 type Share struct {
 	// Weight is relative to that of the other shares.
 	Weight int
-	// Targets are sorted. The Failing ones get no requests whatever their weight, so the others carry the whole share.
+	// The first Targets get the larger parts. The Failing ones get no requests whatever their weight, so the others
+	// carry the whole share.
 	Targets, Failing []cloud.Target
 }
 
@@ -64,11 +65,14 @@ func (s *step) weigh() {
 	var shares []Share
 	// most has the weights of the targets that must not gain any: they are not wanted, or soon will not be.
 	most := map[cloud.Target]int{}
+	// toCheck has the targets whose gates wait for their health. The load balancer shows none without a weight.
+	toCheck := Set{}
 	for _, b := range s.bindings {
 		if b.Role != Live || !b.Placement.Weighted {
 			continue
 		}
 		share := Share{Weight: b.Placement.Weight}
+		var outgoing []cloud.Target
 		for t := range s.each {
 			_, wanted := b.Wanted[t.Target]
 			if !t.Phase.Ours() || !t.UsedBy(b.key) || t.leaves() && !t.verdict.awaitsRead || !t.present && !wanted {
@@ -80,11 +84,19 @@ func (s *step) weigh() {
 					continue // It carries nothing, so the others carry the whole share.
 				}
 			}
-			if t.state == cloud.Unhealthy {
+			switch {
+			case t.state == cloud.Unhealthy:
 				share.Failing = append(share.Failing, t.Target)
-			} else {
+			case wanted:
 				share.Targets = append(share.Targets, t.Target)
+			default:
+				outgoing = append(outgoing, t.Target)
 			}
+		}
+		// A small share has no weight for some of its targets, and a successor without any would never turn healthy.
+		share.Targets = append(share.Targets, outgoing...)
+		for _, gate := range b.Result.Gates {
+			toCheck[gate.Target] = toCheck[gate.Target] || share.Weight > 0
 		}
 		shares = append(shares, share)
 	}
@@ -93,8 +105,11 @@ func (s *step) weigh() {
 	}
 	weights, carried := Weigh(shares, s.pool.Traits.MaxWeight), false
 	for t, weight := range weights {
+		if toCheck[t] {
+			weights[t] = max(weight, 1)
+		}
 		if limit, limited := most[t]; limited {
-			weights[t] = min(weight, limit)
+			weights[t] = min(weights[t], limit)
 		}
 		carried = carried || weights[t] > 0
 	}

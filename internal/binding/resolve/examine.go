@@ -119,7 +119,7 @@ func (b *examiner) checkWanted() {
 	}
 	r.Lagging, r.Unlisted = map[cloud.Target]bool{}, map[cloud.Target]bool{}
 	for t, want := range r.Wanted {
-		if want.Pod != "" && want.Slice == "" && (!r.Checked || b.podTargets[want.Pod] != t) {
+		if want.Pod != "" && want.Slice == "" && (!r.Checked || b.podTargets[want.Pod] != t || b.unready(want)) {
 			r.Lagging[t] = true
 		}
 	}
@@ -140,6 +140,13 @@ func (b *examiner) checkWanted() {
 			r.Unlisted[t] = true
 		}
 	}
+}
+
+// unready reports whether a wanted target's pod is not ready, although its EndpointSlice still says so.
+func (b *examiner) unready(want Want) bool {
+	pod := b.Pods[want.Pod]
+	atOurGate := b.waitsForUs(Endpoint{Pod: want.Pod, PodUID: want.PodUID, Node: pod.Node})
+	return !pod.Ready && !atOurGate && !b.Service.Spec.PublishNotReadyAddresses
 }
 
 // note completes the evidence about a target. pod is that of the target's last origin.

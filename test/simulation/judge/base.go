@@ -65,6 +65,7 @@ func (j *Judge) Listed(c *world.Cluster, p *world.Pool, members []world.Member) 
 	if c.ElectedAt <= d.readAt { // A leader's last read may not have reached its ledger.
 		d.readBeforeAt = d.readAt
 	}
+	previous := d.readAt
 	d.readAt = now
 	for _, e := range d.entries {
 		e.listed, e.listedServing = false, false
@@ -73,6 +74,9 @@ func (j *Judge) Listed(c *world.Cluster, p *world.Pool, members []world.Member) 
 		m := &members[i]
 		e := d.enter(m.Target)
 		e.listed, e.listedServing, e.listedWeight = m.Registered(), m.Serves(), m.Weight
+		if e.listed && e.listedAt < previous {
+			e.listedSince = now
+		}
 		if e.listed {
 			e.listedAt = now
 		}

@@ -82,6 +82,7 @@ func (d *docket) noteCall(e *entry, action world.Action) {
 	switch action {
 	case world.Register:
 		e.calledAt, e.registeredAt, e.sent, e.sparedAt, e.seenIdleAt = now, now, true, world.LongAgo, now
+		e.cameBack = false
 	case world.Deregister:
 		e.calledAt, e.removedAt, d.moveDuty, d.drainDuty = now, now, duty{}, duty{}
 		if e.verdict.may > 0 && !d.lately(e.verdictAt-1) && d.c.Faults&(world.LostReplies|world.PartialWrites) == 0 ||
@@ -92,13 +93,19 @@ func (d *docket) noteCall(e *entry, action world.Action) {
 			d.contest.evicted(d, e)
 		}
 	case world.Weigh:
+		e.weighedAt = now
 	}
 }
 
 // Added implements world.Observer. Hawser writes its ledger first, so it must know of all that it adds.
 func (j *Judge) Added(c *world.Cluster, p *world.Pool, t world.Target) {
 	d := j.docket(c, p)
-	if e := d.enter(t); e.sent && e.registeredAt > d.ledgerLostAt && !e.mayBeAbandoned {
+	e := d.enter(t)
+	if d.landsLateAgain(e) {
+		return
+	}
+	e.cameBack = e.removedAt > e.registeredAt
+	if e.sent && e.registeredAt > d.ledgerLostAt && !e.mayBeAbandoned {
 		e.surelyOurs, e.mayBeRegistered = true, true
 		d.review()
 	}

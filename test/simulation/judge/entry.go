@@ -36,8 +36,12 @@ type entry struct {
 	listed, listedServing     bool
 	listedWeight              int
 	seenServingAt, seenIdleAt world.Time
-	// listedAt is when a read last showed it registered.
-	listedAt world.Time
+	// listedSince and listedAt are the first and the last of the reads in a row that showed it registered.
+	listedSince, listedAt world.Time
+	// weighedAt is the last call about its weight.
+	weighedAt world.Time
+	// cameBack means that a registration has landed after its removal.
+	cameBack bool
 	// calledAt is the last call about it. sparedAt is when it was surely deregistered on the strength of the floor.
 	calledAt, sparedAt world.Time
 	// removedAt is when the last deregistration was sent, or 0.
@@ -187,6 +191,11 @@ func (d *docket) followMembers() {
 		m := &d.p.Members[i]
 		d.enter(m.Target).member = m
 	}
+	for _, e := range d.entries {
+		if d.mayTakeForEvicted(e) {
+			e.evictedAt = d.w.Now
+		}
+	}
 }
 
 // rememberOffers adds to the memories what the cluster says now, and what its caches do.
@@ -306,7 +315,7 @@ func (d *docket) rememberStaleViews() {
 				}
 				// A slice that is behind its Service does not make the old pods the new selector's.
 				e := d.enter(o.Target)
-				if !e.claimedBy(t) || !slices.Contains(e.lives, o.life) {
+				if !e.claimedBy(t) || !slices.Contains(e.lives, o.life) || !e.member.Registered() {
 					e.addClaims([]claim{{t, bySlices.revision}})
 				}
 				d.noteWanted(&o, writable)

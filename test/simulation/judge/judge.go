@@ -97,7 +97,12 @@ func (j *Judge) open(c *world.Cluster, p *world.Pool) *docket {
 
 // PoolsChanged implements world.Observer. A binding may have just lost its pool, or found it.
 func (j *Judge) PoolsChanged() {
-	j.dockets = slices.DeleteFunc(j.dockets, func(d *docket) bool { return d.p.Deleted })
+	for _, d := range j.dockets {
+		if d.p.Deleted {
+			// Only its rules are left to judge.
+			d.entries, d.drainDuty, d.moveDuty, d.weighDuty = nil, duty{}, duty{}, duty{}
+		}
+	}
 	for _, c := range j.w.Clusters {
 		j.ClusterChanged(c)
 	}
@@ -118,6 +123,11 @@ func (d *docket) review() {
 	d.reviewAt = now + 30*time.Second
 	if at := d.caughtUpAt(); at > now {
 		d.reviewAt = min(d.reviewAt, at)
+	}
+	if d.p.Deleted {
+		d.followLedger()
+		d.followAbandonedRules()
+		return
 	}
 	d.followMembers()
 	d.followLedger()

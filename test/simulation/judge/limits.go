@@ -111,6 +111,19 @@ func (d *docket) mayTakeForItsOwnLateCall(e *entry) bool {
 	return putBack && !e.seenWanted && d.w.Now <= d.calmSince()+lateCallsLand
 }
 
+// landsLateAgain reports whether a second unanswered registration has put a removed target back.
+//
+// Limit: a removed target that comes back is removed once more. If it comes back again, it counts as foreign.
+func (d *docket) landsLateAgain(e *entry) bool { return e.cameBack && e.removedAt > e.registeredAt }
+
+// mayTakeForEvicted reports whether a foreign target has gone that a dead leader may have removed.
+//
+// Limit: a new leader cannot know which calls were sent, so a target that Exclusive was about to remove counts as removed.
+func (d *docket) mayTakeForEvicted(e *entry) bool {
+	unread := d.readAt < d.c.ElectedAt || !d.c.HasLeader()
+	return unread && !e.known() && e.listed && !e.member.Registered() && d.mayBeExclusive()
+}
+
 // followLedger lets go of all that only a ledger could tell a new leader.
 //
 // Limit: a ledger that is deleted while no leader can write it again is lost, with its targets, its floor and its
@@ -284,5 +297,7 @@ func (d *docket) repeatsARemoval(e *entry) bool {
 //
 // Limit: a target that someone adds after Hawser's last read, or just after Hawser removed it, counts as registered.
 func (d *docket) mayTakeForAbsent(e *entry) bool {
-	return !e.listed && d.readAt != world.LongAgo || e.removedAt > 0 && d.readAt < e.removedAt+world.MaxLag+5*time.Second
+	replyIsOnItsWay := e.listedSince == d.readAt && d.readBeforeAt > 0 && d.lately(d.readAt)
+	return !e.listed && d.readAt != world.LongAgo || replyIsOnItsWay ||
+		e.removedAt > 0 && d.readAt < e.removedAt+world.MaxLag+5*time.Second
 }

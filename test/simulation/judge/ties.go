@@ -168,7 +168,9 @@ func (d *docket) followBindings() {
 	for _, t := range d.ties {
 		d.followBinding(t)
 	}
-	d.rememberOffers()
+	if !d.p.Deleted {
+		d.rememberOffers()
+	}
 }
 
 func (d *docket) followBinding(t *tie) {

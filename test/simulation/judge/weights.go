@@ -11,7 +11,7 @@ func (d *docket) checkWeight(e *entry, weight int) {
 		return
 	}
 	before := e.member.Weight
-	if d.callsFail() {
+	if d.callsFail() || e.weighedAt < d.readAt {
 		before = max(before, e.listedWeight)
 	}
 	switch {
