@@ -68,7 +68,7 @@ func (j *Judge) Listed(c *world.Cluster, p *world.Pool, members []world.Member) 
 	previous := d.readAt
 	d.readAt = now
 	for _, e := range d.entries {
-		e.listed, e.listedServing = false, false
+		e.listed, e.listedServing, e.earlierWeight = false, false, e.listedWeight
 	}
 	for i := range members {
 		m := &members[i]

@@ -33,9 +33,9 @@ type entry struct {
 	maybeSilentAt world.Time
 
 	// What the last read said, and when a read last showed it serving, and not serving.
-	listed, listedServing     bool
-	listedWeight              int
-	seenServingAt, seenIdleAt world.Time
+	listed, listedServing       bool
+	listedWeight, earlierWeight int
+	seenServingAt, seenIdleAt   world.Time
 	// listedSince and listedAt are the first and the last of the reads in a row that showed it registered.
 	listedSince, listedAt world.Time
 	// weighedAt is the last call about its weight.
@@ -405,7 +405,7 @@ func (d *docket) followOwnership(e *entry) {
 	}
 	if e.seenWanted && !e.surelyOurs {
 		e.mayBeRegistered = e.mayBeRegistered || !present || d.mayTakeForAbsent(e)
-		e.mayBeAdopted = e.mayBeAdopted || present && (e.member.By != d.c || !e.sent) || e.listed && !e.sent
+		e.mayBeAdopted = e.mayBeAdopted || present && (e.member.By != d.c || !e.sent) || d.mayTakeForPresent(e)
 	}
 	switch {
 	case !present || !e.listed || !d.calm() || e.wantedBy(writes) == nil || d.drains(e):

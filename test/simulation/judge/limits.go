@@ -124,6 +124,25 @@ func (d *docket) mayTakeForEvicted(e *entry) bool {
 	return unread && !e.known() && e.listed && !e.member.Registered() && d.mayBeExclusive()
 }
 
+// mayTakeForPresent reports whether Hawser may adopt a target that has left the pool since it was read.
+func (d *docket) mayTakeForPresent(e *entry) bool {
+	return e.listed && (!e.sent || e.removedAt > e.registeredAt)
+}
+
+// believedWeight returns the most weight that Hawser may think a target has.
+//
+// Limit: a weight that someone else sets, or that a failed call has set, is known only from the next read.
+func (d *docket) believedWeight(e *entry) int {
+	weight := e.member.Weight
+	if d.callsFail() || e.weighedAt < d.readAt {
+		weight = max(weight, e.listedWeight)
+	}
+	if d.lately(d.readAt) && e.weighedAt < d.readBeforeAt {
+		weight = max(weight, e.earlierWeight) // The last read's reply may be on its way.
+	}
+	return weight
+}
+
 // followLedger lets go of all that only a ledger could tell a new leader.
 //
 // Limit: a ledger that is deleted while no leader can write it again is lost, with its targets, its floor and its

@@ -10,10 +10,7 @@ func (d *docket) checkWeight(e *entry, weight int) {
 	if !e.member.Registered() {
 		return
 	}
-	before := e.member.Weight
-	if d.callsFail() || e.weighedAt < d.readAt {
-		before = max(before, e.listedWeight)
-	}
+	before := d.believedWeight(e)
 	switch {
 	case e.verdict.causes&wanted != 0 || d.lately(e.trulyWantedAt):
 	case d.mayWeighByItsCaches(e, before):
