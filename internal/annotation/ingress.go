@@ -49,10 +49,10 @@ var (
 		"How long Octavia lets a member be idle.")
 	IngressTimeoutTCPInspect = onIngress("hawser.dev/timeout-tcp-inspect", milliseconds, "`0`",
 		"How long Octavia waits for more data to inspect.")
-	IngressForwarded = onIngress("hawser.dev/x-forwarded-headers", "a boolean", "`false`",
+	IngressForwarded = onIngress("hawser.dev/x-forwarded-headers", "a boolean", "`true`",
 		"Adds X-Forwarded-For, -Port and -Proto on Octavia. An ALB always adds them.")
 	IngressRedirect = onIngress("hawser.dev/redirect-to-https", "a boolean", "`false`",
-		"Redirects HTTP to HTTPS once there is a certificate. ACME challenges pass.")
+		"Redirects HTTP to HTTPS, and serves nothing in plain text but ACME challenges.")
 	IngressCertificateARNs = onIngress("hawser.dev/certificate-arns", "ARNs separated by commas",
 		"the class's `certificate_arns`", "The ACM certificates of an ALB. The first is the default.")
 	IngressBarbicanCertificates = onIngress(
@@ -73,8 +73,11 @@ var (
 		"The most connections that each Octavia listener takes at once.")
 	IngressMonitorPath = onIngress("hawser.dev/monitor-path", "a path such as `/healthz`", "`terraform.monitor-path`",
 		"Checks the members of HTTP pools with a GET of this path. 200 to 399 passes.")
-	IngressIgnore = onIngress("hawser.dev/ignore-annotations", "annotation keys separated by commas", "",
-		"Serves the Ingress as if it did not have these annotations of other controllers.")
+	IngressIgnore = declare(Doc{
+		Key: "hawser.dev/ignore-annotations", On: "Ingress, Gateway, route or Service",
+		Values: "annotation keys separated by commas",
+		Help:   "Serves the object as if it did not have these annotations of other controllers.",
+	})
 	IngressApprovePlan = onIngress("hawser.dev/approve-plan", "the hash from a `PlanHeld` event", "",
 		"Lets that one held plan go ahead.")
 	_ = onIngress(IngressVariablePrefix+"NAME", "any text", "",

@@ -8,11 +8,13 @@ import (
 	"strings"
 
 	"github.com/spf13/cobra"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	"hawser.dev/hawser/internal/app"
 	"hawser.dev/hawser/internal/config"
 	"hawser.dev/hawser/internal/plural"
 	"hawser.dev/hawser/internal/provision/gateway"
+	"hawser.dev/hawser/internal/provision/guard"
 	"hawser.dev/hawser/internal/provision/ingress"
 	"hawser.dev/hawser/internal/provision/manifest"
 	"hawser.dev/hawser/internal/provision/render"
@@ -88,6 +90,9 @@ func (o *renderOptions) run(cmd *cobra.Command) error {
 
 	for _, preview := range previews {
 		warnings = append(warnings, preview.Warnings...)
+		for _, policy := range guard.Unenforced(manifest.All[unstructured.Unstructured](files), preview.Served) {
+			warnings = append(warnings, policy+"; "+guard.UnenforcedFix)
+		}
 		err = o.print(cmd, preview)
 		if err != nil {
 			break

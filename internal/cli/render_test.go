@@ -176,6 +176,14 @@ func TestManifestsThatWereWrittenForOtherControllers(t *testing.T) {
 		"blocked-path":                   {has: []string{`"pool":"unavailable"`, `"/admin/*"`}},
 		"star-path":                      {has: []string{`"value":"/api/"`, `"value":"/"`}, lacks: "warning"},
 		"needs-login":                    {has: []string{"nginx.ingress.kubernetes.io/auth-type"}, fails: true},
+		"alb-without-scheme":             {has: []string{`"internal":true`}},
+		"login-on-service":               {has: []string{`"pool":"unavailable"`, `"pool":"http_web_80"`}, lacks: "http_staff_80"},
+		"gateway-asks-internal":          {has: []string{`"internal":true`, `"allowed_source_ranges":["192.0.2.0/24"]`}},
+		"gateway-login-policy":           {has: []string{"warning:SecurityPolicy.gateway.envoyproxy.iodefault/sign-in"}},
+		"https-without-certificate":      {has: []string{"hawser.dev/certificate-arns"}, fails: true},
+		"tls-to-backend":                 {has: []string{"backend-protocol"}, fails: true},
+		"cookie-rule":                    {has: []string{`"pool":"http_web_80"`}, lacks: `"status":500`},
+		"nginx-rewrite":                  {has: []string{`"paths":["/api","/api/*"]`, `"replace":"/$2"`}, lacks: "warning"},
 		"not-a-valid-ingress":            {has: []string{"paths[0].pathType:Unsupportedvalue"}, fails: true},
 	} {
 		out, err := executeWith("", "render", "--config=testdata/ingress/config.yaml", "testdata/ingress/"+name+".yaml")

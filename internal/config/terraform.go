@@ -77,6 +77,19 @@ func CertificateRefs(text string) ([]string, error) {
 	return refs, nil
 }
 
+// CertificateARNs are those of the class's variable certificate_arns, which is a list or text with commas.
+func (c Class) CertificateARNs() (all []string) {
+	switch arns := c.Variables["certificate_arns"].(type) {
+	case string:
+		all = lenient.List(arns)
+	case []any:
+		for _, arn := range arns {
+			all = append(all, fmt.Sprint(arn))
+		}
+	}
+	return all
+}
+
 func (t Terraform) validate(place string) error {
 	under := func(key string, err error) error {
 		if err == nil {

@@ -62,6 +62,8 @@ var (
 		"OpenTofu runs. operation: plan, apply, destroy. result: success, error.", "operation", "result")
 	TofuRunDuration = histogram("hawser_tofu_run_duration_seconds",
 		"Duration of OpenTofu runs.", slow, "operation")
+	HeldPlans = gauge("hawser_held_plans",
+		"1 for each load balancer whose plan waits for approval, by its ID.", "load_balancer")
 	LastSuccess = gauge("hawser_last_success_timestamp_seconds",
 		"When something last worked. operation: read, write, tofu.", "operation")
 )

@@ -31,6 +31,10 @@ type Rule struct {
 	Adopt bool `json:"adopt"`
 	// Sources are who networking may let in: security groups, and CIDR ranges with all that lies within them.
 	Sources []string `json:"sources"`
+	// Certificates, Addresses and Subnets are what an Ingress or a Gateway may name, besides its class's own.
+	Certificates []string `json:"certificates"`
+	Addresses    []string `json:"addresses"`
+	Subnets      []string `json:"subnets"`
 }
 
 // Request is what a binding asks for.

@@ -13,6 +13,7 @@ import (
 
 	"hawser.dev/hawser/internal/problem"
 	"hawser.dev/hawser/internal/provision/driver"
+	"hawser.dev/hawser/internal/provision/guard"
 	"hawser.dev/hawser/internal/provision/model"
 	"hawser.dev/hawser/internal/provision/render"
 	"hawser.dev/hawser/internal/provision/state"
@@ -141,17 +142,32 @@ func (c *converger) openNodePorts(ctx context.Context, wanted *state.Blueprint) 
 // maintainLastApplied gives what was last applied its renewals, members and repairs, while what is wanted cannot be
 // had. It never goes back to anything older, which could reopen what an apply that failed half way has closed.
 // If the failed run was that last apply, the inputs are the same, and so nothing runs twice.
-func (c *converger) maintainLastApplied(ctx context.Context, failure error) {
+func (c *converger) maintainLastApplied(ctx context.Context, wanted *state.Blueprint, failure error) {
 	if c.record.Serving == nil || c.record.Blueprint == nil {
 		return
 	}
 	last := *c.record.Blueprint
 	last.LoadBalancer = model.Renew(last.LoadBalancer, c.cluster, c.record.Refused, c.record.Namespace)
+	// An upgrade's hold is there to cut nobody off.
+	if wanted != nil && wanted.Hold == nil && troubleOf(failure).Reason == driver.ReasonHeld {
+		last = c.tightened(last, wanted)
+	}
 	err := c.run(ctx, &last)
 	if err != nil && err.Error() != failure.Error() && !c.limiter.stopped() {
 		message := "what is serving cannot be kept up to date either: " + err.Error()
 		c.report.warnAll(ctx, problem.Classify(err).Reason, message)
 	}
+}
+
+// tightened closes a load balancer to the sources that a held plan would shut out, if its module can.
+func (c *converger) tightened(last state.Blueprint, wanted *state.Blueprint) state.Blueprint {
+	narrowed, lb := last, *last.LoadBalancer
+	lb.Settings.SourceRanges = guard.Tighten(lb.Settings, wanted.LoadBalancer.Settings)
+	narrowed.LoadBalancer = &lb
+	if _, err := c.renderer.Render(c.record.Identity, &narrowed, c.cluster.Nodes); err != nil {
+		return last
+	}
+	return narrowed
 }
 
 // run makes the cloud match a blueprint, unless it already does.

@@ -13,6 +13,7 @@ import (
 
 	"hawser.dev/hawser/internal/cloud"
 	"hawser.dev/hawser/internal/kube"
+	"hawser.dev/hawser/internal/metrics"
 	"hawser.dev/hawser/internal/problem"
 	"hawser.dev/hawser/internal/provision/driver"
 	"hawser.dev/hawser/internal/provision/model"
@@ -79,6 +80,11 @@ func (r *reconciler) Reconcile(parent context.Context, key reconcile.Request) (r
 	case len(p.snapshot.Owners) == 0 && p.next.after == 0:
 		r.histories.Delete(key)
 		read = nil
+	}
+	if p.trouble.Reason == driver.ReasonHeld {
+		metrics.HeldPlans.WithLabelValues(key.Name).Set(1)
+	} else {
+		metrics.HeldPlans.DeleteLabelValues(key.Name)
 	}
 	p.history.endPass()
 	r.tracker.keep(key, read)
@@ -219,7 +225,7 @@ func (p *pass) serve(ctx context.Context) error {
 		p.next.within(time.Second)
 	}
 	if failure != nil {
-		c.maintainLastApplied(ctx, failure)
+		c.maintainLastApplied(ctx, blueprint, failure)
 	}
 	p.history.drift.endPass(&p.next)
 	p.trouble = c.waiting

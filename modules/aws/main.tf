@@ -182,6 +182,19 @@ resource "aws_lb_listener_rule" "this" {
     }
   }
 
+  dynamic "transform" {
+    for_each = each.value.rewrite[*]
+    content {
+      type = "url-rewrite"
+      url_rewrite_config {
+        rewrite {
+          regex   = transform.value.regex
+          replace = transform.value.replace
+        }
+      }
+    }
+  }
+
   condition {
     path_pattern {
       values = each.value.paths

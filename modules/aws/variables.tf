@@ -55,7 +55,6 @@ variable "quotas" {
   type = object({
     rules                = optional(number)
     certificates         = optional(number)
-    target_groups        = optional(number)
     listeners            = optional(number)
     security_group_rules = optional(number)
   })
@@ -112,6 +111,12 @@ variable "http_listeners" {
   type        = any
 }
 
+variable "rewrites_paths" {
+  description = "Declaring this variable says that the module applies a rule's rewrite."
+  type        = bool
+  default     = true
+}
+
 variable "owner" {
   description = "Goes into a tag of each object, so that Hawser finds what a killed run left out of the state."
   type        = string
@@ -152,6 +157,7 @@ variable "alb" {
       headers    = optional(map(string), {})
       query      = optional(map(string), {})
       weights    = optional(map(number), {})
+      rewrite    = optional(object({ regex = string, replace = string }))
       reply = optional(object({
         status = number
         scheme = optional(string)

@@ -10,8 +10,10 @@ import (
 	"maps"
 	"net/http"
 	"net/http/httptest"
+	"net/url"
 	"slices"
 	"strings"
+	"sync/atomic"
 	"testing"
 
 	"github.com/aws/aws-sdk-go-v2/aws"
@@ -39,6 +41,8 @@ type world struct {
 	elb      *elb.Client
 	ec2      *ec2.Client
 	vpc      string
+	// rewrite is the last one that a rule was given.
+	rewrite atomic.Value
 	// subnets has their IDs by zone.
 	subnets map[string]string
 }
@@ -65,7 +69,7 @@ func newWorld(t *testing.T) *world {
 	t.Cleanup(moto.Kill)
 	w.Must(moto.Await(t.Context(), proc.Answers(http.DefaultClient, "http://"+proc.Loopback(port)+"/moto-api/")))
 	front := httptest.NewServer(refusingToDeleteNamedGroups(
-		withHostExpressions(proc.Loopback(port), w.recorder.see),
+		withHostExpressions(proc.Loopback(port), w.see),
 		func(group string) bool { return len(w.rulesFrom(group)) > 0 },
 	))
 	t.Cleanup(front.Close)
@@ -103,6 +107,14 @@ classes:
 			spec: {controller: hawser.dev/ingress}}`,
 	)
 	return w
+}
+
+func (w *world) see(r *http.Request, body []byte) {
+	w.recorder.see(r, body)
+	const rewrite = "Transforms.member.1.UrlRewriteConfig.Rewrites.member.1."
+	if form, _ := url.ParseQuery(string(body)); form.Has(rewrite + "Regex") {
+		w.rewrite.Store(form.Get(rewrite+"Regex") + " " + form.Get(rewrite+"Replace"))
+	}
 }
 
 // certificate asks moto's ACM for one.

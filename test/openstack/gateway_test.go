@@ -242,7 +242,7 @@ func TestTeamsShareAGateway(t *testing.T) {
 		"http://other.example.com/":      "404",
 		"https://shop.example.com/":      "web",
 		"https://api.example.com/":       "api",
-		"https://api.example.com/admin/": "500",
+		"https://api.example.com/admin/": "api",
 		"http://anything:9000/":          "web",
 	})
 	w.HasCondition("HTTPRoute", team+"/api",

@@ -114,7 +114,7 @@ func TestAnnotationsAndTheirRemoval(t *testing.T) {
 		scene.Legacy + "udp-configmap":      "udp",
 		"hawser.dev/allowed-source-ranges":  "192.0.2.0/24, 10.0.0.0/8",
 		"hawser.dev/timeout-client-data":    "90s",
-		"hawser.dev/x-forwarded-headers":    "true",
+		"hawser.dev/x-forwarded-headers":    "false",
 	}, "default one", "tls tls")
 	w.Start()
 	w.Event("web", "InvalidPortEntry", `entry "99"`)
@@ -141,7 +141,7 @@ func TestAnnotationsAndTheirRemoval(t *testing.T) {
 			"[UDP-CONNECT 7 4 2]"),
 		scene.Equal("listener",
 			[]any{slices.Sorted(slices.Values(https.Sources)), https.ClientTimeout, len(https.Headers)},
-			"[[10.0.0.0/8 192.0.2.0/24] 90000 3]"),
+			"[[10.0.0.0/8 192.0.2.0/24] 90000 0]"),
 	))
 
 	w.Settled()
@@ -170,10 +170,10 @@ func TestAnnotationsAndTheirRemoval(t *testing.T) {
 				len(b.listeners),
 				https.Sources,
 				https.ClientTimeout,
-				https.Headers,
+				len(https.Headers),
 				b.pools[https.DefaultPool].Method,
 			},
-			"[2 [] 50000 map[] ROUND_ROBIN]",
+			"[2 [] 50000 3 ROUND_ROBIN]",
 		)
 	})
 	w.destroy("web")

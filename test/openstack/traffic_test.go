@@ -44,6 +44,7 @@ func (w *world) answer(service string) (stop func()) {
 	server := &http.Server{Handler: http.HandlerFunc(func(rw http.ResponseWriter, r *http.Request) {
 		rw.Header().Set("Server", "echo")
 		rw.Header().Set("Seen", fmt.Sprint(r.Method, " ", r.Host, " ", r.URL.Path, " ", r.Proto, " ", r.UserAgent()))
+		rw.Header().Set("Forwarded", fmt.Sprint(r.Header["X-Forwarded-For"], r.Header["X-Forwarded-Proto"]))
 		rw.Header().Set("Node", fmt.Sprint(r.Context().Value(http.LocalAddrContextKey)))
 		_, _ = io.WriteString(rw, service)
 	})}

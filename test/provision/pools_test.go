@@ -7,9 +7,12 @@ import (
 	"strings"
 	"testing"
 
+	corev1 "k8s.io/api/core/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"hawser.dev/hawser/api/v1beta1"
+	"hawser.dev/hawser/internal/provision/ingress"
+	"hawser.dev/hawser/internal/provision/state"
 	"hawser.dev/hawser/test/elbsim"
 	"hawser.dev/hawser/test/provision/scene"
 	"hawser.dev/hawser/test/sandbox"
@@ -102,10 +105,39 @@ func TestStatusAndExplainShowTheLastRunTheRoutesAndAHeldPlan(t *testing.T) {
 	w.says([]string{"explain", "ingress/web"}, "1 to add",
 		"foo.com/a (Prefix) → service/two:80 (0 of 0 healthy)", "any other request → service/one:80 (1 of 1")
 
+	w.Must(w.Hawser.Stop())
+	w.asAnEarlierReleaseLeftIt("web")
 	w.Annotate("web", map[string]any{"nginx.ingress.kubernetes.io/whitelist-source-range": "10.0.0.0/8"})
+	w.Start()
 	for _, command := range [][]string{{"status"}, {"explain", "ingress/web"}} {
 		w.says(command, "PlanHeld", "whitelist-source-range", "hawser.dev/approve-plan=")
 	}
+	w.heldPlans(1)
+	w.Must(scene.Equal("applies while the plan is held", w.Runs("apply"), 0))
 	w.Approve("web", "whitelist-source-range")
 	w.says([]string{"status"}, "192.0.2.1, last run")
+	w.heldPlans(0)
+}
+
+// asAnEarlierReleaseLeftIt takes the mark of this release's reading off an Ingress's state.
+func (w *world) asAnEarlierReleaseLeftIt(name string) {
+	var system corev1.Namespace
+	w.Must(cluster.Client.Get(w.Context(), client.ObjectKey{Name: "kube-system"}, &system))
+	store := state.Store{Reader: cluster.Client, Writer: cluster.Client, Namespace: w.Home, Cluster: string(system.UID)}
+	record, err := store.Load(w.Context(), ingress.IDOf(w.Get(name)))
+	w.Must(err)
+	record.Serving.Reading, record.Blueprint.LoadBalancer.Reading = 0, 0
+	w.Must(store.Save(w.Context(), record))
+}
+
+func (w *world) heldPlans(want int) {
+	w.Helper()
+	w.Eventually(func() error {
+		metrics, err := w.Hawser.Metrics(w.Context())
+		if err != nil {
+			return err
+		}
+		held, _ := metrics.Sum("hawser_held_plans")
+		return scene.Equal("held plans", held, want)
+	})
 }

@@ -68,3 +68,9 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: OpenTofu runs keep failing. The Ingress's events say why.
+      - alert: HawserPlanHeld
+        expr: sum by (job) (hawser_held_plans) > 0
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: A load balancer's plan waits for approval. Run hawser status.

@@ -19,6 +19,10 @@ type attachedRoute struct {
 	links []link
 	// listeners are those that take it.
 	listeners []*listener
+	// unprotected is why the guard lets no request reach its backends.
+	unprotected error
+	// dropped are the matches that the cloud cannot express. They have no effect.
+	dropped []droppedMatch
 	// unresolved is about the first of its backends that is invalid.
 	unresolved *fault
 	// claims are what its rules ask of the load balancer.
@@ -51,6 +55,7 @@ func (d *describer) attach(r route) *attachedRoute {
 		}
 	}
 	if len(a.links) > 0 {
+		a.unprotected = d.checkRoute(a)
 		d.readRules(a)
 	}
 	return a

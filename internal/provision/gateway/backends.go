@@ -13,6 +13,7 @@ import (
 	gatewayv1 "sigs.k8s.io/gateway-api/apis/v1"
 
 	"hawser.dev/hawser/internal/plural"
+	"hawser.dev/hawser/internal/provision/guard"
 	"hawser.dev/hawser/internal/provision/model"
 )
 
@@ -29,7 +30,7 @@ func (d *describer) forward(a *attachedRoute, rule gatewayv1.HTTPRouteRule) acti
 	var valid, invalid int32
 	for _, ref := range rule.BackendRefs {
 		weight := ptr.Deref(ref.Weight, 1)
-		pool, unresolved := d.resolve(a.route, ref.BackendObjectReference)
+		pool, unresolved := d.resolve(a, ref.BackendObjectReference)
 		if unresolved != nil {
 			a.unresolved, invalid = cmp.Or(a.unresolved, unresolved), invalid+weight
 			continue
@@ -96,7 +97,8 @@ func (d *describer) mayUseService(r route, key types.NamespacedName) bool {
 }
 
 // resolve returns the pool for a backend.
-func (d *describer) resolve(r route, ref gatewayv1.BackendObjectReference) (model.Pool, *fault) {
+func (d *describer) resolve(a *attachedRoute, ref gatewayv1.BackendObjectReference) (model.Pool, *fault) {
+	r := a.route
 	key := types.NamespacedName{Namespace: namespaceOr(ref.Namespace, r.GetNamespace()), Name: string(ref.Name)}
 	if ptr.Deref(ref.Group, "") != "" || ptr.Deref(ref.Kind, "Service") != "Service" {
 		return model.Pool{}, faultf(gatewayv1.RouteReasonInvalidKind, "the backend %s is not a Service", ref.Name)
@@ -122,6 +124,9 @@ func (d *describer) resolve(r route, ref gatewayv1.BackendObjectReference) (mode
 	qualified := strings.TrimPrefix(namespace+"."+key.Name, ".")
 	pool := model.NewPool(r.kind.protocol(), qualified, port, d.settings.ProxyProtocol)
 	pool.Namespace, pool.Service = namespace, key.Name
+	if err := guard.CheckService(service, pool, d.exposureOf(a)); err != nil {
+		return model.Pool{}, faultf(model.ReasonProtection, "%v", err)
+	}
 	return pool, nil
 }
 

@@ -3,7 +3,6 @@ package gateway
 import (
 	"cmp"
 	"fmt"
-	"maps"
 	"slices"
 	"strings"
 
@@ -13,6 +12,7 @@ import (
 	"hawser.dev/hawser/internal/annotation"
 	"hawser.dev/hawser/internal/config"
 	"hawser.dev/hawser/internal/problem"
+	"hawser.dev/hawser/internal/provision/guard"
 	"hawser.dev/hawser/internal/provision/model"
 	"hawser.dev/hawser/internal/provision/render"
 	"hawser.dev/hawser/internal/provision/settings"
@@ -53,6 +53,10 @@ type describer struct {
 	class    config.Class
 	settings model.Settings
 	limits   model.Limits
+	// unprotected is set if the Gateway asks for a protection that it cannot have. No request is forwarded then.
+	unprotected error
+	// noPlainHTTP means that an annotation asks for none, whatever the listeners are.
+	noPlainHTTP bool
 	// notFound and failed are the pools that answer 404 and 500. Each is nil where there is none.
 	notFound, failed *model.Pool
 	// certificates are those that the listeners name.
@@ -75,6 +79,9 @@ func blueprint(
 	b, refusal := d.chooseModule()
 	if refusal == nil {
 		refusal = d.checkSpec()
+	}
+	if refusal == nil {
+		refusal = d.checkAccess()
 	}
 	if refusal != nil {
 		d.refusal = refusal
@@ -100,6 +107,7 @@ func blueprint(
 		)
 	}
 	d.wanted, b.LoadBalancer = lb, lb
+	b.Hold = guard.HoldUpgrade(record.Serving, lb, record.Outputs.Address())
 	b.Interim = d.interim || slices.ContainsFunc(d.listeners, func(l *listener) bool { return l.waitsForPort })
 	return b, d.findings, nil
 }
@@ -181,45 +189,6 @@ func loadTemplate(
 	return r.Limits(b)
 }
 
-// onlyForIngresses are the annotations whose work a Gateway's listeners and routes do.
-var onlyForIngresses = []string{
-	annotation.IngressSkipHTTP, annotation.IngressRedirect, annotation.IngressGroup,
-	annotation.IngressTCPConfigMap, annotation.IngressUDPConfigMap,
-}
-
-// readSettings takes the Gateway's own annotations, and those under spec.infrastructure, where people expect them too.
-func (d *describer) readSettings() {
-	annotations := map[string]string{}
-	infrastructure := ptr.Deref(d.gateway.Spec.Infrastructure, gatewayv1.GatewayInfrastructure{})
-	var ignored []string
-	for key, value := range infrastructure.Annotations {
-		annotations[string(key)] = string(value)
-		if !settings.HasOurPrefix(string(key)) {
-			ignored = append(ignored, string(key))
-		}
-	}
-	for key := range infrastructure.Labels {
-		ignored = append(ignored, string(key))
-	}
-	maps.Copy(annotations, d.gateway.Annotations)
-	for _, key := range onlyForIngresses {
-		if _, set := annotations[key]; set {
-			delete(annotations, key)
-			ignored = append(ignored, key)
-		}
-	}
-
-	owners := []settings.Owner{{Kind: "Gateway", Name: d.gateway.Name, Annotations: annotations}}
-	d.settings, d.problems = settings.Read(owners, d.record.Serving, d.class.Terraform.InternalByDefault)
-	d.settings = render.WithDefaults(d.settings, d.class)
-	d.settings.RedirectToHTTPS = false
-	if len(ignored) > 0 {
-		slices.Sort(ignored)
-		d.report(model.ReasonIgnored, "these annotations and labels have no effect on a Gateway's load balancer: %s",
-			strings.Join(ignored, ", "))
-	}
-}
-
 // checkSpec refuses what applies to the whole Gateway and cannot be done.
 func (d *describer) checkSpec() *fault {
 	spec := d.gateway.Spec
@@ -237,10 +206,21 @@ func (d *describer) checkSpec() *fault {
 	return nil
 }
 
+// checkAccess refuses what the policy does not allow, and a new Gateway that would lack a protection.
+func (d *describer) checkAccess() *fault {
+	if refused := d.tenant().CheckNames(d.settings); refused != nil {
+		return faultf(gatewayv1.GatewayReasonInvalid, "%s", refused.Message)
+	}
+	if d.unprotected != nil && d.record.Serving == nil {
+		return faultf(gatewayv1.GatewayReasonInvalid, "%v", d.unprotected)
+	}
+	return nil
+}
+
 // takeAddress makes an address in the spec the floating IP.
 func (d *describer) takeAddress(address gatewayv1.GatewaySpecAddress) *fault {
 	const reason = gatewayv1.GatewayReasonUnsupportedAddress
-	_, annotated := d.settings.Annotations[annotation.IngressInternal]
+	internal, annotated := d.settings.Annotations[annotation.IngressInternal]
 	switch {
 	case d.limits.NoAddress != nil:
 		return faultf(reason, "%v; remove spec.addresses", d.limits.NoAddress)
@@ -249,7 +229,8 @@ func (d *describer) takeAddress(address gatewayv1.GatewaySpecAddress) *fault {
 	case address.Value == "":
 		return nil
 	case annotated && d.settings.Internal:
-		return faultf(reason, "spec.addresses names a floating IP, and the Gateway is internal; remove one of the two")
+		return faultf(reason, "spec.addresses names a floating IP, and %s makes the Gateway internal; remove one of the two",
+			cmp.Or(internal.Foreign, annotation.IngressInternal))
 	}
 	if err := settings.Set(&d.settings, annotation.IngressFloatingIP, address.Value); err != nil {
 		return faultf(reason, "spec.addresses: %v", err)

@@ -23,13 +23,6 @@ func TestARefusedRuleAnswersWithAnErrorAndStopsNoOtherRoute(t *testing.T) {
 		},
 		"a backend's filter": {admin + ", backendRefs: [{name: one, port: 80, filters: [{type: URLRewrite}]}]", "filters"},
 		"timeouts":           {admin + ", timeouts: {request: 1s}, " + toOne, "timeouts"},
-		"a method":           {"matches: [{path: {value: /admin}, method: POST}], " + toOne, "method"},
-		"a query":            {"matches: [{path: {value: /admin}, queryParams: [{name: a, value: b}]}], " + toOne, "query"},
-		"a comma":            {"matches: [{path: {value: /admin}, headers: [{name: a, value: 'b,c'}]}], " + toOne, "comma"},
-		"an expression":      {"matches: [{path: {type: RegularExpression, value: '^/admin[0-9]'}}], " + toOne, "Exact"},
-		"a header expression": {
-			"matches: [{path: {value: /admin}, headers: [{type: RegularExpression, name: a, value: b}]}], " + toOne, "Exact",
-		},
 		"a redirect to no fixed name": {
 			admin + ", filters: [{type: RequestRedirect, requestRedirect: {scheme: https}}]", "fixed name",
 		},
@@ -42,17 +35,6 @@ func TestARefusedRuleAnswersWithAnErrorAndStopsNoOtherRoute(t *testing.T) {
 				expect(t, "/admin fallback_error; /ok http_red.one_80; / http_blue.two_80", "Dropped Rule spec.rules[1]")
 		})
 	}
-}
-
-func TestAMatchThatCannotBeExpressedTakesNothingFromAnotherRoute(t *testing.T) {
-	edge, posts := gatewayOf(
-		"octavia",
-		plainListener,
-	), "{matches: [{method: POST}], backendRefs: [{name: one, port: 80}]}"
-	describe(t, nil, edge, httpRoute("blue/bad", posts), httpRoute("red/shop", rule("/", "two"))).
-		expect(t, "/ http_red.two_80", "blue/bad: UnsupportedValue")
-	// Its own next rule is the one that it must not fall through to.
-	describe(t, nil, edge, httpRoute("blue/bad", rule("/", "two"), posts)).expect(t, "/ fallback_error", "Dropped Rule")
 }
 
 func TestInvalidBackendsKeepTheirShare(t *testing.T) {
@@ -283,7 +265,7 @@ func TestATemplateForIngressesIsAskedOnlyForWhatItKnows(t *testing.T) {
 		gatewayOf("basic", plainListener),
 		httpRoute("shop", header, rule("/s", "one", "two"), rule("/", "one")),
 	).
-		expect(t, "/h unavailable; /s unavailable; / http_one_80", "declare the variable http_listeners")
+		expect(t, "/s unavailable; / http_one_80", "declare the variable http_listeners")
 }
 
 func TestANamespaceThatCannotBeReadHoldsOnlyTheGatewaysThatServeFromIt(t *testing.T) {

@@ -76,6 +76,9 @@ func (d *describer) storedCertificates(
 			return nil, faultf(gatewayv1.ListenerReasonUnsupportedValue, "the TLS option %s: %v", name, err)
 		}
 	}
+	if refused := d.tenant().CheckNames(own); refused != nil {
+		return nil, faultf(gatewayv1.ListenerReasonUnsupportedValue, "%s", refused.Message)
+	}
 	switch {
 	case d.limits.TakesRefs:
 		return own.CertificateRefs, nil

@@ -11,6 +11,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	gatewayv1 "sigs.k8s.io/gateway-api/apis/v1"
 
+	"hawser.dev/hawser/internal/provision/guard"
 	"hawser.dev/hawser/internal/provision/model"
 )
 
@@ -58,7 +59,7 @@ func (d *describer) servedFor(owner string, match model.Match) model.Backend {
 func (d *describer) forbiddenPools() map[string]bool {
 	forbidden := map[string]bool{}
 	check := func(owner string, backend model.Backend) {
-		if pool, _ := d.serving.Pool(backend.Pool); !d.mayGoOn(namespaceOfOwner(owner), pool) {
+		if pool, _ := d.serving.Pool(backend.Pool); !d.mayGoOn(namespaceOfOwner(owner), pool) || d.isRefused(owner, pool) {
 			forbidden[pool.Key] = true
 		}
 	}
@@ -69,6 +70,14 @@ func (d *describer) forbiddenPools() map[string]bool {
 		check(port.Owner, port.Backend)
 	}
 	return forbidden
+}
+
+// isRefused reports whether the guard now refuses a route, or a Service of the pool that serves it.
+func (d *describer) isRefused(owner string, pool model.Pool) bool {
+	return slices.ContainsFunc(d.attached, func(a *attachedRoute) bool {
+		return a.String() == owner && pool.HasService() && !pool.Fallback &&
+			(a.unprotected != nil || guard.Forbids(d.objects, d.gateway.Namespace, pool, d.exposureOf(a)))
+	})
 }
 
 // mayGoOn is false if a namespace has lost the right to one of a pool's Services, or to the Gateway. So it is if

@@ -35,19 +35,21 @@ func (d *describer) checkSize(lb *model.LoadBalancer) error {
 	if len(lb.Routes) > maxRoutes {
 		return fmt.Errorf("a Gateway takes at most %d matches, counted for each hostname and port; split it", maxRoutes)
 	}
-	// One that serves past a quota already has been allowed more.
-	if d.limits.Quota == nil || d.record.Serving != nil && d.limits.Quota(d.serving) != nil {
-		return nil
-	}
-	return d.limits.Quota(lb)
+	return d.limits.CheckQuota(d.record.Serving, lb)
 }
 
-// newestGrown returns the newest route that takes more of lb than of what is serving, or nil.
+// newestGrown returns the newest route that takes more of lb than of what is serving. Failing that, it returns the
+// newest that changes at all, since a change needs room for both the old and the new.
 func (d *describer) newestGrown(lb *model.LoadBalancer) *attachedRoute {
 	before, after := sizes(d.serving), sizes(lb)
 	for _, a := range slices.Backward(d.attached) {
 		was, is := before[a.String()], after[a.String()]
 		if a.tooLarge == nil && (is.routes > was.routes || len(is.pools) > len(was.pools)) {
+			return a
+		}
+	}
+	for _, a := range slices.Backward(d.attached) {
+		if a.tooLarge == nil && model.Reroutes(d.serving.Of(a.String()), lb.Of(a.String())) {
 			return a
 		}
 	}

@@ -121,6 +121,8 @@ func (d *describer) checkListener(l *listener) *fault {
 		return faultf(unsupported, "%v", d.limits.NoPorts)
 	case !slices.Contains(d.kinds, kind):
 		return faultf(unsupported, "the cluster lacks the CRD for %s v1; install it and restart Hawser", kind)
+	case l.Protocol == gatewayv1.HTTPProtocolType && d.noPlainHTTP:
+		return faultf(gatewayv1.ListenerReasonUnsupportedValue, "%v", errPlainHTTP)
 	case l.Port < 1 || l.Port > 65535:
 		return faultf(gatewayv1.ListenerReasonPortUnavailable, "a port is a number from 1 to 65535")
 	case kind == HTTPRoute && d.limits.Basic && !d.isOnlyUsualPort(l):

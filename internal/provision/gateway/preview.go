@@ -38,6 +38,10 @@ func Previews(r *render.Renderer, files *manifest.Files, only string) ([]render.
 		picked := only == "" || only == key.Name || only == key.String()
 		if in := m.inputOf(gateway, files); picked && isOurs(in.class) {
 			preview := render.Preview{Kind: "Gateway", Name: key.String(), Warnings: slices.Clone(m.unserved)}
+			preview.Served = gatewayTargets(gateway)
+			for _, r := range in.routes {
+				preview.Served = append(preview.Served, r.targets()...)
+			}
 			preview.Err = fill(&preview, r, in, files)
 			previews = append(previews, preview)
 		}

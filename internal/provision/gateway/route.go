@@ -123,6 +123,19 @@ func (r route) concerns(balancer types.NamespacedName) bool {
 		)
 }
 
+// services lists the Services that the rules name, with repeats.
+func (r route) services() (keys []types.NamespacedName) {
+	for _, rule := range r.rules {
+		for _, ref := range rule.BackendRefs {
+			if ptr.Deref(ref.Kind, "Service") == "Service" {
+				namespace := namespaceOr(ref.Namespace, r.GetNamespace())
+				keys = append(keys, types.NamespacedName{Namespace: namespace, Name: string(ref.Name)})
+			}
+		}
+	}
+	return keys
+}
+
 // byAge is the order in which the specification settles ties between routes.
 func byAge(a, b route) int {
 	return cmp.Or(a.GetCreationTimestamp().Compare(b.GetCreationTimestamp().Time), cmp.Compare(a.String(), b.String()))

@@ -20,14 +20,19 @@ import (
 const messageWaits = "the load balancer does not serve this version yet: " +
 	"a run is under way, or a new backend has no healthy pod"
 
-// refusedRules words what the cloud cannot do, once for each rule.
+// refusedRules words what the cloud cannot do, and where those requests go.
 func (a *attachedRoute) refusedRules() []string {
 	var found []string
 	last := -1
 	for _, c := range a.claims {
 		if c.refusal != nil && c.rule != last {
-			found, last = append(found, fmt.Sprintf("spec.rules[%d]: %v", c.rule, c.refusal)), c.rule
+			last = c.rule
+			found = append(found, fmt.Sprintf("spec.rules[%d]: %v; its requests get an error", c.rule, c.refusal))
 		}
+	}
+	for _, d := range a.dropped {
+		found = append(found,
+			fmt.Sprintf("spec.rules[%d]: %v; its requests are routed as if that match were not there", d.rule, d.why))
 	}
 	return found
 }
@@ -39,8 +44,8 @@ func (a *attachedRoute) refusal() *fault {
 	switch {
 	case a.tooLarge != nil:
 		return faultf(reason, "the route does not fit, so it stays as it was: %v", a.tooLarge)
-	case len(a.claims) > 0 && !served:
-		return faultf(reason, "%s; its requests get an error", strings.Join(a.refusedRules(), "; "))
+	case len(a.claims)+len(a.dropped) > 0 && !served:
+		return faultf(reason, "%s", strings.Join(a.refusedRules(), "; "))
 	}
 	return nil
 }
@@ -53,7 +58,7 @@ func (a *attachedRoute) partialRefusal() *fault {
 	}
 	// The specification fixes the first two words.
 	return faultf(gatewayv1.RouteReasonUnsupportedValue,
-		"Dropped Rule %s; those requests get an error", strings.Join(refused, "; "))
+		"Dropped Rule %s", strings.Join(refused, "; "))
 }
 
 // waits reports whether a load balancer sends some of a route's requests elsewhere than wanted does.

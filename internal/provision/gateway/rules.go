@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
-	"regexp"
 	"strings"
 
 	"k8s.io/utils/ptr"
@@ -22,8 +21,12 @@ type claim struct {
 	// rule is its index in the route.
 	rule int
 	action
-	// widened means that the match as written cannot be expressed, and that this one takes more requests.
-	widened bool
+}
+
+// droppedMatch is a match that the cloud cannot express, and the index of its rule.
+type droppedMatch struct {
+	rule int
+	why  error
 }
 
 // action is a pool, a redirect, or else an error.
@@ -39,7 +42,7 @@ type action struct {
 func (d *describer) readRules(a *attachedRoute) {
 	for i, rule := range a.rules {
 		act := d.forward(a, rule)
-		if refusal := checkFilters(rule); refusal != nil {
+		if refusal := cmp.Or(a.unprotected, checkFilters(rule)); refusal != nil {
 			act = action{refusal: refusal}
 		}
 		if a.kind != HTTPRoute {
@@ -81,16 +84,22 @@ func (d *describer) addClaims(a *attachedRoute, rule int, written gatewayv1.HTTP
 				c.action = redirectOn(l, *redirect)
 			}
 			if refusal := cmp.Or(unsupported, d.checkMatch(c.match)); refusal != nil {
-				c.action = action{refusal: refusal}
-				c.match, c.widened = d.widen(c.match)
-				c.widened = c.widened || unsupported != nil
+				a.drop(rule, refusal)
+				continue
 			}
 			a.claims = append(a.claims, c)
 		}
 	}
 }
 
-// matchOf reads a match. For one with an expression it also returns an error, and the match is then a wider one.
+// drop leaves a match out. An error in its place would have to take a wider one, and so the requests of other rules.
+func (a *attachedRoute) drop(rule int, why error) {
+	if last := len(a.dropped) - 1; last < 0 || a.dropped[last].rule != rule {
+		a.dropped = append(a.dropped, droppedMatch{rule, why})
+	}
+}
+
+// matchOf reads a match. It returns an error for one with an expression.
 func matchOf(written gatewayv1.HTTPRouteMatch) (match model.Match, unsupported error) {
 	path := ptr.Deref(written.Path, gatewayv1.HTTPPathMatch{})
 	match = model.Match{Path: ptr.Deref(path.Value, "/"), Method: string(ptr.Deref(written.Method, ""))}
@@ -100,10 +109,6 @@ func matchOf(written gatewayv1.HTTPRouteMatch) (match model.Match, unsupported e
 	case gatewayv1.PathMatchPathPrefix:
 		match.Type, match.Path = model.PathPrefix, cmp.Or(strings.TrimRight(match.Path, "/"), "/")
 	default:
-		match.Path = literalStart(match.Path)
-		if match.Path == "/" {
-			match.Type = model.PathPrefix
-		}
 		unsupported = fmt.Errorf("a path of the type %s is not supported; use Exact or PathPrefix", kind)
 	}
 
@@ -126,19 +131,6 @@ func matchOf(written gatewayv1.HTTPRouteMatch) (match model.Match, unsupported e
 	return match, unsupported
 }
 
-// literalStart returns what every path starts with that fits an expression.
-func literalStart(expression string) string {
-	compiled, err := regexp.Compile(strings.TrimPrefix(expression, "^"))
-	if err != nil {
-		return "/"
-	}
-	start, _ := compiled.LiteralPrefix()
-	if !strings.HasPrefix(start, "/") {
-		return "/"
-	}
-	return start
-}
-
 // checkMatch says why the module cannot express a match.
 func (d *describer) checkMatch(match model.Match) error {
 	switch {
@@ -148,26 +140,6 @@ func (d *describer) checkMatch(match model.Match) error {
 		return d.limits.Check(match)
 	}
 	return nil
-}
-
-// widen keeps as many of a match's conditions as the module can express, and reports whether it left one out.
-// What is wrong with a host or a path, the driver covers by itself.
-func (d *describer) widen(match model.Match) (model.Match, bool) {
-	wider := model.Match{
-		Listener: match.Listener, Host: match.Host, AnyDepth: match.AnyDepth, Path: match.Path, Type: match.Type,
-	}
-	for _, restore := range []func(*model.Match){
-		func(m *model.Match) { m.Method = match.Method },
-		func(m *model.Match) { m.Headers = match.Headers },
-		func(m *model.Match) { m.Query = match.Query },
-	} {
-		narrower := wider
-		restore(&narrower)
-		if d.checkMatch(narrower) == nil {
-			wider = narrower
-		}
-	}
-	return wider, wider != match
 }
 
 // checkFilters refuses all that a rule can ask for, other than a redirect or backends.

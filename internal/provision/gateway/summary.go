@@ -11,11 +11,11 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/types"
-	"k8s.io/utils/ptr"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	gatewayv1 "sigs.k8s.io/gateway-api/apis/v1"
 
 	"hawser.dev/hawser/internal/binding/source"
+	"hawser.dev/hawser/internal/provision/model"
 )
 
 // Summary is what hawser status and explain need to know of a Gateway or a route. It goes by their conditions.
@@ -28,6 +28,8 @@ type Summary struct {
 	LoadBalancers []types.NamespacedName
 	// Faults is empty if all that it asks for is served.
 	Faults []Fault
+	// Targets are what a policy for it can name.
+	Targets []model.Served
 
 	// A Gateway has an Address, once that is published.
 	Address string
@@ -80,7 +82,7 @@ func summarizeGateway(gateway *gatewayv1.Gateway, served bool) Summary {
 	key := client.ObjectKeyFromObject(gateway)
 	s := Summary{
 		Kind: string(source.Gateway), NamespacedName: key, Served: served, Address: frontEnd{}.Address(gateway),
-		LoadBalancers: []types.NamespacedName{requestFor(key).NamespacedName},
+		LoadBalancers: []types.NamespacedName{requestFor(key).NamespacedName}, Targets: gatewayTargets(gateway),
 	}
 	// The listeners come first, since the Gateway's own conditions often only point to theirs.
 	for _, l := range gateway.Status.Listeners {
@@ -112,14 +114,7 @@ func summarizeRoute(r route, known []Summary) Summary {
 			s.LoadBalancers = append(s.LoadBalancers, requestFor(key).NamespacedName)
 		}
 	}
-	for _, rule := range r.rules {
-		for _, ref := range rule.BackendRefs {
-			if ptr.Deref(ref.Kind, "Service") == "Service" {
-				namespace := namespaceOr(ref.Namespace, r.GetNamespace())
-				s.Services = append(s.Services, types.NamespacedName{Namespace: namespace, Name: string(ref.Name)})
-			}
-		}
-	}
+	s.Services, s.Targets = r.services(), r.targets()
 	return s
 }
 

@@ -31,7 +31,7 @@ type holder struct {
 // newTable describes the load balancer. Its routes are sorted, and have no priorities yet.
 func (d *describer) newTable(forbidden map[string]bool) *table {
 	t := &table{
-		describer: d, lb: &model.LoadBalancer{Settings: d.settings, Forbidden: forbidden},
+		describer: d, lb: &model.LoadBalancer{Reading: model.Reading, Settings: d.settings, Forbidden: forbidden},
 		pools: map[string]model.Pool{}, holders: map[model.Match]holder{}, refused: map[*claim]error{},
 	}
 	t.addListeners()
@@ -86,20 +86,12 @@ func (t *table) addListeners() {
 }
 
 // assignMatches gives each match to the first claim on it: that of the oldest route, and of its first rule.
-//
-// A widened claim comes last. It takes its match from another rule of its own route, whose requests it would
-// otherwise fall through to, and never from another route.
 func (t *table) assignMatches() {
-	order := 0
-	for _, widened := range []bool{false, true} {
-		for _, a := range t.attached {
-			for i := range a.claims {
-				c := &a.claims[i]
-				first, taken := t.holders[c.match]
-				if a.tooLarge == nil && c.widened == widened && (!taken || widened && first.route == a) {
-					order++
-					t.holders[c.match] = holder{route: a, claim: c, order: order}
-				}
+	for _, a := range t.attached {
+		for i := range a.claims {
+			c := &a.claims[i]
+			if _, taken := t.holders[c.match]; a.tooLarge == nil && !taken {
+				t.holders[c.match] = holder{route: a, claim: c, order: len(t.holders) + 1}
 			}
 		}
 	}

@@ -13,7 +13,11 @@ import (
 	"hawser.dev/hawser/internal/provision/state"
 )
 
-const nginx = "nginx.ingress.kubernetes.io/"
+const (
+	nginx         = "nginx.ingress.kubernetes.io/"
+	albPrefix     = "alb.ingress.kubernetes.io/"
+	octaviaPrefix = "octavia.ingress.kubernetes.io/"
+)
 
 var services = namespace{nodePorts: map[string]int32{"web": 30001, "staff": 30002}}
 
@@ -55,18 +59,23 @@ func TestOtherControllersLimitsOnAccessAreHonoured(t *testing.T) {
 		{albPrefix + "scheme", "internal"}:                             "true [] false",
 		{albPrefix + "scheme", "internet-facing"}:                      "false [] false",
 		{octaviaPrefix + "internal", "true"}:                           "true [] false",
-		{albPrefix + "inbound-cidrs", ranges}:                          "false [" + ranges + "] false",
-		{octaviaPrefix + "whitelist-source-range", ranges}:             "false [" + ranges + "] false",
+		{albPrefix + "inbound-cidrs", ranges}:                          "true [" + ranges + "] false",
+		{octaviaPrefix + "whitelist-source-range", ranges}:             "true [" + ranges + "] false",
 		{nginx + "whitelist-source-range", ranges}:                     "false [" + ranges + "] false",
 		{nginx + "allowlist-source-range", ranges}:                     "false [" + ranges + "] false",
 		{"haproxy-ingress.github.io/allowlist-source-range", ranges}:   "false [" + ranges + "] false",
-		{albPrefix + "listen-ports", `[{"HTTPS":443}]`}:                "false [] true",
-		{albPrefix + "listen-ports", `[{"HTTP": 80}, {"HTTPS": 443}]`}: "false [] false",
+		{albPrefix + "listen-ports", `[{"HTTPS":443}]`}:                "true [] true",
+		{albPrefix + "listen-ports", `[{"HTTP": 80}, {"HTTPS": 443}]`}: "true [] false",
 		{"kubernetes.io/ingress.allow-http", "false"}:                  "false [] true",
 	} {
 		b, problems, err := blueprintOf(t, nil, site("web", "/", "web", pair[0], pair[1]))
-		if err != nil || len(problems) > 0 {
+		if err != nil {
 			t.Fatalf("%s: %v, %v", pair, problems, err)
+		}
+		if strings.Contains(pair[1], "HTTPS") || strings.HasSuffix(pair[0], "allow-http") {
+			expectProblems(t, problems, "has no certificate")
+		} else {
+			expectProblems(t, problems)
 		}
 		s := b.LoadBalancer.Settings
 		if got := fmt.Sprint(s.Internal, s.SourceRanges, s.SkipHTTP); got != want {
@@ -121,6 +130,7 @@ func TestAMemberThatAsksForLessThanItsGroupGivesIsNotServed(t *testing.T) {
 		{annotation.IngressInternal, "false", "true"},
 		{annotation.IngressSourceRanges, "10.0.0.0/8", "10.1.0.0/16"},
 		{nginx + "auth-type", "", "basic"},
+		{annotation.IngressRedirect, "false", "true"},
 	} {
 		b := mustBuild(t, nil, site("a", "/", "web", c[0], c[1]), site("b", "/staff", "staff", c[0], c[2]))
 		if got := routesOf(b); got != "/staff unavailable, / http_web_80" {
@@ -144,13 +154,14 @@ func TestASolversAnnotationsOpenNothing(t *testing.T) {
 	}
 }
 
-func TestWhatServesChangesOnlyThroughAHeldPlan(t *testing.T) {
+func TestWhatAnEarlierReleaseServesChangesOnlyThroughAHeldPlan(t *testing.T) {
 	plain := site("web", "/", "web")
 	serving := mustBuild(t, nil, plain)
+	serving.LoadBalancer.Reading = 0
 	for pair, why := range map[[2]string]string{
 		{nginx + "whitelist-source-range", "10.0.0.0/8"}: "honour the annotation " + nginx,
 		{albPrefix + "scheme", "internal"}:               "The address 192.0.2.1 could be lost",
-		{nginx + "auth-type", "basic"}:                   "stop serving Ingress web",
+		{nginx + "auth-type", "basic"}:                   `drop the rule for the ImplementationSpecific path "/"`,
 	} {
 		edited := site("web", "/", "web", pair[0], pair[1])
 		held := mustBuild(t, serving, edited)

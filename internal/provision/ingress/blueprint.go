@@ -7,6 +7,7 @@ import (
 	"k8s.io/utils/ptr"
 
 	"hawser.dev/hawser/internal/problem"
+	"hawser.dev/hawser/internal/provision/guard"
 	"hawser.dev/hawser/internal/provision/model"
 	"hawser.dev/hawser/internal/provision/render"
 	"hawser.dev/hawser/internal/provision/state"
@@ -42,6 +43,13 @@ func Blueprint(
 			"nothing is built or changed while an annotation that limits access is unreadable")
 	}
 
+	tenant := guard.Tenant{
+		Policy: r.Config.Policy, Namespace: decider.Namespace, Class: b.Class, Address: record.Outputs.IP,
+	}
+	if refused := tenant.CheckNames(settings); refused != nil {
+		return nil, problems, refused
+	}
+
 	in := Input{
 		Ingresses: served, Settings: render.WithDefaults(settings, b.Class), Objects: objects, Serving: record.Serving,
 		Refused: refusals(served, settings), RefusedCertificates: record.Refused,
@@ -71,7 +79,7 @@ func Blueprint(
 		return nil, problems, problem.Errorf(problem.Invalid, model.ReasonNotBuilt,
 			"nothing is built or changed while the load balancer is past a limit")
 	}
-	b.LoadBalancer, b.Hold = lb, holdFor(in, lb, record.Outputs.Address())
+	b.LoadBalancer, b.Hold = lb, guard.HoldUpgrade(record.Serving, lb, record.Outputs.Address())
 	return b, problems, nil
 }
 

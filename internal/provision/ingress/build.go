@@ -15,6 +15,7 @@ import (
 	"hawser.dev/hawser/api/v1beta1"
 	"hawser.dev/hawser/internal/annotation"
 	"hawser.dev/hawser/internal/binding/resolve"
+	"hawser.dev/hawser/internal/provision/guard"
 	"hawser.dev/hawser/internal/provision/model"
 )
 
@@ -46,7 +47,8 @@ type Input struct {
 // Build describes the load balancer. It returns nil for one that is past a limit.
 func Build(in Input) (*model.LoadBalancer, []model.Problem) {
 	b := modelBuilder{
-		Input: in, namespace: in.Ingresses[0].Namespace, lb: &model.LoadBalancer{Settings: in.Settings},
+		Input: in, namespace: in.Ingresses[0].Namespace,
+		lb:    &model.LoadBalancer{Reading: model.Reading, Settings: in.Settings},
 		pools: map[string]model.Pool{}, owners: map[any]string{},
 	}
 	if b.tooLarge() {
@@ -54,7 +56,9 @@ func Build(in Input) (*model.LoadBalancer, []model.Problem) {
 	}
 	isRefused := func(i *networkingv1.Ingress) bool { return in.Refused[i.Name] != "" }
 	served := slices.DeleteFunc(slices.Clone(in.Ingresses), isRefused)
+	b.forbidPools()
 	b.addCertificates()
+	b.checkHTTPS(served)
 	if in.Limits.NoHTTP != nil {
 		b.lb.Settings.SkipHTTP, b.lb.Certificates, b.lb.Settings.CertificateRefs = true, nil, nil
 		for _, ingress := range in.Ingresses {
@@ -83,7 +87,8 @@ func Build(in Input) (*model.LoadBalancer, []model.Problem) {
 
 	b.lb.Pools = slices.Collect(maps.Values(b.pools))
 	b.lb.Arrange(b.serving().Routes)
-	if b.overQuota() {
+	if err := in.Limits.CheckQuota(in.Serving, b.lb); err != nil {
+		b.report(in.Ingresses[0].Name, model.ReasonLimit, "%v", err)
 		return nil, b.problems
 	}
 	return b.lb, b.problems
@@ -101,22 +106,11 @@ type modelBuilder struct {
 	dead []model.Match
 }
 
-// overQuota lets a load balancer be that serves past the quota already, since the cloud has then allowed more.
-func (b *modelBuilder) overQuota() bool {
-	if b.Limits.Quota == nil || b.Serving != nil && b.Limits.Quota(b.Serving) != nil {
-		return false
-	}
-	err := b.Limits.Quota(b.lb)
-	if err != nil {
-		b.report(b.Ingresses[0].Name, model.ReasonLimit, "%v", err)
-	}
-	return err != nil
-}
-
 func (b *modelBuilder) checkHeaders() {
-	if b.Limits.ProxyDropsHeaders && b.Settings.ProxyProtocol && b.Settings.Forwarded {
+	asked, isSet := b.Settings.Annotations[annotation.IngressForwarded]
+	if b.Limits.ProxyDropsHeaders && b.Settings.ProxyProtocol && b.Settings.Forwarded && isSet {
 		b.report(
-			cmp.Or(b.Settings.Annotations[annotation.IngressForwarded].Owner, b.Ingresses[0].Name),
+			asked.Owner,
 			model.ReasonConflict,
 			"with %s, Octavia adds only X-Forwarded-Proto, and neither X-Forwarded-For nor -Port; "+
 				"take the client's address from the PROXY header, or remove that annotation",
@@ -225,6 +219,9 @@ var (
 	errAction   = errors.New("an action in an annotation is not supported; name a Service")
 )
 
+// refusedError is the guard's word on a Service.
+type refusedError struct{ error }
+
 // keep carries a pool over from what is serving.
 func (b *modelBuilder) keep(backend model.Backend) model.Backend {
 	if _, have := b.pools[backend.Pool]; !have {
@@ -268,6 +265,9 @@ func (b *modelBuilder) backend(protocol model.Protocol, name, port string) (mode
 			port, name)
 	}
 	pool := model.NewPool(protocol, name, found, b.Settings.ProxyProtocol)
+	if err := guard.CheckService(service, pool, b.Settings); err != nil {
+		return model.Backend{}, refusedError{err}
+	}
 	b.pools[pool.Key] = pool
 	return model.Backend{Pool: pool.Key, Port: port}, nil
 }

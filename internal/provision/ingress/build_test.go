@@ -206,7 +206,7 @@ func TestAnnotationsInAGroup(t *testing.T) {
 		"SOURCE_IP"), newIngress(
 		"b",
 		annotation.IngressForwarded,
-		"1",
+		"0",
 	)
 	first, problems := settingsOf(model.Settings{}, oldest, younger,
 		newIngress("c", annotation.IngressInternal, "false", annotation.IngressMethod, "source_ip"))
@@ -215,11 +215,11 @@ func TestAnnotationsInAGroup(t *testing.T) {
 		ingresses []*networkingv1.Ingress
 		want      string
 	}{
-		"as it was":       {[]*networkingv1.Ingress{oldest, younger}, "true SOURCE_IP true"},
-		"the oldest goes": {[]*networkingv1.Ingress{younger}, "true  true"},
-		"it is silent":    {[]*networkingv1.Ingress{newIngress("a"), younger}, "false  true"},
+		"as it was":       {[]*networkingv1.Ingress{oldest, younger}, "true SOURCE_IP false"},
+		"the oldest goes": {[]*networkingv1.Ingress{younger}, "true  false"},
+		"it is silent":    {[]*networkingv1.Ingress{newIngress("a"), younger}, "false  false"},
 		"it has a typo": {
-			[]*networkingv1.Ingress{newIngress("a", annotation.IngressMethod, "SORCE_IP")}, "false SOURCE_IP false",
+			[]*networkingv1.Ingress{newIngress("a", annotation.IngressMethod, "SORCE_IP")}, "false SOURCE_IP true",
 		},
 	} {
 		got, _ := settingsOf(first, c.ingresses...)
@@ -257,7 +257,7 @@ func TestAChallengeEditedIntoAnIngressIsServedBeforeItsCertificateExists(t *test
 	lb, problems := Build(Input{Ingresses: []*networkingv1.Ingress{i}, Settings: model.Settings{RedirectToHTTPS: true},
 		Objects: namespace{nodePorts: map[string]int32{"one": 1, "solver": 2}}})
 	expectProblems(t, problems, "Secret tls: it does not exist")
-	if len(lb.Routes) != 2 || lb.Routes[0].Backend.Pool != "http_solver_80" || lb.Settings.SkipHTTP {
+	if len(lb.Routes) != 3 || !lb.Routes[0].Redirect || lb.Routes[1].Backend.Pool != "http_solver_80" || lb.Settings.SkipHTTP {
 		t.Errorf("got %+v", lb)
 	}
 }

@@ -37,7 +37,8 @@ func (b *modelBuilder) addPorts(ingress *networkingv1.Ingress, protocol model.Pr
 	if err != nil {
 		b.report(ingress.Name, model.ReasonPort, "annotation %s: %v; its listeners stay as they were", key, err)
 		for _, old := range b.serving().Ports {
-			if _, taken := b.owners[old.Key()]; old.Protocol == protocol && old.Owner == ingress.Name && !taken {
+			_, taken := b.owners[old.Key()]
+			if old.Protocol == protocol && old.Owner == ingress.Name && !taken && !b.lb.Forbidden[old.Backend.Pool] {
 				b.owners[old.Key()] = ingress.Name
 				b.keep(old.Backend)
 				b.lb.Ports = append(b.lb.Ports, old)
@@ -70,8 +71,9 @@ func (b *modelBuilder) addPorts(ingress *networkingv1.Ingress, protocol model.Pr
 		}
 		if err != nil {
 			i := slices.IndexFunc(b.serving().Ports, func(p model.Port) bool { return p.Key() == port.Key() })
-			b.report(ingress.Name, model.ReasonPort, "%s: %v; %s", place, err, outcome(i >= 0))
-			if i < 0 {
+			kept := i >= 0 && b.mayKeep(b.Serving.Ports[i].Backend, err)
+			b.report(ingress.Name, model.ReasonPort, "%s: %v; %s", place, err, outcome(kept))
+			if !kept {
 				continue
 			}
 			port.Backend = b.keep(b.Serving.Ports[i].Backend)

@@ -45,6 +45,9 @@ func Previews(r *render.Renderer, files *manifest.Files, only string) ([]render.
 		for _, group := range classes.assign(ingresses) {
 			if slices.ContainsFunc(group, picked) {
 				preview := render.Preview{Kind: "Ingress", Name: namespace + "/" + group[0].Name}
+				for _, ingress := range group {
+					preview.Served = append(preview.Served, Served(ingress)...)
+				}
 				preview.Err = fill(&preview, r, group, classes, files)
 				previews = append(previews, preview)
 			}

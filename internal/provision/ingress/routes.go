@@ -1,6 +1,7 @@
 package ingress
 
 import (
+	"cmp"
 	"errors"
 	"regexp"
 	"slices"
@@ -17,7 +18,9 @@ const answersWithError = "it answers with an error"
 // mayKeep reports whether a backend that was serving stands in for one that is invalid, perhaps for a moment.
 func (b *modelBuilder) mayKeep(old model.Backend, err error) bool {
 	pool, _ := b.serving().Pool(old.Pool)
-	return pool.HasService() && !pool.Fallback && !errors.Is(err, errResource) && !errors.Is(err, errAction)
+	_, refused := errors.AsType[refusedError](err)
+	lasts := refused || errors.Is(err, errResource) || errors.Is(err, errAction)
+	return pool.HasService() && !pool.Fallback && !b.lb.Forbidden[pool.Key] && !lasts
 }
 
 func (b *modelBuilder) addDefault(ingresses []*networkingv1.Ingress) {
@@ -78,29 +81,36 @@ var (
 )
 
 // matchOf reads a star at the end of a path as "and anything after". A template gets the path as it was written.
-func (b *modelBuilder) matchOf(host string, path networkingv1.HTTPIngressPath) model.Match {
+func (b *modelBuilder) matchOf(n nginxPaths, host string, path networkingv1.HTTPIngressPath) (model.Match, error) {
+	if n.isExpression(path.Path) {
+		return matchOfExpression(strings.ToLower(host), path.Path)
+	}
 	pathType := ptr.Deref(path.PathType, networkingv1.PathTypeImplementationSpecific)
 	match := model.Match{Host: strings.ToLower(host), Path: path.Path, Type: model.PathType(pathType)}
 	if b.Limits.Check != nil && pathType == networkingv1.PathTypeImplementationSpecific {
 		match.Path = starPath.ReplaceAllString(match.Path, "$1")
 	}
-	return match
+	return match, nil
 }
 
 func (b *modelBuilder) addRules(ingress *networkingv1.Ingress) {
+	nginx := nginxPathsOf(ingress)
 	for _, rule := range ingress.Spec.Rules {
 		for _, path := range pathsOf(rule) {
-			match := b.matchOf(rule.Host, path)
+			match, err := b.matchOf(nginx, rule.Host, path)
 			switch {
+			case err != nil:
+				b.report(ingress.Name, model.ReasonPath, "the path %q is left out: %v", path.Path, err)
 			case rule.HTTP != nil:
-				b.addRoute(ingress.Name, match, path.Backend)
+				b.addRoute(ingress.Name, match, path, nginx)
 			case rule.Host == "":
 			case ingress.Spec.DefaultBackend != nil:
-				b.addRoute(ingress.Name, match, *ingress.Spec.DefaultBackend)
+				path.Backend = *ingress.Spec.DefaultBackend
+				b.addRoute(ingress.Name, match, path, nginxPaths{})
 			case b.lb.Default != nil:
 				claimed := b.claim(ingress.Name, match, match.String())
 				if claimed {
-					b.appendRoute(match, *b.lb.Default)
+					b.appendRoute(match, *b.lb.Default, model.Rewrite{})
 				}
 			}
 		}
@@ -115,7 +125,7 @@ func (b *modelBuilder) check(match model.Match) error {
 	return b.Limits.Check(match)
 }
 
-func (b *modelBuilder) addRoute(ingress string, match model.Match, written networkingv1.IngressBackend) {
+func (b *modelBuilder) addRoute(ingress string, match model.Match, written networkingv1.HTTPIngressPath, n nginxPaths) {
 	claimed := b.claim(ingress, match, match.String())
 	if !claimed {
 		return
@@ -124,27 +134,35 @@ func (b *modelBuilder) addRoute(ingress string, match model.Match, written netwo
 		b.report(ingress, model.ReasonLiteralPath, "%s looks like a pattern, but is taken letter by letter; "+
 			"to match all that is under a path, write that path with pathType Prefix", match)
 	}
-	if err := b.check(match); err != nil {
+	rewrite, err := b.rewriteOf(n, written.Path)
+	if err := cmp.Or(err, b.check(match)); err != nil {
 		b.report(ingress, model.ReasonPath, "%s: %v; %s", match, err, answersWithError)
 		b.dead = append(b.dead, match)
 		return
 	}
-	backend, err := b.httpBackend(written)
+	backend, err := b.httpBackend(written.Backend)
 	old, _ := b.serving().Route(match)
 	switch {
 	case err == nil:
-		b.appendRoute(match, backend)
+		b.appendRoute(match, backend, rewrite)
 	case b.mayKeep(old.Backend, err):
 		b.report(ingress, model.ReasonBackend, "%s: %v; %s", match, err, outcome(true))
-		b.appendRoute(match, b.keep(old.Backend))
+		b.appendRoute(match, b.keep(old.Backend), old.Rewrite)
 	default:
 		b.report(ingress, model.ReasonBackend, "%s: %v; %s", match, err, answersWithError)
 		b.dead = append(b.dead, match)
 	}
 }
 
-func (b *modelBuilder) appendRoute(match model.Match, backend model.Backend) {
-	b.lb.Routes = append(b.lb.Routes, model.Route{Match: match, Backend: backend, Order: len(b.lb.Routes)})
+func (b *modelBuilder) appendRoute(match model.Match, backend model.Backend, rewrite model.Rewrite) {
+	route := model.Route{Match: match, Backend: backend, Rewrite: rewrite, Order: len(b.lb.Routes)}
+	b.lb.Routes = append(b.lb.Routes, route)
+}
+
+// appendError adds a route that answers with an error.
+func (b *modelBuilder) appendError(match model.Match) {
+	b.pools[model.Unavailable.Key] = model.Unavailable
+	b.appendRoute(match, model.Backend{Pool: model.Unavailable.Key}, model.Rewrite{})
 }
 
 // addDeadEnds keeps the requests of a path that is not served from a wider one, which may lack its protection.
@@ -156,8 +174,9 @@ func (b *modelBuilder) addDeadEnds() {
 		}
 		for _, rule := range ingress.Spec.Rules {
 			for _, path := range pathsOf(rule) {
-				if rule.HTTP != nil || rule.Host != "" {
-					b.dead = append(b.dead, b.matchOf(rule.Host, path))
+				match, err := b.matchOf(nginxPathsOf(ingress), rule.Host, path)
+				if err == nil && (rule.HTTP != nil || rule.Host != "") {
+					b.dead = append(b.dead, match)
 				}
 			}
 		}
@@ -167,14 +186,14 @@ func (b *modelBuilder) addDeadEnds() {
 		wider := func(r model.Route) bool { return match.Precedes(r.Match) && match.Overlaps(r.Match) }
 		_, taken := b.lb.Route(match)
 		if !taken && (b.lb.Default != nil || slices.ContainsFunc(live, wider)) {
-			b.pools[model.Unavailable.Key] = model.Unavailable
-			b.appendRoute(match, model.Backend{Pool: model.Unavailable.Key})
+			b.appendError(match)
 		}
 	}
 }
 
+// addRedirects keeps every host off plain HTTP. It does not wait for a certificate, which may never come.
 func (b *modelBuilder) addRedirects() {
-	if !b.Settings.RedirectToHTTPS || b.Settings.SkipHTTP || !b.lb.ServesHTTPS() {
+	if !b.Settings.RedirectToHTTPS || b.Settings.SkipHTTP {
 		return
 	}
 	seen := map[string]bool{}
@@ -186,8 +205,9 @@ func (b *modelBuilder) addRedirects() {
 		for _, entry := range ingress.Spec.TLS {
 			hosts = append(hosts, entry.Hosts...)
 		}
-		if len(hosts) == 0 {
-			hosts = []string{""}
+		// A default backend takes every host.
+		if len(hosts) == 0 || ingress.Spec.DefaultBackend != nil {
+			hosts = append(hosts, "")
 		}
 		for _, host := range hosts {
 			match := model.Match{Host: strings.ToLower(host), Redirect: true}
@@ -196,7 +216,8 @@ func (b *modelBuilder) addRedirects() {
 			}
 			seen[match.Host] = true
 			if err := b.check(match); err != nil {
-				b.report(ingress.Name, model.ReasonPath, "%s is skipped: %v", match, err)
+				b.report(ingress.Name, model.ReasonPath, "%s: %v; plain HTTP gets an error instead", match, err)
+				b.appendError(match)
 				continue
 			}
 			b.lb.Routes = append(b.lb.Routes, model.Route{Match: match})

@@ -5,23 +5,19 @@ import (
 
 	networkingv1 "k8s.io/api/networking/v1"
 
+	"hawser.dev/hawser/internal/provision/guard"
 	"hawser.dev/hawser/internal/provision/model"
-	"hawser.dev/hawser/internal/provision/settings"
 )
 
 // readSettings merges the annotations of Ingresses, which are sorted oldest first.
 func readSettings(
 	ingresses []*networkingv1.Ingress, previous *model.LoadBalancer, internalByDefault bool,
 ) (model.Settings, []model.Problem) {
-	var owners []settings.Owner
+	var owners []guard.Subject
 	for _, ingress := range ingresses {
-		others := foreignOf(ingress)
-		owners = append(owners, settings.Owner{
-			Kind: "Ingress", Name: ingress.Name, Annotations: ingress.Annotations, Ignored: others.ignored,
-			Foreign: func(key string) (string, string, error) { return translate(ingress, others.honoured[key]) },
-		})
+		owners = append(owners, subjectOf(ingress))
 	}
-	return settings.Read(owners, previous, internalByDefault)
+	return guard.Settings(owners, previous, internalByDefault)
 }
 
 type reporter struct{ problems []model.Problem }

@@ -42,7 +42,9 @@ func Summaries(ctx context.Context, c client.Reader, namespace string) ([]Summar
 	for i, ingress := range ingresses.Items {
 		alone := []*networkingv1.Ingress{&ingress}
 		own, problems := readSettings(alone, nil, false)
-		problems = append(problems, refusalProblems(refusals(alone, own))...)
+		if !own.Unsafe { // The problems say what is unreadable.
+			problems = append(problems, refusalProblems(refusals(alone, own))...)
+		}
 		summaries[i] = Summary{
 			Namespace:    ingress.Namespace,
 			Name:         ingress.Name,

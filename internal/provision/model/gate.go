@@ -43,8 +43,7 @@ func Gate(serving, wanted *LoadBalancer, ready func(pool string) bool) *LoadBala
 	used := gated.usedPools()
 	gated.Pools = slices.Clone(wanted.Pools)
 	for i, pool := range gated.Pools {
-		_, inUse := serving.Pool(pool.Key)
-		gated.Pools[i].Standby = !inUse && pool.HasService() && !pool.Fallback
+		gated.Pools[i].Standby = needsStandby(serving, pool)
 	}
 	for _, pool := range serving.Pools {
 		if _, have := wanted.Pool(pool.Key); used[pool.Key] && !have {
@@ -53,6 +52,11 @@ func Gate(serving, wanted *LoadBalancer, ready func(pool string) bool) *LoadBala
 	}
 	gated.Arrange(serving.Routes)
 	return &gated
+}
+
+func needsStandby(serving *LoadBalancer, pool Pool) bool {
+	_, inUse := serving.Pool(pool.Key)
+	return !inUse && pool.HasService() && !pool.Fallback
 }
 
 // Route returns the route with this match.
@@ -67,7 +71,9 @@ func (lb *LoadBalancer) Route(match Match) (Route, bool) {
 func changes(serving, wanted *LoadBalancer) []change {
 	var found []change
 	if serving.DefaultPool() != wanted.DefaultPool() {
-		found = append(found, change{isDefault: true, pool: wanted.DefaultPool()})
+		found = append(found, change{
+			isDefault: true, pool: wanted.DefaultPool(), urgent: wanted.Forbidden[serving.DefaultPool()],
+		})
 	}
 	for _, route := range wanted.Routes {
 		if !slices.ContainsFunc(serving.Routes, route.same) {

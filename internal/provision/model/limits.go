@@ -1,5 +1,7 @@
 package model
 
+import "slices"
+
 // Limits says what the module that will be applied can do. The zero value allows everything.
 type Limits struct {
 	NeedsNodePorts bool
@@ -12,6 +14,8 @@ type Limits struct {
 	Check func(Match) error
 	// Quota refuses a load balancer that is larger than the cloud allows. It may be nil.
 	Quota func(*LoadBalancer) error
+	// Rewrites means that a route can have a Rewrite.
+	Rewrites bool
 	// TakesRefs means that Settings.CertificateRefs are served.
 	TakesRefs bool
 	// NeedsFallback means that the cloud cannot answer 404 by itself.
@@ -31,4 +35,28 @@ type Limits struct {
 	NoAddress error
 	// CheckRedirect refuses a redirect that the cloud cannot give. earlier are the routes that precede it. It may be nil.
 	CheckRedirect func(route Route, earlier []Route) error
+}
+
+// CheckQuota refuses a change that the cloud has no room for at some moment on the way. serving may be nil.
+func (l Limits) CheckQuota(serving, wanted *LoadBalancer) error {
+	switch {
+	case l.Quota == nil:
+		return nil
+	case serving == nil:
+		return l.Quota(wanted)
+	case l.Quota(serving) != nil:
+		return nil // The cloud has allowed more than its default.
+	}
+	return l.Quota(peak(serving, wanted))
+}
+
+// peak has all that can exist at once during a change: the old routes and pools, and the new ones on standby.
+func peak(serving, wanted *LoadBalancer) *LoadBalancer {
+	both := *wanted
+	_, both.Pools = merge(wanted, serving)
+	both.Routes = slices.Concat(serving.Routes, wanted.Routes)
+	for i, pool := range both.Pools {
+		both.Pools[i].Standby = needsStandby(serving, pool)
+	}
+	return &both
 }

@@ -22,7 +22,8 @@ type Match struct {
 	Host string   `json:"host,omitempty"`
 	Path string   `json:"path,omitempty"`
 	Type PathType `json:"type,omitempty"`
-	// Redirect marks the route that sends a host's plain HTTP requests to HTTPS. It has no path or backend.
+	// Redirect marks the route that sends a host's plain HTTP requests to HTTPS. It has no path. Where the
+	// cloud cannot redirect that host, the route has the pool Unavailable.
 	Redirect bool `json:"redirect,omitempty"`
 
 	// Listener is the key of the only listener that has the route, or empty for all of them.

@@ -46,8 +46,13 @@ func (i Identity) CloudID() string { return cmp.Or(i.Unique, i.ID) }
 // OwnerTag is the mark on every object in the cloud. No two clusters or load balancers share one.
 func (i Identity) OwnerTag() string { return "hawser:" + i.Cluster + ":" + i.ID }
 
+// Reading goes up with each release that makes something else of manifests that have not changed.
+const Reading = 1
+
 // LoadBalancer describes what should be built.
 type LoadBalancer struct {
+	// Reading is that of the release that made this description.
+	Reading  int      `json:"reading,omitempty"`
 	Settings Settings `json:"settings"`
 	// Pools are sorted by key, Routes by precedence, and Ports by protocol and number.
 	Pools  []Pool  `json:"pools,omitempty"`
@@ -137,12 +142,19 @@ type Reply struct {
 // IsRedirect reports whether the reply sends the client elsewhere.
 func (r Reply) IsRedirect() bool { return r.Status >= 300 && r.Status < 400 }
 
+// Rewrite replaces a request's path. Replace can name the groups of Regex, as $1.
+type Rewrite struct {
+	Regex   string `json:"regex"`
+	Replace string `json:"replace"`
+}
+
 // Route sends the requests that match to a pool, or answers them.
 type Route struct {
 	Match
 	// Backend is empty if there is a Reply.
 	Backend Backend `json:"backend"`
 	Reply   Reply   `json:"reply,omitzero"`
+	Rewrite Rewrite `json:"rewrite,omitzero"`
 	// Owner is set where routes have owners of their own. One's changes then never wait for another's.
 	Owner string `json:"owner,omitempty"`
 	// Off marks a route that exists in the cloud but takes no requests.
@@ -183,6 +195,14 @@ type Certificate struct {
 
 // Name is unique among a load balancer's certificates.
 func (c Certificate) Name() string { return path.Join(c.Namespace, c.Secret) }
+
+// Served is a Kubernetes object that a load balancer serves.
+type Served struct {
+	Kind, Namespace, Name string
+	Labels                map[string]string
+}
+
+func (s Served) String() string { return s.Kind + " " + path.Join(s.Namespace, s.Name) }
 
 // Problem is something that one of the load balancer's owners should hear about.
 type Problem struct {

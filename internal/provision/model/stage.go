@@ -19,12 +19,6 @@ func Stage(serving, wanted *LoadBalancer) *LoadBalancer {
 			staged.Pools[i] = current
 		}
 	}
-	// A redirect to a listener that is going away would send every request nowhere.
-	if !wanted.ServesHTTPS() {
-		for i := range staged.Routes {
-			staged.Routes[i].Off = staged.Routes[i].Off || staged.Routes[i].Redirect
-		}
-	}
 	return &staged
 }
 
@@ -55,7 +49,8 @@ func merge(on, off *LoadBalancer) ([]Route, []Pool) {
 }
 
 func (r Route) same(other Route) bool {
-	return r.Match == other.Match && r.Backend.Pool == other.Backend.Pool && r.Reply == other.Reply
+	return r.Match == other.Match && r.Backend.Pool == other.Backend.Pool && r.Reply == other.Reply &&
+		r.Rewrite == other.Rewrite
 }
 
 // Reroutes reports whether going from serving to wanted sends any request elsewhere.

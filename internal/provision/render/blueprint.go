@@ -170,6 +170,7 @@ func (r *Renderer) Limits(b *state.Blueprint) (model.Limits, error) {
 	if describer := r.driverOf(module); describer != nil {
 		limits = describer.Limits(b.Class)
 	}
+	limits.Rewrites = limits.Rewrites && module.Variables[RewritesVariable]
 	limits.Basic = !module.Variables[ListenersVariable]
 	return limits, nil
 }

@@ -20,6 +20,8 @@ type Preview struct {
 	Files    map[string]string
 	Warnings []string
 	Err      error
+	// Served are the objects that another implementation's policy could target.
+	Served []model.Served
 }
 
 // Fill renders a blueprint into the preview. It takes the private keys out of the blueprint.

@@ -59,7 +59,7 @@ func (r *Renderer) Render(id model.Identity, b *state.Blueprint, nodes func() []
 		return nil, problem.Errorf(problem.Invalid, ReasonTemplate, "%s", tofu.Redact(err.Error(), out.Secrets))
 	}
 	out.Module = module
-	if err := cmp.Or(checkSourceRanges(b, module), r.checkInternal(b, module)); err != nil {
+	if err := cmp.Or(checkSourceRanges(b, module), r.checkInternal(b, module), r.checkRedirect(b, module)); err != nil {
 		return nil, err
 	}
 	// A Go template gets none of these, since one of its own variables may happen to have the same name.
@@ -202,4 +202,20 @@ func (r *Renderer) checkInternal(b *state.Blueprint, module *template.Module) er
 	return problem.Errorf(problem.Invalid, ReasonTemplate,
 		"%s cannot make the load balancer internal, as the annotation %s asks; make it use that input, "+
 			"or list the annotation in %s", b.Template.Origin, key, annotation.IngressIgnore)
+}
+
+// checkRedirect refuses a template that would serve in plain text what is to be redirected. What an earlier release
+// applied still has to render, for its renewals.
+func (r *Renderer) checkRedirect(b *state.Blueprint, module *template.Module) error {
+	lb := b.LoadBalancer
+	input, takes := "the variable redirect_to_https", module.Variables["redirect_to_https"] || r.driverOf(module) != nil
+	if b.Template.IsGo() {
+		input, takes = ".RedirectToHTTPS", b.Template.GoMentions("RedirectToHTTPS")
+	}
+	if takes || !lb.Settings.RedirectToHTTPS || lb.Settings.SkipHTTP || lb.Reading < model.Reading {
+		return nil
+	}
+	return problem.Errorf(problem.Invalid, ReasonTemplate,
+		"%s would serve plain HTTP where a redirect to HTTPS is asked for; make it use %s, or set %s=false",
+		b.Template.Origin, input, annotation.IngressRedirect)
 }

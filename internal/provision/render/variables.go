@@ -11,6 +11,9 @@ import (
 // and pools in the form that it was written for, and is never asked for what that form cannot say.
 const ListenersVariable = "http_listeners"
 
+// RewritesVariable is the variable by which a copy of the AWS module says that it applies a rule's rewrite.
+const RewritesVariable = "rewrites_paths"
+
 type object = map[string]any
 
 // variables are those of a plain module. Nothing is null, so that a module needs no checks.

@@ -18,7 +18,7 @@ import (
 type setting struct {
 	key string
 	set func(*model.Settings, string) error
-	// limitsAccess marks what decides the address or who can reach it. It outlives the owner that set it.
+	// limitsAccess marks what decides the address or who can reach it.
 	limitsAccess bool
 }
 
@@ -31,7 +31,7 @@ var settings = []setting{
 	{annotation.IngressUseOctavia, boolean(func(s *model.Settings) *bool { return &s.UseOctavia }), false},
 	{annotation.IngressProxyProtocol, boolean(func(s *model.Settings) *bool { return &s.ProxyProtocol }), false},
 	{annotation.IngressForwarded, boolean(func(s *model.Settings) *bool { return &s.Forwarded }), false},
-	{annotation.IngressRedirect, boolean(func(s *model.Settings) *bool { return &s.RedirectToHTTPS }), false},
+	{annotation.IngressRedirect, boolean(func(s *model.Settings) *bool { return &s.RedirectToHTTPS }), true},
 	{annotation.IngressMethod, setMethod, false},
 	{annotation.IngressLockTimeout, setLockTimeout, false},
 	{annotation.IngressCertificateARNs, setCertificateARNs, false},
@@ -48,9 +48,19 @@ var settings = []setting{
 	{annotation.IngressTimeoutTCPInspect, timeout("tcp_inspect"), false},
 }
 
-// lasting are the other settings that outlive their owner, since losing one would end HTTPS or replace the load
-// balancer.
+// NothingIsBuilt ends the message of each problem that makes the settings Unsafe.
+const NothingIsBuilt = "nothing is built or changed until it is fixed"
+
+// LimitsAccess reports whether one of Hawser's annotations decides the address or who can reach it.
+func LimitsAccess(key string) bool {
+	return slices.ContainsFunc(settings, func(s setting) bool { return s.key == key && s.limitsAccess })
+}
+
+// lasting are the settings that outlive their owner, since losing one would open the load balancer, replace it or
+// end HTTPS.
 var lasting = []string{
+	annotation.IngressFloatingIP, annotation.IngressInternal, annotation.IngressSourceRanges,
+	annotation.IngressTemplate, annotation.IngressSkipHTTP,
 	annotation.IngressCertificateARNs, annotation.IngressBarbicanCertificates,
 	annotation.IngressFlavor, annotation.IngressAvailabilityZone, annotation.IngressMemberSubnet,
 }
@@ -92,7 +102,7 @@ type Owner struct {
 
 // Read merges the annotations of owners, which are sorted oldest first. previous is what serves now, or nil.
 func Read(owners []Owner, previous *model.LoadBalancer, internalByDefault bool) (model.Settings, []model.Problem) {
-	r := settingsReader{owners: owners, out: model.Settings{Internal: internalByDefault}}
+	r := settingsReader{owners: owners, out: model.Settings{Internal: internalByDefault, Forwarded: true}}
 	if previous != nil {
 		r.previous = previous.Settings.Annotations
 	}
@@ -143,7 +153,7 @@ func (r *settingsReader) read(s setting) {
 		if err != nil {
 			consequence := "the setting stays as it was"
 			if s.limitsAccess {
-				r.out.Unsafe, consequence = true, "nothing is built or changed until it is fixed"
+				r.out.Unsafe, consequence = true, NothingIsBuilt
 			}
 			r.report(owner.Name, model.ReasonAnnotation, "annotation %s: %v; %s", key, err, consequence)
 			if winner != nil || !wasSet || last.Owner != owner.Name {
@@ -164,7 +174,7 @@ func (r *settingsReader) read(s setting) {
 	}
 	setIt := func(o Owner) bool { return o.Name == last.Owner }
 	departed := !slices.ContainsFunc(r.owners, setIt)
-	if winner == nil && wasSet && departed && (s.limitsAccess || slices.Contains(lasting, s.key)) {
+	if winner == nil && wasSet && departed && slices.Contains(lasting, s.key) {
 		winner = &last
 	}
 	if winner == nil {
@@ -212,11 +222,10 @@ func (r *settingsReader) checkKnown(owner Owner, key, name string) {
 	nearest := lenient.Nearest(name, slices.Collect(maps.Keys(byName)))
 	meant, consequence := byName[nearest], "is ignored"
 	_, alsoSet, _ := lenient.Lookup(owner.Annotations, meant)
-	limitsAccess := slices.ContainsFunc(settings, func(s setting) bool { return s.key == meant && s.limitsAccess })
 	// Ignoring a slip in the key of "internal" would build a public load balancer.
-	if limitsAccess && !alsoSet && lenient.Slip(name, nearest) {
+	if LimitsAccess(meant) && !alsoSet && lenient.Slip(name, nearest) {
 		r.out.Unsafe = true
-		consequence = "may be meant to limit access, so nothing is built or changed until it is fixed"
+		consequence = "may be meant to limit access, so " + NothingIsBuilt
 	}
 	r.report(owner.Name, model.ReasonUnknownKey,
 		"the unknown annotation %s %s; the nearest known one is %s", key, consequence, meant)

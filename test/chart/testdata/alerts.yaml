@@ -81,18 +81,20 @@ tests:
         eval_time: 45m
         exp_samples:
           - {labels: '{alertname="HawserGatesStuck"}', value: 1}
-  # Something removes targets, and applies fail.
+  # Something removes targets, applies fail, and a plan is held.
   - interval: 1m
     input_series:
       - {series: 'hawser_pool_passes_total{job="h"}', values: 0+1x45}
       - {series: 'hawser_drift_repairs_total{job="h"}', values: 0+1x45}
       - {series: 'hawser_tofu_runs_total{job="h",operation="apply",result="error"}', values: 0+1x45}
+      - {series: 'hawser_held_plans{job="h",load_balancer="a"}', values: 1+0x45}
     promql_expr_test:
       - expr: count by (alertname) (ALERTS{alertstate="firing"})
         eval_time: 45m
         exp_samples:
           - {labels: '{alertname="HawserTargetsKeepVanishing"}', value: 1}
           - {labels: '{alertname="HawserTofuRunsFailing"}', value: 1}
+          - {labels: '{alertname="HawserPlanHeld"}', value: 1}
   # Targets are held: for the few minutes of a switch, and for good.
   - interval: 1m
     input_series:

@@ -8,6 +8,8 @@ import (
 	"hawser.dev/hawser/internal/provision/model"
 )
 
+const maxTargetGroups = 100
+
 // checkQuotas refuses what AWS would refuse half way through an apply. The class's variable quotas raises the limits.
 func checkQuotas(class config.Class, lb *model.LoadBalancer) error {
 	v, err := valueOf(lb, true)
@@ -18,14 +20,18 @@ func checkQuotas(class config.Class, lb *model.LoadBalancer) error {
 	for _, l := range v.Listeners {
 		extraCertificates += max(0, len(l.CertificateARNs)-1)
 	}
+	if groups := len(lb.CloudPools()); groups > maxTargetGroups {
+		return fmt.Errorf("the load balancer needs %d target groups, and AWS allows %d and does not raise that; split it",
+			groups, maxTargetGroups)
+	}
+	rules := len(v.Rules) + len(v.Standby)
 	raised, _ := class.Variables["quotas"].(map[string]any)
 	for _, quota := range []struct {
 		key, what   string
 		used, limit int
 	}{
-		{"rules", "rules, one for each path on each listener", len(v.Rules), 100},
+		{"rules", "rules, one for each path on each listener and one for each new target group", rules, 100},
 		{"certificates", "certificates besides the default one", extraCertificates, 25},
-		{"target_groups", "target groups", len(lb.CloudPools()), 100},
 		{"listeners", "listeners", len(v.Listeners), 50},
 		{
 			"security_group_rules", "security group rules, one for each source range on each listener",

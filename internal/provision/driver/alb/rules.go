@@ -17,6 +17,7 @@ import (
 const (
 	maxHeaderName  = 40
 	maxComparisons = 5
+	maxWildcards   = 5
 )
 
 // In a pattern, * and ? are wildcards that cannot be escaped.
@@ -104,6 +105,26 @@ func coveringRule(m model.Match) rule {
 	if len(m.Path) > maxValueLength-len("/*") {
 		m.Path, m.Type = m.Path[:maxValueLength-len("/*")], ""
 	}
+	r := ruleCoveringHost(m)
+	// Each round gives up the end of the path, from its last wildcard on.
+	for r.wildcards() > maxWildcards {
+		if m.Type == model.PathPrefix || m.Type == model.PathExact {
+			m.Type = ""
+		} else {
+			m.Path = m.Path[:strings.LastIndex(m.Path, "?")]
+		}
+		r = ruleCoveringHost(m)
+	}
+	return r
+}
+
+func (r rule) wildcards() int {
+	text := r.Host + strings.Join(r.Paths, "")
+	return strings.Count(text, "*") + strings.Count(text, "?")
+}
+
+// ruleCoveringHost takes a host that is too long by its end.
+func ruleCoveringHost(m model.Match) rule {
 	r := uncheckedRule(m)
 	if max(len(r.Host), len(r.HostRegex)) > maxValueLength {
 		domain := strings.TrimPrefix(m.Host, "*")

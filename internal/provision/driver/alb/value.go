@@ -11,7 +11,6 @@ import (
 
 	"hawser.dev/hawser/internal/annotation"
 	"hawser.dev/hawser/internal/config"
-	"hawser.dev/hawser/internal/lenient"
 	"hawser.dev/hawser/internal/provision/driver"
 	"hawser.dev/hawser/internal/provision/model"
 )
@@ -62,11 +61,13 @@ type rule struct {
 	// In place of Pool, a rule can have Weights by the pools' keys, or a Reply.
 	Weights map[string]int32 `json:"weights,omitempty"`
 	Reply   model.Reply      `json:"reply,omitzero"`
+	Rewrite model.Rewrite    `json:"rewrite,omitzero"`
 }
 
 // Limits implements driver.Describer.
 func (*Driver) Limits(class config.Class) model.Limits {
-	limits := model.Limits{
+	return model.Limits{
+		Rewrites: true, DefaultARNs: class.CertificateARNs(),
 		NeedsNodePorts: class.Variables["target_type"] == "instance", IgnoresSecrets: true,
 		NoPorts: errors.New("an Application Load Balancer has no TCP or UDP listeners"),
 		Check: func(m model.Match) error {
@@ -76,15 +77,6 @@ func (*Driver) Limits(class config.Class) model.Limits {
 		MaxShares: maxGroups, CheckRedirect: checkRedirect, NoAddress: errors.New("an ALB has no fixed address"),
 		Quota: func(lb *model.LoadBalancer) error { return checkQuotas(class, lb) },
 	}
-	switch arns := class.Variables["certificate_arns"].(type) {
-	case string:
-		limits.DefaultARNs = lenient.List(arns)
-	case []any:
-		for _, arn := range arns {
-			limits.DefaultARNs = append(limits.DefaultARNs, fmt.Sprint(arn))
-		}
-	}
-	return limits
 }
 
 // Value implements driver.Describer.
@@ -102,7 +94,7 @@ func valueOf(lb *model.LoadBalancer, current bool) (*value, error) {
 	}
 	switch {
 	case lb.WantsTLS && len(v.CertificateARNs) == 0:
-		return nil, fmt.Errorf("spec.tls is set, but an ALB takes certificates from ACM and not from Secrets; "+
+		return nil, fmt.Errorf("HTTPS is asked for, but an ALB takes certificates from ACM and not from Secrets; "+
 			"set the annotation %s or the class's variable certificate_arns", annotation.IngressCertificateARNs)
 	case settings.ProxyProtocol:
 		return nil, fmt.Errorf("an ALB does not speak the PROXY protocol; remove the annotation %s",
@@ -144,6 +136,7 @@ func valueOf(lb *model.LoadBalancer, current bool) (*value, error) {
 				return nil, fmt.Errorf("%s: %w", route.Match, err)
 			}
 			r.Listener, r.Priority, r.Pool, r.Reply = key, route.Priority, route.Backend.Pool, route.Reply
+			r.Rewrite = route.Rewrite
 			if split, _ := lb.Pool(r.Pool); len(split.Shares) > 0 {
 				r.Pool, r.Weights = "", weightsOf(split)
 			}

@@ -105,7 +105,7 @@ func TestAPathThatAnALBCannotExpressIsStillCoveredClosely(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	if got := fmt.Sprint(v.Rules["http_"+lb.Routes[0].Key()].Paths); got != "[/a??C3?A9 /a??C3?A9/*]" {
+	if got := fmt.Sprint(v.Rules["http_"+lb.Routes[0].Key()].Paths); got != "[/a??C3?A9*]" {
 		t.Errorf("the paths are %s", got)
 	}
 }

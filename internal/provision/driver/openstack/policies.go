@@ -75,7 +75,7 @@ func policiesOf(lb *model.LoadBalancer, listener string) ([]policy, error) {
 			return nil, fmt.Errorf("%s: %w", route.Match, err)
 		}
 		p := policy{Listener: listener, Pool: route.Backend.Pool, Rules: rules, off: route.Off, match: route.Key()}
-		if route.Redirect {
+		if route.Redirect && !route.IsError() {
 			p.Redirect = "https://" + route.Host
 		}
 		policies = append(policies, p)
@@ -93,7 +93,7 @@ func rulesOf(m model.Match) (map[string]rule, error) {
 	}
 	switch {
 	case m.Redirect && (m.Host == "" || m.Wildcard()):
-		return nil, errors.New("Octavia redirects only to a fixed name, so this stays on HTTP; list each host")
+		return nil, errors.New("Octavia redirects only to a fixed name, so list each host")
 	case m.Path != "" && m.Path[0] != '/':
 		return nil, errors.New("a path starts with /")
 	case m.Method != "":

@@ -1,4 +1,4 @@
-package ingress
+package guard
 
 import (
 	"encoding/json"
@@ -8,10 +8,9 @@ import (
 	"slices"
 	"strings"
 
-	networkingv1 "k8s.io/api/networking/v1"
-
 	"hawser.dev/hawser/internal/annotation"
 	"hawser.dev/hawser/internal/lenient"
+	"hawser.dev/hawser/internal/provision/settings"
 )
 
 // equivalent is the annotation of Hawser's that means the same as another controller's.
@@ -22,6 +21,13 @@ type equivalent struct {
 }
 
 const albPrefix, octaviaPrefix = "alb.ingress.kubernetes.io/", "octavia.ingress.kubernetes.io/"
+
+// The annotations of ingress-nginx that say how an Ingress's paths are read.
+const (
+	NginxPrefix   = "nginx.ingress.kubernetes.io/"
+	UseRegex      = NginxPrefix + "use-regex"
+	RewriteTarget = NginxPrefix + "rewrite-target"
+)
 
 // equivalents are keyed by the whole key, or by the name alone where controllers agree on what it means.
 var equivalents = map[string]equivalent{
@@ -41,6 +47,14 @@ var equivalents = map[string]equivalent{
 	},
 	"service.beta.kubernetes.io/aws-load-balancer-internal":       {key: annotation.IngressInternal},
 	"service.beta.kubernetes.io/openstack-internal-load-balancer": {key: annotation.IngressInternal},
+	"service.beta.kubernetes.io/azure-load-balancer-internal":     {key: annotation.IngressInternal},
+
+	"networking.gke.io/load-balancer-type":     {key: annotation.IngressInternal, convert: ifOneOf("internal")},
+	"cloud.google.com/load-balancer-type":      {key: annotation.IngressInternal, convert: ifOneOf("internal")},
+	"networking.istio.io/service-type":         {key: annotation.IngressInternal, convert: ifOneOf("clusterip")},
+	"traefik.ingress.kubernetes.io/router.tls": {key: annotation.IngressSkipHTTP, convert: ifTrue},
+	"konghq.com/protocols":                     {key: annotation.IngressRedirect, convert: ifOneOf("https")},
+	"nginx.org/redirect-to-https":              {key: annotation.IngressRedirect, convert: ifTrue},
 
 	albPrefix + "scheme":           {key: annotation.IngressInternal, convert: fromScheme},
 	albPrefix + "inbound-cidrs":    {key: annotation.IngressSourceRanges},
@@ -66,6 +80,15 @@ func ifIs(want bool, value string) (string, error) {
 		return "", err
 	}
 	return "true", nil
+}
+
+func ifOneOf(words ...string) func(string) (string, error) {
+	return func(value string) (string, error) {
+		if slices.Contains(words, lenient.Key(value)) {
+			return "true", nil
+		}
+		return "", nil
+	}
 }
 
 func fromScheme(value string) (string, error) {
@@ -123,49 +146,86 @@ var (
 	// controllersProtection is a name that can do so when a controller reads it, mostly by holding its configuration.
 	controllersProtection = regexp.MustCompile(`(^|-)(snippets?|middlewares?|plugins?|polic(y|ies)$|filters?|` +
 		`predicates?|conditions|deny|allow-(any|public)|allowed|internal|private|shield|protect|owasp|` +
-		`passthrough|tls-options|entrypoints|acl|access-control|apikey|api-key|canary)(-|$)`)
+		`passthrough|tls-options|entrypoints|acl|access-control|apikey|api-key|canary|backend-config|frontendconfig|ssl-cert|ssl-ports)(-|$)`)
 	// harmless has the names that only look like one of those.
 	harmless = regexp.MustCompile(`(^|-)(cors|ssl-policy|(lb|retry|load-balancing)-policy)(-|$)`)
-	dividers = strings.NewReplacer(".", "-", "_", "-")
+	// backendTLS is a name that turns TLS to the backend on. backendProtocol is one that does with a value in tlsProtocol.
+	backendTLS = regexp.MustCompile(`(^|-)(secure-backends|server-(ssl|ca|crt)|ssl-services|proxy-ssl|` +
+		`serverstransport|upstream-protocol-(tls|h2))(-|$)`)
+	backendProtocol = regexp.MustCompile(`(^|-)(backend-protocol|serversscheme|upstream-scheme|app-protocols)$|^protocol$`)
+	tlsProtocol     = regexp.MustCompile(`(?i)\b(https|grpcs|wss|tls|ssl|http2|h1-ssl|h2-ssl)\b`)
+	dividers        = strings.NewReplacer(".", "-", "_", "-")
 )
 
-// foreign sorts the annotations that an Ingress has for other controllers. Each list has their keys, in order.
+// foreign sorts the annotations that a subject has for other controllers. Each list has their keys, in order.
 type foreign struct {
+	Subject
+	// active has the values of those that are not waived, by their keys in lower case.
+	active map[string]string
 	// honoured is keyed by Hawser's own annotation.
 	honoured map[string][]string
-	// protections ask for something that keeps clients out, and that Hawser cannot give.
+	// protections ask for something that keeps others out, and that Hawser cannot give.
 	protections, ignored []string
 }
 
-func foreignOf(ingress *networkingv1.Ingress) foreign {
-	found := foreign{honoured: map[string][]string{}}
-	// cert-manager opens a solver to every source, which must not open the load balancer that it joins.
-	if isSolver(ingress) {
+func foreignOf(s Subject) foreign {
+	found := foreign{Subject: s, active: map[string]string{}, honoured: map[string][]string{}}
+	if s.Solver {
 		return found
 	}
-	waivers, _, _ := lenient.Lookup(ingress.Annotations, annotation.IngressIgnore)
+	waivers, _, _ := lenient.Lookup(s.Annotations, annotation.IngressIgnore)
 	waived := lenient.List(strings.ToLower(waivers))
-	for _, key := range slices.Sorted(maps.Keys(ingress.Annotations)) {
-		prefix, name, prefixed := strings.Cut(strings.ToLower(key), "/")
-		if !prefixed {
-			prefix, name = "", prefix
-		}
-		if notControllers.MatchString(prefix) || slices.Contains(waived, strings.ToLower(key)) {
+	for _, key := range slices.Sorted(maps.Keys(s.Annotations)) {
+		lower, value := strings.ToLower(key), s.Annotations[key]
+		prefix, _ := split(key)
+		if notControllers.MatchString(prefix) || slices.Contains(waived, lower) {
 			continue
 		}
+		found.active[lower] = lenient.Word(value)
 		same, has := equivalentOf(key)
-		_, overridden, _ := lenient.Lookup(ingress.Annotations, same.key)
-		isControllers := controllers.MatchString(prefix)
+		_, overridden, _ := lenient.Lookup(s.Annotations, same.key)
 		switch {
 		case has && !overridden:
 			found.honoured[same.key] = append(found.honoured[same.key], key)
-		case !has && protects(name, isControllers) && !switchedOff(ingress.Annotations[key]):
+		case !has && (protects(key) && !switchedOff(value) || asksForBackendTLS(key, value)):
 			found.protections = append(found.protections, key)
-		case has || isControllers:
+		case s.Kind == Ingress && (lower == UseRegex || lower == RewriteTarget):
+		case has || controllers.MatchString(prefix):
 			found.ignored = append(found.ignored, key)
 		}
 	}
 	return found
+}
+
+// split returns the prefix of a key, and its name with hyphens between the words. Both are in lower case.
+func split(key string) (prefix, name string) {
+	prefix, name, prefixed := strings.Cut(strings.ToLower(key), "/")
+	if !prefixed {
+		prefix, name = "", prefix
+	}
+	return prefix, dividers.Replace(name)
+}
+
+// Reads reports whether Settings honours, refuses or reports another controller's annotation.
+func Reads(key, value string) bool {
+	found := foreignOf(Subject{Annotations: map[string]string{key: value}})
+	return len(found.honoured)+len(found.protections)+len(found.ignored) > 0
+}
+
+// LimitsAccess reports whether an annotation, whoever's it is, decides who can connect.
+func LimitsAccess(key string) bool {
+	same, has := equivalentOf(key)
+	if has {
+		return settings.LimitsAccess(same.key)
+	}
+	return settings.LimitsAccess(key) || protects(key)
+}
+
+func asksForBackendTLS(key, value string) bool {
+	prefix, name := split(key)
+	return controllers.MatchString(prefix) &&
+		(backendTLS.MatchString(name) && !switchedOff(value) ||
+			backendProtocol.MatchString(name) && tlsProtocol.MatchString(value))
 }
 
 func equivalentOf(key string) (equivalent, bool) {
@@ -178,10 +238,10 @@ func equivalentOf(key string) (equivalent, bool) {
 	return same, has
 }
 
-func protects(name string, isControllers bool) bool {
-	name = dividers.Replace(name)
+func protects(key string) bool {
+	prefix, name := split(key)
 	return !harmless.MatchString(name) &&
-		(protection.MatchString(name) || isControllers && controllersProtection.MatchString(name) ||
+		(protection.MatchString(name) || controllers.MatchString(prefix) && controllersProtection.MatchString(name) ||
 			strings.HasPrefix(name, "mutual-"))
 }
 
@@ -189,12 +249,16 @@ func switchedOff(value string) bool {
 	return slices.Contains([]string{"", "false", "off", "none", "disabled"}, strings.ToLower(lenient.Word(value)))
 }
 
-// translate returns the value that these foreign annotations give to their equivalent, and the key that gave it.
-// The key is empty if they ask for nothing.
-func translate(ingress *networkingv1.Ingress, keys []string) (value, key string, err error) {
+// valueOf returns the value that other controllers' annotations, or else their defaults, give a setting, and the key
+// that gave it. The key is empty if they ask for nothing.
+func (f foreign) valueOf(setting string) (value, key string, err error) {
+	keys := f.honoured[setting]
+	if shown := f.defaultFor(setting); len(keys) == 0 && shown != "" {
+		return "true", shown + byDefault, nil
+	}
 	for _, next := range keys {
 		same, _ := equivalentOf(next)
-		converted := lenient.Word(ingress.Annotations[next])
+		converted := lenient.Word(f.Annotations[next])
 		if same.convert != nil {
 			converted, err = same.convert(converted)
 		}

@@ -1,0 +1,58 @@
+package guard
+
+import (
+	"cmp"
+	"fmt"
+	"maps"
+	"regexp"
+	"slices"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/utils/ptr"
+
+	"hawser.dev/hawser/internal/provision/model"
+	"hawser.dev/hawser/internal/provision/settings"
+)
+
+var (
+	// ownLoadBalancer has the annotations that describe the load balancer of a Service of that type, and no other.
+	ownLoadBalancer = regexp.MustCompile(`(?i)load-?balancer|^networking\.gke\.io/`)
+	// overTLS has the values of appProtocol whose servers expect TLS.
+	overTLS = []string{"https", "grpcs", "tls", "wss", "kubernetes.io/wss"}
+)
+
+// CheckService says why a pool's Service would be reached more openly than it asks, or returns nil.
+func CheckService(svc *corev1.Service, pool model.Pool, lb model.Settings) error {
+	annotations := maps.Clone(svc.Annotations)
+	maps.DeleteFunc(annotations, func(key, value string) bool {
+		forAnother := svc.Spec.Type == corev1.ServiceTypeLoadBalancer &&
+			(ownLoadBalancer.MatchString(key) || settings.LimitsAccess(key))
+		// A TCP listener passes the client's own TLS on.
+		return forAnother || !pool.ServesHTTP() && asksForBackendTLS(key, value)
+	})
+	lb.SkipHTTP = lb.SkipHTTP || !pool.ServesHTTP()
+	if err := (Subject{Kind: service, Name: svc.Name, Annotations: annotations}).Check(lb); err != nil {
+		return fmt.Errorf("Service %s is refused: %w", svc.Name, err)
+	}
+	for _, port := range svc.Spec.Ports {
+		spoken := strings.ToLower(ptr.Deref(port.AppProtocol, ""))
+		if pool.ServesHTTP() && port.Port == pool.Port && slices.Contains(overTLS, spoken) {
+			return fmt.Errorf("Service %s is refused: its port %d has the appProtocol %s, and backends get plain HTTP; "+
+				"name a port for that, or pass TLS through a TCP listener", svc.Name, port.Port, spoken)
+		}
+	}
+	return nil
+}
+
+// Forbids reports whether a pool that serves has a Service that is refused now. Its requests must stop at once.
+// namespace is the load balancer's.
+func Forbids(objects model.Objects, namespace string, pool model.Pool, lb model.Settings) bool {
+	return slices.ContainsFunc(pool.Feeds(), func(feed model.Feed) bool {
+		if feed.Fallback {
+			return false
+		}
+		svc := objects.Service(cmp.Or(feed.Namespace, namespace), feed.Service)
+		return svc != nil && CheckService(svc, feed.Pool, lb) != nil
+	})
+}

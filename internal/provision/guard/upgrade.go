@@ -1,0 +1,114 @@
+package guard
+
+import (
+	"fmt"
+	"maps"
+	"reflect"
+	"slices"
+	"strings"
+
+	"hawser.dev/hawser/internal/provision/model"
+	"hawser.dev/hawser/internal/provision/settings"
+	"hawser.dev/hawser/internal/provision/state"
+)
+
+// maxListed is how many changes a hold's message names.
+const maxListed = 5
+
+// HoldUpgrade returns what needs approval because an earlier release described what serves, or nil. The manifests may
+// not have changed at all, so nothing is taken away unasked. Once this release has described it, edits apply at once.
+func HoldUpgrade(serving, wanted *model.LoadBalancer, address string) *state.Hold {
+	if serving == nil || serving.Reading >= model.Reading {
+		return nil
+	}
+	changes := slices.Concat(
+		newlyHonoured(serving.Settings, wanted.Settings), closedPorts(serving, wanted), changedRoutes(serving, wanted))
+	if len(changes) == 0 {
+		return nil
+	}
+	hold := &state.Hold{LosesAddress: wanted.Settings.Internal != serving.Settings.Internal}
+	hold.Hash = model.Hash(append(changes, fmt.Sprint(hold.LosesAddress))...)
+	if len(changes) > maxListed {
+		changes = append(changes[:maxListed], fmt.Sprintf("make %d more changes", len(changes)-maxListed))
+	}
+	hold.Why = "the load balancer keeps serving as it is, since this release of Hawser reads its manifests anew " +
+		"and would " + strings.Join(changes, ", and ")
+	if hold.LosesAddress {
+		hold.Why += ". The address " + address + " could be lost"
+	}
+	return hold
+}
+
+// newlyHonoured lists the annotations of other controllers that change a setting for the first time.
+func newlyHonoured(serving, wanted model.Settings) (changes []string) {
+	for _, key := range settings.Keys() {
+		value := wanted.Annotations[key]
+		if value.Foreign == "" || serving.Annotations[key].Foreign != "" {
+			continue
+		}
+		changed := serving
+		changed.Timeouts = maps.Clone(serving.Timeouts)
+		_ = settings.Set(&changed, key, value.Value) // It has been read once already.
+		if !reflect.DeepEqual(changed, serving) {
+			changes = append(changes,
+				fmt.Sprintf("honour the annotation %s of %s as %s=%s", value.Foreign, value.Owner, key, value.Value))
+		}
+	}
+	return changes
+}
+
+func closedPorts(serving, wanted *model.LoadBalancer) (changes []string) {
+	for _, old := range serving.HTTPListeners() {
+		if !slices.ContainsFunc(wanted.HTTPListeners(), func(l model.Listener) bool { return l.Key() == old.Key() }) {
+			changes = append(changes, fmt.Sprint("close port ", old.Port))
+		}
+	}
+	for _, old := range serving.Ports {
+		stays := func(p model.Port) bool { return p.Key() == old.Key() && p.Backend.Pool != "" }
+		if old.Backend.Pool != "" && !slices.ContainsFunc(wanted.Ports, stays) {
+			changes = append(changes, fmt.Sprint("close ", old.Protocol, " port ", old.Port))
+		}
+	}
+	return changes
+}
+
+// changedRoutes leaves out a route for a new match, and a move from one Service to another. Only an edit does those.
+func changedRoutes(serving, wanted *model.LoadBalancer) (changes []string) {
+	if hasDefault(serving) && !hasDefault(wanted) {
+		changes = append(changes, "stop serving the default backend")
+	}
+	for _, old := range serving.Routes {
+		if _, stays := wanted.Route(old.Match); !stays {
+			changes = append(changes, "drop the rule for "+old.String())
+		}
+	}
+	for _, route := range wanted.Routes {
+		old, served := serving.Route(route.Match)
+		switch {
+		case route.Redirect && !served:
+			changes = append(changes, "add "+route.String())
+		case served && failingParts(wanted, route) > failingParts(serving, old):
+			changes = append(changes, "stop serving "+route.String())
+		case served && route.Rewrite != old.Rewrite:
+			changes = append(changes, "rewrite "+route.String())
+		}
+	}
+	return changes
+}
+
+func hasDefault(lb *model.LoadBalancer) bool {
+	pool, _ := lb.Pool(lb.DefaultPool())
+	return pool.HasService() && !pool.Fallback
+}
+
+// failingParts is 2 for a route that answers with an error, 1 for a split of which a share does, and otherwise 0.
+func failingParts(lb *model.LoadBalancer, route model.Route) int {
+	pool, _ := lb.Pool(route.Backend.Pool)
+	switch {
+	case route.IsError():
+		return 2
+	case slices.ContainsFunc(pool.Shares, func(s model.Share) bool { return s.Fallback || !s.HasService() }):
+		return 1
+	}
+	return 0
+}
