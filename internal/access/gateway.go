@@ -20,6 +20,7 @@ var gatewayRules = []Rule{
 	{Gateways, Watched, gateway.Group, "gateways", "", []string{"get", "list", "watch", "patch"}},
 	{Gateways, Watched, gateway.Group, "gateways/status", "", patch},
 	{Gateways, Watched, gateway.Group, "referencegrants", "", []string{"list", "watch"}},
+	{Gateways, Watched, gateway.Group, "backendtlspolicies", "", []string{"list", "watch"}},
 	{Gateways, Watched, gateway.Group, "httproutes", "", read},
 	{Gateways, Watched, gateway.Group, "httproutes/status", "", patch},
 	{Gateways, Watched, gateway.Group, "tcproutes", "", read},
@@ -55,4 +56,10 @@ func GatewayCRDs(
 		return nil, lacking, nil
 	}
 	return kinds, nil, nil
+}
+
+// HasBackendTLSPolicies reports whether the cluster has that CRD, which earlier releases of the API lack.
+func HasBackendTLSPolicies(ctx context.Context, kube kubernetes.Interface) (bool, error) {
+	missing, err := unserved(ctx, kube, gateway.Group+"/v1", "backendtlspolicies")
+	return len(missing) == 0, err
 }

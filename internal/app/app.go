@@ -104,7 +104,9 @@ type wiring struct {
 	servesDrains bool
 	// routeKinds is empty unless Gateways are served.
 	routeKinds []gateway.RouteKind
-	watched    *watched.Namespaces
+	// hasTLSPolicies means that the cluster has the CRD of BackendTLSPolicy.
+	hasTLSPolicies bool
+	watched        *watched.Namespaces
 
 	mgr      manager.Manager
 	uncached client.Client

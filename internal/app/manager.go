@@ -65,6 +65,9 @@ func (w *wiring) checkGatewayAPI(ctx context.Context) (err error) {
 		w.log.Warn("Gateways are not served, since the cluster lacks the Gateway API's CRDs; "+
 			"install those and restart Hawser", "missing", lacking)
 	}
+	if err == nil {
+		w.hasTLSPolicies, err = access.HasBackendTLSPolicies(ctx, w.kube)
+	}
 	return err
 }
 

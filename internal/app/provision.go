@@ -77,7 +77,7 @@ func (w *wiring) addFrontEnds(options provision.Options) (provision.Runs, error)
 	frontEnds := []provision.FrontEnd{ingress.New(w.mgr.GetClient(), options)}
 	if w.GatewayAPI {
 		w.sources[source.Gateway] = source.WhileItExists{Reader: w.uncached}
-		frontEnds = append(frontEnds, gateway.New(w.mgr.GetClient(), options, w.routeKinds))
+		frontEnds = append(frontEnds, gateway.New(w.mgr.GetClient(), options, w.routeKinds, w.hasTLSPolicies))
 	}
 	if w.GatewayAPI && !w.DryRun {
 		classes := &gateway.Classes{Renderer: options.Renderer, Kinds: w.routeKinds}

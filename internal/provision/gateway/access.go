@@ -1,6 +1,7 @@
 package gateway
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"maps"
@@ -88,6 +89,24 @@ func (d *describer) checkRoute(a *attachedRoute) error {
 	subject := guard.Subject{Kind: string(a.kind), Name: a.GetName(), Annotations: a.GetAnnotations()}
 	if err := subject.Check(d.exposureOf(a)); err != nil {
 		return fmt.Errorf("the route is refused: %w", err)
+	}
+	return nil
+}
+
+// checkTLSPolicies refuses a pool with a Service's port that a BackendTLSPolicy asks to be reached over TLS.
+func (d *describer) checkTLSPolicies(pool model.Pool) error {
+	for _, feed := range pool.Feeds() {
+		targets := func(ref gatewayv1.LocalPolicyTargetReferenceWithSectionName) bool {
+			return ref.Group == "" && ref.Kind == "Service" && string(ref.Name) == feed.Service &&
+				(ref.SectionName == nil || string(*ref.SectionName) == feed.PortName)
+		}
+		for _, policy := range d.tlsPolicies {
+			if policy.Namespace == cmp.Or(feed.Namespace, d.gateway.Namespace) &&
+				slices.ContainsFunc(policy.Spec.TargetRefs, targets) {
+				return fmt.Errorf("Service %s is refused: BackendTLSPolicy %s asks for TLS to it, which Hawser "+
+					"cannot give; name a port that the policy does not cover", feed.Service, policy.Name)
+			}
+		}
 	}
 	return nil
 }

@@ -55,7 +55,11 @@ func TestWhatAsksForAProtectionStopsAtOnceUnlessAnUpgradeFindsIt(t *testing.T) {
 		"the route is refused":     {edge, annotated(staff, login), service},
 		"fewer sources":            {edge, annotated(staff, "hawser.dev/allowed-source-ranges: 10.0.0.0/8"), service},
 		"Gateway edge is refused":  {annotated(edge, login), staff, service},
-		"backend-protocol":         {edge, staff, annotated(service, "alb.ingress.kubernetes.io/backend-protocol: HTTPS")},
+		"BackendTLSPolicy tls": {
+			edge, staff, service,
+			object("BackendTLSPolicy", "tls", `{targetRefs: [{group: "", kind: Service, name: staff}]}`),
+		},
+		"backend-protocol": {edge, staff, annotated(service, "alb.ingress.kubernetes.io/backend-protocol: HTTPS")},
 	} {
 		serving := describe(t, nil, edge, staff, service).lb
 		edited := describe(t, serving, documents...)

@@ -124,7 +124,7 @@ func (d *describer) resolve(a *attachedRoute, ref gatewayv1.BackendObjectReferen
 	qualified := strings.TrimPrefix(namespace+"."+key.Name, ".")
 	pool := model.NewPool(r.kind.protocol(), qualified, port, d.settings.ProxyProtocol)
 	pool.Namespace, pool.Service = namespace, key.Name
-	if err := guard.CheckService(service, pool, d.exposureOf(a)); err != nil {
+	if err := cmp.Or(guard.CheckService(service, pool, d.exposureOf(a)), d.checkTLSPolicies(pool)); err != nil {
 		return model.Pool{}, faultf(model.ReasonProtection, "%v", err)
 	}
 	return pool, nil

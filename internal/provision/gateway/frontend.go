@@ -34,10 +34,10 @@ import (
 const Controller = "hawser.dev/gateway"
 
 // New returns the front end. cache is the manager's, and kinds are those whose CRDs the cluster has.
-func New(cache client.Reader, options provision.Options, kinds []RouteKind) provision.FrontEnd {
+func New(cache client.Reader, options provision.Options, kinds []RouteKind, hasTLSPolicies bool) provision.FrontEnd {
 	return frontEnd{
 		renderer: options.Renderer, cache: cache, log: options.Log,
-		scope: scope{namespaces: options.Namespaces, kinds: kinds},
+		scope: scope{namespaces: options.Namespaces, kinds: kinds, hasTLSPolicies: hasTLSPolicies},
 	}
 }
 
@@ -67,6 +67,9 @@ func (f frontEnd) Watch(b *builder.Builder) {
 	b.Watches(&gatewayv1.GatewayClass{}, enqueue(f.forAll))
 	b.Watches(&gatewayv1beta1.ReferenceGrant{}, enqueue(f.forAll))
 	b.Watches(&corev1.Namespace{}, enqueue(f.forAll), builder.WithPredicates(predicate.LabelChangedPredicate{}))
+	if f.scope.hasTLSPolicies {
+		b.Watches(&gatewayv1.BackendTLSPolicy{}, enqueue(f.forAll))
+	}
 	for _, kind := range f.scope.kinds {
 		b.Watches(kind.newObject(), enqueue(f.forRoute))
 	}

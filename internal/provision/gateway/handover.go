@@ -76,7 +76,8 @@ func (d *describer) forbiddenPools() map[string]bool {
 func (d *describer) isRefused(owner string, pool model.Pool) bool {
 	return slices.ContainsFunc(d.attached, func(a *attachedRoute) bool {
 		return a.String() == owner && pool.HasService() && !pool.Fallback &&
-			(a.unprotected != nil || guard.Forbids(d.objects, d.gateway.Namespace, pool, d.exposureOf(a)))
+			(a.unprotected != nil || d.checkTLSPolicies(pool) != nil ||
+				guard.Forbids(d.objects, d.gateway.Namespace, pool, d.exposureOf(a)))
 	})
 }
 

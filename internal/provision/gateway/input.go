@@ -21,8 +21,9 @@ type input struct {
 	gateway *gatewayv1.Gateway
 	class   *gatewayv1.GatewayClass
 	// routes are sorted oldest first. Some may name the Gateway only in their status.
-	routes []route
-	grants []gatewayv1beta1.ReferenceGrant
+	routes      []route
+	grants      []gatewayv1beta1.ReferenceGrant
+	tlsPolicies []gatewayv1.BackendTLSPolicy
 	// labels are those of the routes' namespaces.
 	labels map[string]labels.Set
 	// kinds are the kinds of route that the cluster has.
@@ -36,6 +37,8 @@ type scope struct {
 	// namespaces is empty for all.
 	namespaces []string
 	kinds      []RouteKind
+	// hasTLSPolicies means that the cluster has the CRD of BackendTLSPolicy.
+	hasTLSPolicies bool
 }
 
 func isOurs(class *gatewayv1.GatewayClass) bool {
@@ -60,12 +63,12 @@ func (s scope) read(ctx context.Context, reader client.Reader, balancer types.Na
 		}
 	}
 	if len(s.namespaces) == 0 {
-		if err := in.readRoutes(ctx, reader, "", balancer); err != nil {
+		if err := s.readNamespace(ctx, reader, in, "", balancer); err != nil {
 			return nil, err
 		}
 	}
 	for _, namespace := range s.namespaces {
-		err := in.readRoutes(ctx, reader, namespace, balancer)
+		err := s.readNamespace(ctx, reader, in, namespace, balancer)
 		// A namespace that has been deleted takes Hawser's Role with it, and is known to have no routes.
 		if err != nil &&
 			!apierrors.IsNotFound(reader.Get(ctx, client.ObjectKey{Name: namespace}, &corev1.Namespace{})) {
@@ -77,6 +80,19 @@ func (s scope) read(ctx context.Context, reader client.Reader, balancer types.Na
 	in.readLabels(ctx, reader)
 	in.routes = slices.DeleteFunc(in.routes, func(r route) bool { return in.unread[r.GetNamespace()] != nil })
 	return in, nil
+}
+
+func (s scope) readNamespace(
+	ctx context.Context, reader client.Reader, in *input, namespace string, balancer types.NamespacedName,
+) error {
+	if s.hasTLSPolicies {
+		var list gatewayv1.BackendTLSPolicyList
+		if err := reader.List(ctx, &list, client.InNamespace(namespace), client.UnsafeDisableDeepCopy); err != nil {
+			return err
+		}
+		in.tlsPolicies = append(in.tlsPolicies, list.Items...)
+	}
+	return in.readRoutes(ctx, reader, namespace, balancer)
 }
 
 // readLabels reads those of each route's namespace. Without them, a route that serves would seem not to be allowed.

@@ -19,10 +19,11 @@ import (
 
 // manifests are the Gateway API's objects in files. Of two with one name the later counts, as with kubectl apply.
 type manifests struct {
-	classes  map[string]*gatewayv1.GatewayClass
-	gateways map[client.ObjectKey]*gatewayv1.Gateway
-	routes   map[string]route
-	grants   []gatewayv1beta1.ReferenceGrant
+	classes     map[string]*gatewayv1.GatewayClass
+	gateways    map[client.ObjectKey]*gatewayv1.Gateway
+	routes      map[string]route
+	grants      []gatewayv1beta1.ReferenceGrant
+	tlsPolicies []gatewayv1.BackendTLSPolicy
 	// unserved names the routes of other kinds.
 	unserved []string
 }
@@ -77,7 +78,7 @@ func (m *manifests) add(obj runtime.Object) error {
 	name := obj.(client.Object).GetName()
 	typed := map[string]client.Object{
 		"GatewayClass": &gatewayv1.GatewayClass{}, "Gateway": &gatewayv1.Gateway{},
-		"ReferenceGrant": &gatewayv1beta1.ReferenceGrant{},
+		"ReferenceGrant": &gatewayv1beta1.ReferenceGrant{}, "BackendTLSPolicy": &gatewayv1.BackendTLSPolicy{},
 	}[kind.Kind]
 	typed = cmp.Or(typed, RouteKind(kind.Kind).newObject())
 	if typed == nil {
@@ -99,6 +100,8 @@ func (m *manifests) add(obj runtime.Object) error {
 		m.gateways[client.ObjectKeyFromObject(typed)] = typed
 	case *gatewayv1beta1.ReferenceGrant:
 		m.grants = append(m.grants, *typed)
+	case *gatewayv1.BackendTLSPolicy:
+		m.tlsPolicies = append(m.tlsPolicies, *typed)
 	default:
 		m.routes[routeOf(typed).String()] = routeOf(typed)
 	}
@@ -108,7 +111,7 @@ func (m *manifests) add(obj runtime.Object) error {
 func (m *manifests) inputOf(gateway *gatewayv1.Gateway, files *manifest.Files) *input {
 	in := &input{
 		gateway: gateway, class: m.classes[string(gateway.Spec.GatewayClassName)],
-		grants: m.grants, kinds: RouteKinds, labels: map[string]labels.Set{},
+		grants: m.grants, tlsPolicies: m.tlsPolicies, kinds: RouteKinds, labels: map[string]labels.Set{},
 	}
 	for _, namespace := range manifest.All[corev1.Namespace](files) {
 		in.labels[namespace.Name] = namespace.Labels

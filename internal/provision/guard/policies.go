@@ -44,7 +44,9 @@ func (r targetRef) names(target model.Served, policyNamespace string) bool {
 func Unenforced(objects []unstructured.Unstructured, served []model.Served) (warnings []string) {
 	for _, obj := range objects {
 		var policy attachment
-		if runtime.DefaultUnstructuredConverter.FromUnstructured(obj.Object, &policy) != nil {
+		// The Gateway front end refuses the targets of a BackendTLSPolicy.
+		if obj.GetKind() == "BackendTLSPolicy" ||
+			runtime.DefaultUnstructuredConverter.FromUnstructured(obj.Object, &policy) != nil {
 			continue
 		}
 		refs := slices.Concat(policy.Spec.TargetRefs, policy.Spec.TargetSelectors, []targetRef{policy.Spec.TargetRef})
