@@ -77,6 +77,8 @@ func (p *dryPool) note(step *plan.Result, later bool) {
 		switch {
 		case joined && d.Action != plan.Remove:
 			// Only the step that finds a target knows that it was adopted, or was missing.
+		case before.Action == plan.Remove && d.Action == plan.Remove:
+			// Only the step that decides on a removal has its cause. Nothing is read about a target that has left.
 		case before.Action == d.Action:
 			p.outcomes[d.Target] = outcome{d, before.later}
 		default:
