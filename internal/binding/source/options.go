@@ -28,8 +28,7 @@ func ApplyOptions(annotations map[string]string, spec *v1beta1.TargetBindingSpec
 			v1beta1.ModeAuto, v1beta1.ModePod, v1beta1.ModeHost, v1beta1.ModeNodePort),
 		applyMinServing(annotations, spec),
 		choose(annotations, annotation.Ownership, &spec.Ownership, v1beta1.OwnershipShared, v1beta1.OwnershipExclusive),
-		choose(annotations, annotation.DeletionPolicy, &spec.DeletionPolicy,
-			v1beta1.DeletionDeregister, v1beta1.DeletionRetain),
+		applyDeletionPolicy(annotations, spec),
 	)
 	if err != nil {
 		return err
@@ -44,6 +43,18 @@ func ApplyOptions(annotations map[string]string, spec *v1beta1.TargetBindingSpec
 	}
 	spec.Drain = &v1beta1.Drain{Delay: &metav1.Duration{Duration: delay.Round(time.Millisecond)}}
 	return nil
+}
+
+// Retains reports whether a source's annotations ask for the targets to stay when its bindings go.
+func Retains(annotations map[string]string) (bool, error) {
+	var spec v1beta1.TargetBindingSpec
+	err := applyDeletionPolicy(annotations, &spec)
+	return spec.DeletionPolicy == v1beta1.DeletionRetain, err
+}
+
+func applyDeletionPolicy(annotations map[string]string, spec *v1beta1.TargetBindingSpec) error {
+	return choose(annotations, annotation.DeletionPolicy, &spec.DeletionPolicy,
+		v1beta1.DeletionDeregister, v1beta1.DeletionRetain)
 }
 
 func applyMinServing(annotations map[string]string, spec *v1beta1.TargetBindingSpec) error {

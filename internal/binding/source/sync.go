@@ -35,6 +35,15 @@ type Store struct {
 	Client client.Client
 	// Pretend, if set, is told what a source wants, and nothing is written.
 	Pretend func(owner Owner, wanted []*v1beta1.TargetBinding)
+	// retain gives each binding the policy Retain as it is deleted.
+	retain bool
+}
+
+// Following returns a Store that heeds a source's deletion policy also for the bindings that it no longer asks for.
+// So Retain counts in the edit that unbinds the source, and while a deletion is stuck.
+func (s Store) Following(annotations map[string]string) Store {
+	s.retain, _ = Retains(annotations) // A policy that cannot be read leaves the bindings' own.
+	return s
 }
 
 // List returns the bindings that owner has.
@@ -59,9 +68,13 @@ func (s Store) Add(ctx context.Context, owner Owner, wanted []*v1beta1.TargetBin
 		}
 		return nil
 	}
+	old, err := s.unasked(ctx, owner, wanted)
+	if err != nil {
+		return err
+	}
 	var errs []error
 	for _, want := range wanted {
-		_, err := s.ensure(ctx, owner, want)
+		_, err := s.ensure(ctx, owner, want, old)
 		errs = append(errs, err)
 	}
 	return errors.Join(errs...)
@@ -69,9 +82,17 @@ func (s Store) Add(ctx context.Context, owner Owner, wanted []*v1beta1.TargetBin
 
 // WouldDelete reports whether Sync would delete a binding.
 func (s Store) WouldDelete(ctx context.Context, owner Owner, wanted []*v1beta1.TargetBinding) (bool, error) {
+	old, err := s.unasked(ctx, owner, wanted)
+	return len(old) > 0, err
+}
+
+// unasked returns the bindings that owner has, and no longer wants.
+func (s Store) unasked(
+	ctx context.Context, owner Owner, wanted []*v1beta1.TargetBinding,
+) ([]v1beta1.TargetBinding, error) {
 	have, err := s.List(ctx, owner)
-	return slices.ContainsFunc(have, func(b v1beta1.TargetBinding) bool {
-		return !slices.ContainsFunc(wanted, func(want *v1beta1.TargetBinding) bool { return want.Name == b.Name })
+	return slices.DeleteFunc(have, func(b v1beta1.TargetBinding) bool {
+		return slices.ContainsFunc(wanted, func(want *v1beta1.TargetBinding) bool { return want.Name == b.Name })
 	}), err
 }
 
@@ -91,16 +112,15 @@ func (s Store) sync(
 		s.Pretend(owner, wanted)
 		return nil, nil
 	}
-	old, err := s.List(ctx, owner)
+	old, err := s.unasked(ctx, owner, wanted)
 	if err != nil {
 		return nil, err
 	}
 	var current []*v1beta1.TargetBinding
 	var errs []error
 	for _, want := range wanted {
-		have, err := s.ensure(ctx, owner, want)
+		have, err := s.ensure(ctx, owner, want, old)
 		current, errs = append(current, have), append(errs, err)
-		old = slices.DeleteFunc(old, func(b v1beta1.TargetBinding) bool { return b.Name == want.Name })
 	}
 	if err := errors.Join(errs...); err != nil {
 		return nil, err
@@ -123,6 +143,10 @@ func HoldsUp(next, old *v1beta1.TargetBinding) bool {
 		old.Status.Targets.Registered == 0 && old.Status.Pool == "" {
 		return false
 	}
+	// A deleted binding removes its targets that end, suspended or not. So old stays until the suspension is over.
+	if next.Spec.Suspend && InheritsSuspension(next, []v1beta1.TargetBinding{*old}) {
+		return true
+	}
 	ready := meta.FindStatusCondition(old.Status.Conditions, v1beta1.ConditionReady)
 	if ready != nil && ready.Reason == problem.ReasonPoolNotFound {
 		return false
@@ -131,12 +155,15 @@ func HoldsUp(next, old *v1beta1.TargetBinding) bool {
 		!meta.IsStatusConditionTrue(next.Status.Conditions, v1beta1.ConditionReady)
 }
 
-func (s Store) ensure(ctx context.Context, owner Owner, want *v1beta1.TargetBinding) (*v1beta1.TargetBinding, error) {
+func (s Store) ensure(
+	ctx context.Context, owner Owner, want *v1beta1.TargetBinding, unasked []v1beta1.TargetBinding,
+) (*v1beta1.TargetBinding, error) {
 	have := &v1beta1.TargetBinding{}
 	if err := s.Client.Get(ctx, client.ObjectKeyFromObject(want), have); client.IgnoreNotFound(err) != nil {
 		return nil, err
 	} else if err != nil {
 		have = want.DeepCopy()
+		have.Spec.Suspend = have.Spec.Suspend || InheritsSuspension(want, unasked)
 		return have, s.Client.Create(ctx, have)
 	}
 	// An owner reference is missing after a backup's restore or an orphaning delete.
@@ -157,9 +184,12 @@ func (s Store) ensure(ctx context.Context, owner Owner, want *v1beta1.TargetBind
 
 // retire marks the binding before it deletes it, so that the engine can tell this from a stray kubectl delete.
 func (s Store) retire(ctx context.Context, b *v1beta1.TargetBinding) error {
-	if !metav1.HasAnnotation(b.ObjectMeta, annotation.Retired) {
-		before := b.DeepCopy()
-		metav1.SetMetaDataAnnotation(&b.ObjectMeta, annotation.Retired, "true")
+	before := b.DeepCopy()
+	metav1.SetMetaDataAnnotation(&b.ObjectMeta, annotation.Retired, "true")
+	if s.retain {
+		b.Spec.DeletionPolicy = v1beta1.DeletionRetain
+	}
+	if !equality.Semantic.DeepEqual(before, b) {
 		err := s.Client.Patch(ctx, b, client.MergeFromWithOptions(before, client.MergeFromWithOptimisticLock{}))
 		if err != nil {
 			return client.IgnoreNotFound(err)

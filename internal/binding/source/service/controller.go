@@ -65,7 +65,7 @@ func (c *Controller) Reconcile(ctx context.Context, req reconcile.Request) (reco
 	if invalid != nil {
 		err = c.Store.Add(ctx, owner, wanted)
 	} else {
-		stalled, err = c.Store.Replace(ctx, owner, wanted)
+		stalled, err = c.Store.Following(svc.Annotations).Replace(ctx, owner, wanted)
 	}
 	result, err := kube.Result(err)
 

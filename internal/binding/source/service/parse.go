@@ -38,9 +38,11 @@ func Bindings(svc *corev1.Service) ([]*v1beta1.TargetBinding, error) {
 	pairs, err := parsePairs(svc.Annotations)
 	legacy, legacyErr := everyPort(svc)
 	pairs = append(pairs, legacy...)
-	err = errors.Join(err, legacyErr, mistyped(svc.Annotations))
+	err = errors.Join(err, legacyErr, mistyped(svc.Annotations, annotation.TargetGroup, annotation.LegacyTargetGroup))
 	if len(pairs) == 0 {
-		return nil, err
+		// Of the options, only this one bears on unbinding. A slip in Retain must not empty the group.
+		_, policyErr := source.Retains(svc.Annotations)
+		return nil, errors.Join(err, policyErr, mistyped(svc.Annotations, annotation.DeletionPolicy))
 	}
 	var spec v1beta1.TargetBindingSpec
 	if err := source.ApplyOptions(svc.Annotations, &spec); err != nil {
@@ -61,11 +63,11 @@ func Bindings(svc *corev1.Service) ([]*v1beta1.TargetBinding, error) {
 	return bindings, err
 }
 
-// mistyped keeps a slip in the key from reading as the annotation's removal, which would empty the group.
-func mistyped(annotations map[string]string) error {
+// mistyped keeps a slip in one of the keys from reading as the annotation's removal, which would empty the group.
+func mistyped(annotations map[string]string, keys ...string) error {
 	for _, key := range source.Unknown(source.Service, annotations) {
 		_, present, _ := lenient.Lookup(annotations, key.Nearest)
-		if !present && (key.Nearest == annotation.TargetGroup || key.Nearest == annotation.LegacyTargetGroup) {
+		if !present && slices.Contains(keys, key.Nearest) {
 			return fmt.Errorf("the annotation %s is unknown; write %s, or remove it to unbind the Service",
 				key.Written, key.Nearest)
 		}

@@ -78,6 +78,8 @@ func TestBadAnnotationsNameThePlaceAndTheCause(t *testing.T) {
 		{annotated(a, "Auto", "-1s"), 0, "from 0s to 1h"},
 		{withAnnotations(annotation.TargetGroup, a, "hawser.dev/targetGroup", b), 0,
 			"the same key, with different values"},
+		{withAnnotations(annotation.DeletionPolicy, "Retian"), 0, "one of Deregister, Retain"},
+		{withAnnotations("hawser.dev/deletion-polcy", "Retain"), 0, "write hawser.dev/deletion-policy"},
 		{withAnnotations("hawser.dev/target-groups", a), 0, "write hawser.dev/target-group, or remove it"},
 		{withAnnotations(annotation.TargetGroup, a, "stg.monder.cc/traget-group", b), 1,
 			"write stg.monder.cc/target-group"},
@@ -85,6 +87,17 @@ func TestBadAnnotationsNameThePlaceAndTheCause(t *testing.T) {
 		if got, err := Bindings(c.svc); len(got) != c.usable || err == nil || !strings.Contains(err.Error(), c.hint) {
 			t.Errorf("%.200q: %d bindings and %v; want %d and %q", c.svc.Annotations, len(got), err, c.usable, c.hint)
 		}
+	}
+}
+
+func TestKeysWithoutTheirHyphensAreReadAndNotWarnedOf(t *testing.T) {
+	svc := withAnnotations("hawser.dev/targetgroup", a, "hawser.dev/minserving", "0")
+	got, err := Bindings(svc)
+	if err != nil || len(got) != 1 || got[0].Spec.MinServing.String() != "0" {
+		t.Errorf("got %v and %v", got, err)
+	}
+	if unknown := source.Unknown(source.Service, svc.Annotations); len(unknown) > 0 {
+		t.Errorf("unknown: %v", unknown)
 	}
 }
 

@@ -226,7 +226,8 @@ func (c *Controller) retire(ctx context.Context, t *TargetGroupBinding) error {
 		if b := &have[0]; crd == nil && b.Spec.DeletionPolicy != v1beta1.DeletionRetain {
 			return kube.Edit(ctx, c.Store.Client, b, func() { b.Spec.DeletionPolicy = v1beta1.DeletionRetain })
 		}
-		if err := c.Store.Sync(ctx, owner, nil); err != nil || t.UID == "" || c.Paused() != nil {
+		err = c.Store.Following(t.Annotations).Sync(ctx, owner, nil)
+		if err != nil || t.UID == "" || c.Paused() != nil {
 			return err
 		}
 		return c.mirror(ctx, t, nil)
