@@ -125,7 +125,10 @@ func (p *page) flagTable(flags []*pflag.Flag) {
 }
 
 func annotationsPage() error {
-	p := newPage("Annotations and labels", "Each heading names the objects that carry the keys below it.")
+	p := newPage("Annotations and labels", "Each heading names the objects that carry the keys below it.\n\n"+
+		"In the annotations of a Service or a TargetGroupBinding, a key's case, hyphens and underscores do not matter:\n"+
+		"`hawser.dev/minserving` is read as `hawser.dev/min-serving`. "+
+		"Any other unknown key of Hawser's gives a warning event.")
 	var order []string
 	groups := map[string][]annotation.Doc{}
 	for _, doc := range annotation.Docs() {
