@@ -20,8 +20,9 @@ const (
 	ReasonNothingMatches    = "NothingMatches"
 )
 
-const messageNothingElseServes = "no target outside the Drain serves in this pool, so the Drain takes nothing " +
-	"from it; it does once another cluster's or zone's targets are healthy"
+const messageNothingElseServes = "no target outside the Drain serves in this pool, " +
+	"other than any that Hawser is about to remove, so the Drain takes nothing from it; " +
+	"it does once another cluster's or zone's targets are healthy"
 
 // DrainReport is how far one Drain has got. The engine sends one whenever that changes.
 type DrainReport struct {

@@ -95,6 +95,7 @@ func (e *Engine) report(b *binding) {
 		r.fillLeaving(b)
 	} else {
 		known = r.fillServing(b, cmp.Or(b.invalid, e.barred(b)))
+		r.Err = withFormerPools(r.Err, b)
 	}
 	if !known || b.reported != nil && reflect.DeepEqual(*b.reported, r) {
 		return
@@ -104,6 +105,21 @@ func (e *Engine) report(b *binding) {
 	}
 	b.reported = &r
 	e.out.Reports = append(e.out.Reports, r)
+}
+
+// withFormerPools adds to an error where the binding's targets still are. The counts are only of the pool that it names.
+func withFormerPools(err *problem.Error, b *binding) *problem.Error {
+	if err == nil || !err.Kind.NeedsPerson() {
+		return err
+	}
+	told := *err
+	for _, a := range b.attachments {
+		if a.role == plan.Stranded && !a.named() && a.standing.Owned > 0 {
+			told.Message += fmt.Sprintf(". Meanwhile it keeps %s in %s",
+				plural.Count(a.standing.Owned, "target"), a.pool.id.ID)
+		}
+	}
+	return &told
 }
 
 func (r *Report) foreignLedger() bool {
@@ -172,6 +188,9 @@ func (r *Report) fillServing(b *binding, unusable *problem.Error) bool {
 	}
 	if p.info.Family != "" {
 		r.Status.Mode = a.result.Mode
+	}
+	if r.Err != nil && r.Err == a.result.Err && a.summary.serviceWait.overdue {
+		r.Err = problem.Errorf(problem.Invalid, r.Err.Reason, "%s", r.Err.Message)
 	}
 	r.Err = cmp.Or(r.Err, a.ruleStatus().Err, a.shortfall())
 	for _, old := range b.attachments {
@@ -292,7 +311,7 @@ func (a *attachment) shortfall() *problem.Error {
 				"are left alone; stop that, or use ownership: Shared", a.pool.record.Contested)
 	}
 	for _, first := range slices.Concat(a.result.Problems, a.standing.Problems) {
-		if wanted+s.counts.Drained == 0 && s.hold == nil && !resolve.IsRemark(first) {
+		if wanted == 0 && len(s.drains) == 0 && s.hold == nil && !resolve.IsRemark(first) {
 			return problem.Errorf(problem.Invalid, first.Reason, "no target can be used; %s: %s", first.Target,
 				first.Message)
 		}

@@ -36,13 +36,15 @@ type summary struct {
 	// stuck is why the load balancer takes no changes.
 	stuck string
 	// held counts the holds that are not routine, by cause, and hold is the one to show.
-	held map[resolve.Cause]int
-	hold *plan.Decision
+	held        map[resolve.Cause]int
+	hold        *plan.Decision
+	serviceWait serviceWait
 }
 
 func (a *attachment) summarize(step *plan.Result, now time.Time) {
 	p := a.pool
 	s := summary{problems: slices.Concat(a.result.Problems, a.standing.Problems, a.result.ShortHooks, a.ruleProblems())}
+	s.serviceWait = a.waitForService(now)
 	s.reads.ranges = a.awaitsRanges
 	if a.role == plan.Live && !a.refused {
 		s.counts = v1beta1.TargetCounts{
@@ -170,6 +172,9 @@ func (a *attachment) summarizeHeld(s *summary, step *plan.Result, now time.Time)
 			continue
 		}
 		s.counts.Held++
+		if _, drained := a.standing.Drained[d.Target]; drained && s.counts.Drained > 0 {
+			s.counts.Drained-- // It is still in the pool.
+		}
 		s.problems = append(s.problems,
 			v1beta1.Problem{Target: d.Target.String(), Reason: string(d.Cause()), Message: d.String()})
 		if d.Routine() {

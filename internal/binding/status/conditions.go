@@ -51,8 +51,9 @@ func Of(b *v1beta1.TargetBinding, r engine.Report) v1beta1.TargetBindingStatus {
 		ready.Reason = engine.ReasonSuspended
 		ready.Message = "the binding is suspended; all wanted targets are registered"
 	case status.Targets.Drained > 0:
+		all := status.Targets.Drained + status.Targets.Wanted + status.Targets.Held
 		ready.Message = fmt.Sprintf("Drain %s keeps %d of %s out of the pool", strings.Join(status.Drains, " and "),
-			status.Targets.Drained, plural.Count(status.Targets.Drained+status.Targets.Wanted, "target"))
+			status.Targets.Drained, plural.Count(all, "target"))
 	case status.Targets.Wanted == 0:
 		ready.Message = "the Service has no ready targets"
 	default:
