@@ -210,6 +210,9 @@ func printDrainPreview(out *screen, preview inspect.DrainPreview) {
 	var problems []inspect.Finding
 	for _, p := range preview.Pools {
 		left := fmt.Sprintf("%d of this cluster, %d foreign", p.LeftOurs, p.LeftForeign)
+		if p.Retiring > 0 {
+			left += fmt.Sprintf(" (and %d that Exclusive is about to remove)", p.Retiring)
+		}
 		rows = append(rows, cells(out.pool(p.Pool), fmt.Sprint(len(p.Leaving)), fmt.Sprint(len(p.Joining)), left))
 		if p.Problem != "" {
 			problem := inspect.Finding{Level: inspect.Warning, Subject: out.pool(p.Pool), Message: p.Problem}

@@ -65,7 +65,10 @@ func explanationNode(out *screen, e inspect.Explanation) node {
 		state := fmt.Sprintf("targetbinding/%s is %s: %s", b.Name, b.State, out.naming(b.Pool, b.Message))
 		branch := node{tinted: tinted{stateLevels[b.State], state}}
 		if b.Pool != "" {
-			route := fmt.Sprintf("service/%s → %s (mode %s)", b.Service, out.pool(b.Pool), cmp.Or(b.Mode, "unknown"))
+			route := fmt.Sprintf("service/%s → %s", b.Service, out.pool(b.Pool))
+			if b.Reason != inspect.ReasonTargetsRemain {
+				route += fmt.Sprintf(" (mode %s)", cmp.Or(b.Mode, "unknown"))
+			}
 			branch.children = append(branch.children, node{tinted: tinted{text: route}})
 		}
 		for _, f := range b.Findings {

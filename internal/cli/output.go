@@ -248,6 +248,8 @@ func failures(found []inspect.Finding) (count int) {
 var stateLevels = map[inspect.State]inspect.Level{
 	inspect.Ready:       inspect.OK,
 	inspect.Reconciling: inspect.Warning,
+	inspect.Deleted:     inspect.Warning,
+	inspect.Moved:       inspect.Warning,
 	inspect.Ignored:     inspect.Warning,
 	inspect.Stalled:     inspect.Failure,
 }

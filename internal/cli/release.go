@@ -39,11 +39,11 @@ type released struct {
 func newRelease() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "release [POOL]",
-		Short: "Remove the targets that a destroyed cluster left in a pool",
+		Short: "Remove the targets that a destroyed cluster or a deleted binding left in a pool",
 		Long: "Show the targets of a pool that pass every filter given, ask, look again, and deregister them. " +
 			"POOL is a target group's ARN\n" +
 			"or an Octavia pool's ID; a ledger names its own. " +
-			"It never removes a target that the current cluster has or wants.",
+			"It never removes a target that a binding of the current cluster has or wants.",
 		Args: cobra.MaximumNArgs(1), ValidArgsFunction: cobra.NoFileCompletions,
 	}
 	o := &releaseOptions{session: newSession(cmd)}
@@ -55,6 +55,8 @@ func newRelease() *cobra.Command {
 	f.StringVar(&o.ledgerFile, "ledger-file", "",
 		"Choose the targets of the TargetLedger in this YAML or JSON file")
 	f.BoolVar(&o.Unhealthy, "unhealthy", false, "Choose the targets that fail their health check")
+	f.BoolVar(&o.LeftBehind, "left-behind", false,
+		"Choose this cluster's targets that stay although their binding is gone. Removing them takes --include-live")
 	f.BoolVar(&o.Live, "include-live", false, "Also remove chosen targets that are healthy, unchecked or new")
 	f.BoolVar(&o.noCluster, "no-cluster", false,
 		"Ask no cluster, when there is none left. No target is then protected as a cluster's")
@@ -65,6 +67,8 @@ func newRelease() *cobra.Command {
 	f.BoolVar(&o.dryRun, "dry-run", false, "Only show the targets")
 	cmd.MarkFlagsMutuallyExclusive("ledger", "ledger-file")
 	cmd.MarkFlagsMutuallyExclusive("ledger", "no-cluster")
+	cmd.MarkFlagsMutuallyExclusive("left-behind", "no-cluster")
+	cmd.MarkFlagsMutuallyExclusive("left-behind", "ledger")
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		if err := o.prepare(cmd, args); err != nil {
 			return err
@@ -94,8 +98,8 @@ func (o *releaseOptions) prepare(cmd *cobra.Command, args []string) (err error) 
 	}
 	byLedger := o.ledgerName != "" || o.ledgerFile != ""
 	switch {
-	case len(o.Ranges) == 0 && !byLedger && !o.Unhealthy:
-		return errors.New("choose the targets with --cidr, --ledger, --ledger-file or --unhealthy")
+	case len(o.Ranges) == 0 && !byLedger && !o.Unhealthy && !o.LeftBehind:
+		return errors.New("choose the targets with --cidr, --ledger, --ledger-file, --left-behind or --unhealthy")
 	case len(args) == 0 && !byLedger:
 		return errors.New("name the pool: a target group's ARN, or an Octavia pool's ID")
 	case o.format == formatJSON && !o.yes && !o.dryRun:

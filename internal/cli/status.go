@@ -18,9 +18,6 @@ import (
 
 const watchEvery = time.Second
 
-// stateDeleted is shown by --watch for an object that has gone.
-const stateDeleted inspect.State = "Deleted"
-
 func newStatus() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "status",
@@ -61,7 +58,8 @@ func (s *session) status(cmd *cobra.Command, allNamespaces, watch bool) error {
 	read := func() ([]inspect.Row, error) {
 		rows, err := inspect.Status(cmd.Context(), installation.Client, namespace)
 		inspect.AddBalancers(cmd.Context(), installation.Client, home, rows)
-		return rows, err
+		remnants, _ := installation.RemnantRows(cmd.Context(), home(), namespace) // A tenant may not read ledgers.
+		return append(rows, remnants...), err
 	}
 	rows, err := read()
 	if err != nil {
@@ -115,7 +113,13 @@ func (s *session) follow(
 
 // changedRows returns the rows that are new or different, and then one for each object that has gone.
 func changedRows(before, after []inspect.Row) (changed []inspect.Row) {
-	key := func(r inspect.Row) string { return r.Kind + "/" + r.Namespace + "/" + r.Name }
+	key := func(r inspect.Row) string {
+		name := r.Kind + "/" + r.Namespace + "/" + r.Name
+		if r.Reason == inspect.ReasonTargetsRemain {
+			return name + "/" + r.Pool // The binding may have a row for its present pool too.
+		}
+		return name
+	}
 	previous := map[string]inspect.Row{}
 	for _, row := range before {
 		previous[key(row)] = row
@@ -127,8 +131,11 @@ func changedRows(before, after []inspect.Row) (changed []inspect.Row) {
 		delete(previous, key(row))
 	}
 	for _, k := range slices.Sorted(maps.Keys(previous)) {
+		if previous[k].State == inspect.Moved {
+			continue // Its old pool is empty now, but the binding has not gone.
+		}
 		gone := inspect.Row{Kind: previous[k].Kind, Namespace: previous[k].Namespace, Name: previous[k].Name}
-		gone.State = stateDeleted
+		gone.State = inspect.Deleted
 		changed = append(changed, gone)
 	}
 	return changed
@@ -202,8 +209,10 @@ func statusLine(out *screen, r inspect.Row) []tinted {
 		return slices.Concat(name, []tinted{state}, cells("", "", "", "", "", "", cmp.Or(detail, r.Message)))
 	case n.Drained > 0:
 		detail += " (" + inspect.KeptOut(r.Drains, n.Drained) + ")"
-	case len(r.Drains) > 0:
+	case r.NothingElseServes:
 		detail += " (Drain " + strings.Join(r.Drains, ", ") + " takes nothing, since nothing else serves)"
+	case len(r.Drains) > 0:
+		detail += " (Drain " + strings.Join(r.Drains, ", ") + " has taken nothing out)"
 	}
 	healthy := tinted{text: fmt.Sprint(n.Healthy)}
 	if n.Healthy < n.Wanted {

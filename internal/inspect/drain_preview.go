@@ -38,6 +38,8 @@ type DrainedPool struct {
 	// LeftOurs and LeftForeign count the targets that serve now, and would stay.
 	LeftOurs    int `json:"leftOurs"`
 	LeftForeign int `json:"leftForeign"`
+	// Retiring counts the foreign targets that serve only until Exclusive may remove them. A Drain does not rely on them.
+	Retiring int `json:"retiring,omitempty"`
 	// Problem is why some of the Drain's targets would not leave.
 	Problem string `json:"problem,omitempty"`
 }
@@ -147,7 +149,9 @@ func (p *dryPool) preview(id cloud.PoolID) DrainedPool {
 		case o.Action == plan.Remove && o.Fact == resolve.Drained && p.holds(t):
 			out.Leaving = append(out.Leaving, t.String())
 		case o.Action == plan.Remove || !p.members[t].Serves():
-		case o.Action == plan.Ignore || o.Fact == resolve.NotOurs:
+		case o.Fact == resolve.NotOurs || o.Fact == resolve.Unwelcome:
+			out.Retiring++
+		case o.Action == plan.Ignore:
 			out.LeftForeign++
 		default:
 			out.LeftOurs++

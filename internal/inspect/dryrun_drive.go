@@ -10,12 +10,14 @@ import (
 	"time"
 
 	"golang.org/x/sync/errgroup"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"hawser.dev/hawser/api/v1beta1"
 	"hawser.dev/hawser/api/v1beta1/drain"
 	"hawser.dev/hawser/internal/access"
+	"hawser.dev/hawser/internal/annotation"
 	"hawser.dev/hawser/internal/binding/engine"
 	"hawser.dev/hawser/internal/binding/kubeview"
 	"hawser.dev/hawser/internal/binding/ledger"
@@ -46,14 +48,14 @@ func (s *Installation) dryRun(
 }
 
 // decide runs the engine on the pools of some bindings as things are now.
-func (inv *inventory) decide(ctx context.Context, bindings []*v1beta1.TargetBinding) (*dryRun, error) {
+func (inv *inventory) decide(ctx context.Context, bindings []engine.Key) (*dryRun, error) {
 	drains, err := readDrains(ctx, inv.Client, inv.Watched...)
 	if err != nil {
 		return nil, err
 	}
 	chosen := map[engine.Key]bool{}
-	for _, b := range bindings {
-		chosen[client.ObjectKeyFromObject(b)] = true
+	for _, key := range bindings {
+		chosen[key] = true
 	}
 	r, err := inv.newDryRun(ctx, func(key engine.Key) bool { return chosen[key] }, drains)
 	if err != nil {
@@ -215,8 +217,22 @@ func (r *dryRun) retire(dry *engine.Engine) {
 			}
 			return source.HoldsUp(next, r.bindings[key])
 		}) {
-			dry.Delete(key)
+			r.deleteBinding(dry, key)
 			delete(r.reports, key)
 		}
 	}
+}
+
+// deleteBinding tells the engine of a deletion. It has to see a policy of Retain, which the ledger may lack so far.
+func (r *dryRun) deleteBinding(dry *engine.Engine, key engine.Key) {
+	b := r.bindings[key]
+	retains := r.retaining[sourceOf(b)] || b.Spec.DeletionPolicy == v1beta1.DeletionRetain
+	if !retains || !slices.Contains(r.given, b) {
+		dry.Delete(key)
+		return
+	}
+	b = b.DeepCopy()
+	b.Spec.DeletionPolicy, b.DeletionTimestamp = v1beta1.DeletionRetain, new(metav1.Now())
+	metav1.SetMetaDataAnnotation(&b.ObjectMeta, annotation.Retired, "true")
+	dry.Set(b)
 }

@@ -64,10 +64,13 @@ func (s *Installation) Explain(
 	}
 
 	bindings := inv.sorted(subject.uses)
+	unrelated := func(r remnant) bool { return !subject.concerns(r, bindings) }
+	remnants := slices.DeleteFunc(inv.remnantsIn(key.Namespace), unrelated)
+	keys := keysOf(bindings, remnants)
 	faults := inv.sourceProblems(func(f fault) bool { return subject.suffers(f, bindings) })
 	out.Findings = append(out.Findings, slices.Concat(subject.findings, faults)...)
 	failed := slices.ContainsFunc(out.Findings, func(f Finding) bool { return f.Level == Failure })
-	if len(bindings) == 0 && !failed {
+	if len(keys) == 0 && !failed {
 		out.Findings = append(out.Findings, subject.unbound)
 	}
 	out.Findings = append(out.Findings, s.controllerFindings(ctx, key.Namespace)...)
@@ -75,9 +78,9 @@ func (s *Installation) Explain(
 		out.Findings = append(out.Findings, finding(Unknown, "owners", "%v", inv.ledgersErr))
 	}
 	var decided *dryRun
-	if inv.ledgersErr == nil && len(bindings) > 0 {
+	if inv.ledgersErr == nil && len(keys) > 0 {
 		// This takes the right to read every namespace. Without it, the status has the controller's last decisions.
-		if r, err := inv.decide(ctx, bindings); err == nil {
+		if r, err := inv.decide(ctx, keys); err == nil {
 			decided = r
 		}
 	}
@@ -89,6 +92,13 @@ func (s *Installation) Explain(
 		branch.Paths = slices.DeleteFunc(branch.Paths, func(p Path) bool { return !subject.follows(p, branch.Mode) })
 		branch.Findings = append(branch.Findings, inv.explainRules(ctx, b)...)
 		out.Bindings = append(out.Bindings, branch)
+	}
+	for _, r := range remnants {
+		former := r.branch(subject, decided)
+		if at := slices.IndexFunc(out.Bindings, func(b Branch) bool { return b.Name == former.Name }); at >= 0 {
+			out.Bindings[at].excuse(former)
+		}
+		out.Bindings = append(out.Bindings, former)
 	}
 	return out, nil
 }

@@ -53,7 +53,7 @@ func excludedFix(node string) string {
 func advise(p v1beta1.Problem) (reason, fix string) {
 	switch {
 	case engine.IsHold(p):
-		return "it is no longer wanted, but held. " + p.Message, holdFixes[resolve.Cause(p.Reason)]
+		return whyHeld + p.Message, holdFixes[resolve.Cause(p.Reason)]
 	case p.Reason == engine.ReasonZoneOutdated:
 		return p.Message, "wait; if it does not move, get the other targets healthy, or lower minServing"
 	}

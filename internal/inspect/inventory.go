@@ -36,6 +36,8 @@ type inventory struct {
 	// unasked are stored bindings that their source no longer asks for, each with those that it asks for now.
 	unasked  map[engine.Key][]*v1beta1.TargetBinding
 	services map[engine.Key]*corev1.Service
+	// retaining has the sources whose annotations ask for the policy Retain.
+	retaining map[source.Owner]bool
 	// faults has the sources that cannot be read, in whole or in part.
 	faults map[source.Owner]fault
 
@@ -61,18 +63,14 @@ func (s *Installation) load(ctx context.Context, namespaces []string) (*inventor
 		bindings:     map[engine.Key]*v1beta1.TargetBinding{},
 		unasked:      map[engine.Key][]*v1beta1.TargetBinding{},
 		services:     map[engine.Key]*corev1.Service{},
+		retaining:    map[source.Owner]bool{},
 		faults:       map[source.Owner]fault{},
 		readings:     &sync.Map{},
 	}
 	// Ledgers first: a binding made in between is then new, where it would otherwise look deleted.
 	inv.ledgersErr = inv.loadLedgers(ctx)
-	err := list(ctx, s.Client, namespaces, func(page *v1beta1.TargetBindingList) {
-		for i := range page.Items {
-			inv.bindings[client.ObjectKeyFromObject(&page.Items[i])] = &page.Items[i]
-		}
-	})
-	if err != nil {
-		return nil, fmt.Errorf("listing TargetBindings: %w", err)
+	if err := inv.loadBindings(ctx, namespaces); err != nil {
+		return nil, err
 	}
 	asked := bindingsBySource{}
 	if err := inv.askServices(ctx, namespaces, asked); err != nil {
@@ -106,6 +104,18 @@ func (inv *inventory) loadLedgers(ctx context.Context) error {
 	return nil
 }
 
+func (inv *inventory) loadBindings(ctx context.Context, namespaces []string) error {
+	err := list(ctx, inv.Client, namespaces, func(page *v1beta1.TargetBindingList) {
+		for i := range page.Items {
+			inv.bindings[client.ObjectKeyFromObject(&page.Items[i])] = &page.Items[i]
+		}
+	})
+	if err != nil {
+		return fmt.Errorf("listing TargetBindings: %w", err)
+	}
+	return nil
+}
+
 func (inv *inventory) askServices(ctx context.Context, namespaces []string, asked bindingsBySource) error {
 	return list(ctx, inv.Client, namespaces, func(page *corev1.ServiceList) {
 		for i := range page.Items {
@@ -113,6 +123,7 @@ func (inv *inventory) askServices(ctx context.Context, namespaces []string, aske
 			owner := ownerKey(source.OwnerFor(source.Service, svc))
 			inv.services[owner.NamespacedName] = svc
 			asked[owner], _ = service.Bindings(svc)
+			inv.retaining[owner], _ = source.Retains(svc.Annotations) // An error is among the faults.
 			if found, faulty := faultOfService(svc); faulty {
 				inv.faults[owner] = found
 			}
@@ -132,10 +143,11 @@ func (inv *inventory) askTargetGroupBindings(ctx context.Context, namespaces []s
 		return err
 	}
 	for _, t := range all {
+		owner := ownerKey(source.OwnerFor(source.TargetGroupBinding, &t))
+		inv.retaining[owner], _ = source.Retains(t.Annotations)
 		if t.Generated() || t.DeletionTimestamp != nil {
 			continue
 		}
-		owner := ownerKey(source.OwnerFor(source.TargetGroupBinding, &t))
 		if found, faulty := faultOfTargetGroupBinding(&t); faulty {
 			inv.faults[owner] = found
 		}
@@ -153,20 +165,26 @@ func (inv *inventory) askTargetGroupBindings(ctx context.Context, namespaces []s
 
 // overlay makes the bindings what they would be once the sources' controllers had caught up.
 func (inv *inventory) overlay(asked bindingsBySource) {
+	replaced := map[source.Owner][]v1beta1.TargetBinding{}
 	for key, b := range inv.bindings {
 		owner, _ := source.OwnerOf(b)
 		owner = ownerKey(owner)
 		wasRead := owner.Kind == source.Service ||
 			owner.Kind == source.TargetGroupBinding && inv.serves(access.TargetGroupBindings)
 		isAsked := slices.ContainsFunc(asked[owner], func(w *v1beta1.TargetBinding) bool { return w.Name == b.Name })
-		if wasRead && !isAsked && inv.faults[owner].State != Stalled {
+		if !wasRead || isAsked {
+			continue
+		}
+		replaced[owner] = append(replaced[owner], *b)
+		if inv.faults[owner].State != Stalled {
 			inv.unasked[key] = asked[owner]
 		}
 	}
-	for _, wanted := range asked {
+	for owner, wanted := range asked {
 		for _, want := range wanted {
 			key := client.ObjectKeyFromObject(want)
 			want.CreationTimestamp = metav1.Now()
+			want.Spec.Suspend = source.InheritsSuspension(want, replaced[owner])
 			if stored := inv.bindings[key]; stored != nil {
 				owners := want.OwnerReferences
 				want.ObjectMeta, want.Status, want.Spec.Suspend = stored.ObjectMeta, stored.Status, stored.Spec.Suspend

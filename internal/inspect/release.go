@@ -17,7 +17,8 @@ import (
 	"hawser.dev/hawser/internal/plural"
 )
 
-// Release removes what a destroyed cluster left in a pool. A target has to pass every filter that is set.
+// Release removes what a destroyed cluster, or a binding that was taken back, left in a pool.
+// A target has to pass every filter that is set.
 type Release struct {
 	// Installation has only Clouds if there is no cluster to ask.
 	Installation *Installation
@@ -26,6 +27,8 @@ type Release struct {
 	Ranges    []netip.Prefix
 	Ledger    *ledger.Contents
 	Unhealthy bool
+	// LeftBehind chooses this cluster's targets that outlast their binding.
+	LeftBehind bool
 	// Live lets it remove targets that get traffic, or soon will.
 	// A destroyed cluster has none: their addresses are someone else's by now.
 	Live bool
@@ -63,8 +66,8 @@ func (s Selection) Exhausts() bool {
 // Select reads the pool and the cluster. Whatever it cannot read is an error.
 func (r Release) Select(ctx context.Context) (Selection, error) {
 	out := Selection{Pool: r.Ref.ID, Candidates: []Candidate{}}
-	if len(r.Ranges) == 0 && r.Ledger == nil && !r.Unhealthy {
-		return out, errors.New("choose the targets with --cidr, --ledger or --unhealthy")
+	if len(r.Ranges) == 0 && r.Ledger == nil && !r.Unhealthy && !r.LeftBehind {
+		return out, errors.New("choose the targets with --cidr, --ledger, --left-behind or --unhealthy")
 	}
 	// The pool is read first, since a target is in its ledger before it is in the pool.
 	read := r.Installation.readPool(ctx, r.Ref)
@@ -77,11 +80,15 @@ func (r Release) Select(ctx context.Context) (Selection, error) {
 	}
 	for _, t := range cloud.SortedTargets(read.members) {
 		member := read.members[t]
-		c := Candidate{Target: t.String(), Health: member.State, Kept: ours[t], member: member, ours: ours[t] != ""}
+		claim, claimed := ours[t]
+		c := Candidate{Target: t.String(), Health: member.State, Kept: claim.why, member: member, ours: claimed}
+		if claim.leftBehind && r.Live {
+			c.Kept = ""
+		}
 		if !c.ours && !r.Live && (member.State.Serving() || member.State == cloud.Initial) {
 			c.Kept = "something may be serving there; --include-live removes it too"
 		}
-		chosen := read.holds(t) && r.chooses(member)
+		chosen := read.holds(t) && r.chooses(member, claim)
 		if chosen {
 			out.Candidates = append(out.Candidates, c)
 		}
@@ -92,17 +99,25 @@ func (r Release) Select(ctx context.Context) (Selection, error) {
 	return out, nil
 }
 
-func (r Release) chooses(member cloud.Member) bool {
+func (r Release) chooses(member cloud.Member, claim claim) bool {
 	address, _ := netip.ParseAddr(member.ID)
 	inRange := func(p netip.Prefix) bool { return p.Contains(address) }
 	return (len(r.Ranges) == 0 || slices.ContainsFunc(r.Ranges, inRange)) &&
+		(!r.LeftBehind || claim.leftBehind) &&
 		(!r.Unhealthy || member.State == cloud.Unhealthy || member.Stopped) &&
 		(r.Ledger == nil || r.Ledger.Entry(member.Target).Phase.Ours())
 }
 
-// protected returns the targets that this cluster has or wants, each with the reason.
-func (r Release) protected(ctx context.Context, info cloud.Info) (map[cloud.Target]string, error) {
-	ours := map[cloud.Target]string{}
+// claim is why a target is this cluster's.
+type claim struct {
+	why string
+	// leftBehind means that no binding wants it, and that the engine would not put it back.
+	leftBehind bool
+}
+
+// protected returns the targets that this cluster has or wants.
+func (r Release) protected(ctx context.Context, info cloud.Info) (map[cloud.Target]claim, error) {
+	ours := map[cloud.Target]claim{}
 	if r.Installation.Client == nil {
 		return ours, nil
 	}
@@ -125,15 +140,19 @@ func (r Release) protected(ctx context.Context, info cloud.Info) (map[cloud.Targ
 	} else if err != nil {
 		return nil, err
 	}
-	onThisPool := func(b *v1beta1.TargetBinding) bool { return maybeSame(inv.poolOf(b), r.Ref.ID) }
+	onThisPool := func(b *v1beta1.TargetBinding) bool { return inv.namesInSpec(b, r.Ref.PoolID) }
 	for _, b := range inv.sorted(onThisPool) {
 		_, result, err := inv.resolve(ctx, r.Ref, resolve.Query{Binding: b, Info: info, Traits: inv.Clouds.TraitsOf(b)})
 		if err != nil {
 			return nil, err
 		}
 		for t := range result.Wanted {
-			ours[t] = "TargetBinding " + nameOf(b) + " wants it"
+			ours[t] = claim{why: "TargetBinding " + nameOf(b) + " wants it"}
 		}
+	}
+	decided, err := inv.decideOnRemnants(ctx, r.Ref.PoolID)
+	if err != nil {
+		return nil, err
 	}
 	for _, contents := range ledgers {
 		if contents.Pool != r.Ref.PoolID || !inv.store.Ours(contents) {
@@ -143,13 +162,29 @@ func (r Release) protected(ctx context.Context, info cloud.Info) (map[cloud.Targ
 			return nil, contents.Err
 		}
 		for _, entry := range contents.Targets {
-			// A registration may still be on its way to one that was removed.
-			if entry.Phase.Ours() || entry.Pending() {
-				ours[entry.Target] = "it is in this cluster's ledger"
+			_, claimed := ours[entry.Target]
+			switch {
+			case !claimed && decided[entry.Target].leftBehind():
+				ours[entry.Target] = claim{"its binding left it behind; --include-live removes it", true}
+			case entry.Phase.Ours() || entry.Pending(): // A registration may be on its way to one that was removed.
+				ours[entry.Target] = claim{why: "it is in this cluster's ledger"}
 			}
 		}
 	}
 	return ours, nil
+}
+
+// decideOnRemnants runs the engine on a pool, if a binding that no longer names it has targets there.
+func (inv *inventory) decideOnRemnants(ctx context.Context, pool cloud.PoolID) (map[cloud.Target]outcome, error) {
+	remnants := slices.DeleteFunc(inv.remnants(inv.namesInSpec), func(r remnant) bool { return r.pool != pool })
+	if len(remnants) == 0 {
+		return nil, nil
+	}
+	run, err := inv.decide(ctx, keysOf(nil, remnants))
+	if err != nil || run.pools[pool] == nil {
+		return nil, err
+	}
+	return run.pools[pool].outcomes, nil
 }
 
 // releaseBatch is small, since one refused target fails its whole call.

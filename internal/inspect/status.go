@@ -14,6 +14,7 @@ import (
 
 	"hawser.dev/hawser/api/v1beta1"
 	"hawser.dev/hawser/internal/annotation"
+	"hawser.dev/hawser/internal/binding/engine"
 	"hawser.dev/hawser/internal/provision/ingress"
 )
 
@@ -27,6 +28,10 @@ const (
 	Stalled     State = "Stalled"
 	// Ignored is the state of an object with an annotation that means nothing to Hawser.
 	Ignored State = "Ignored"
+	// Deleted is the state of an object that has gone.
+	Deleted State = "Deleted"
+	// Moved is the state of a binding in a pool that it no longer names.
+	Moved State = "Moved"
 )
 
 // ReasonNotSeen is the reason of a binding whose present spec no controller has reported on.
@@ -46,6 +51,8 @@ type Row struct {
 	Address  string   `json:"address,omitempty"`
 	// Drains take some of its targets, or would if something else served.
 	Drains []string `json:"drains,omitempty"`
+	// NothingElseServes means that this is why the Drains take nothing.
+	NothingElseServes bool `json:"nothingElseServes,omitempty"`
 	// Balancer is set by AddBalancers.
 	Balancer   *Balancer `json:"loadBalancer,omitempty"`
 	balancerID string
@@ -93,6 +100,9 @@ func Status(ctx context.Context, c client.Reader, namespace string) ([]Row, erro
 		b := &bindings.Items[i]
 		row := Row{Kind: "TargetBinding", Namespace: b.Namespace, Name: b.Name, Condition: conditionOf(b),
 			Targets: b.Status.Targets, Service: b.Spec.Service.Name, Pool: b.Status.Pool, Drains: b.Status.Drains}
+		row.NothingElseServes = slices.ContainsFunc(b.Status.Problems, func(p v1beta1.Problem) bool {
+			return p.Reason == engine.ReasonNothingElseServes
+		})
 		if b.DeletionTimestamp != nil && row.Reason == ReasonNotSeen && terminating(ctx, c, b.Namespace) {
 			row.Condition = Condition{Stalled, "NamespaceTerminating",
 				"Hawser may have lost its Role with the namespace; hawser check says how to remove the finalizer"}
@@ -171,6 +181,7 @@ func (row *Row) addUp(bindings []Row) {
 		row.Targets.Foreign += b.Targets.Foreign
 		row.Targets.Held += b.Targets.Held
 		row.Targets.Drained += b.Targets.Drained
+		row.NothingElseServes = row.NothingElseServes || b.NothingElseServes
 		row.Drains = slices.Compact(slices.Sorted(slices.Values(append(row.Drains, b.Drains...))))
 		if b.State == Stalled && row.State != Stalled || b.State != Ready && row.State == Ready {
 			row.Condition = Condition{b.State, b.Reason, "TargetBinding " + b.Name + ": " + b.Message}

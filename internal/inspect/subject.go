@@ -59,6 +59,8 @@ func (s *Installation) KindNamed(word string) (schema.GroupVersionKind, error) {
 type subject struct {
 	// services are those that it is, or is behind. Their bindings are its own.
 	services []string
+	// binding is its name, if it is a binding. That may be one which only a ledger remembers.
+	binding string
 	// owns, if set, picks its other bindings.
 	owns func(*v1beta1.TargetBinding) bool
 	// source is set if it generates bindings.
@@ -100,13 +102,14 @@ func (inv *inventory) subjectOf(
 ) (subject, error) {
 	switch kind.GroupKind() {
 	case bindingKind.GroupKind():
-		if inv.bindings[key] == nil {
+		s := subject{binding: key.Name, owns: func(b *v1beta1.TargetBinding) bool { return b.Name == key.Name }}
+		if !inv.knowsOf(s, key.Namespace) {
 			return subject{}, errNoSubject
 		}
-		return subject{owns: func(b *v1beta1.TargetBinding) bool { return b.Name == key.Name }}, nil
+		return s, nil
 	case source.Service.GVK().GroupKind():
 		s := subject{services: []string{key.Name}, unbound: unboundService(key.Namespace, key.Name)}
-		if inv.services[key] == nil && len(inv.sorted(s.uses)) == 0 {
+		if inv.services[key] == nil && !inv.knowsOf(s, key.Namespace) {
 			return subject{}, errNoSubject
 		}
 		return s, nil
@@ -121,6 +124,12 @@ func (inv *inventory) subjectOf(
 		return inv.gatewaySubject(ctx, kind, key)
 	}
 	return inv.workloadSubject(ctx, kind, key)
+}
+
+// knowsOf reports whether a binding or a ledger has to do with the subject.
+func (inv *inventory) knowsOf(s subject, namespace string) bool {
+	concerned := func(r remnant) bool { return s.concerns(r, nil) }
+	return len(inv.sorted(s.uses)) > 0 || slices.ContainsFunc(inv.remnantsIn(namespace), concerned)
 }
 
 func unboundService(namespace, name string) Finding {

@@ -39,6 +39,12 @@ const (
 	Unreported cloud.State = "unknown"
 )
 
+// These introduce the engine's decision about a target.
+const (
+	whyHeld    = "it is no longer wanted, but held. "
+	whyLeaving = "it is about to leave. "
+)
+
 // trace is all that is known of one binding.
 type trace struct {
 	*inventory
@@ -336,9 +342,9 @@ func (t *trace) follow(p *Path, tg cloud.Target) {
 	problem := problemOf(t.problems, tg.String())
 	switch {
 	case t.hold(tg) != nil && !wanted:
-		p.Level, p.Reason = Warning, "it is no longer wanted, but held. "+t.hold(tg).Message
+		p.Level, p.Reason = Warning, whyHeld+t.hold(tg).Message
 	case t.decided.outcomes[tg].Action == plan.Remove && t.holds(tg):
-		p.Level, p.Reason = Warning, "it is about to leave. "+t.decided.outcomes[tg].String()
+		p.Level, p.Reason = Warning, whyLeaving+t.decided.outcomes[tg].String()
 	case t.members == nil:
 		t.goByStatus(p, tg, problem)
 	case wanted && !t.holds(tg) && t.decided.drained[tg]:
