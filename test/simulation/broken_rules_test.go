@@ -67,6 +67,10 @@ var mutations = []mutation{
 		"if broken { return }", "guarantee 5",
 	},
 	{
+		"a deleted Shared binding stops Exclusive for 10 s", "plan/binding.go", "// An edit asks for another try.",
+		"if broken { b.lingers = false }", "guarantee 1",
+	},
+	{
 		"a contest stops Exclusive", "plan/binding.go", "b.bound, _ = s.old.Binding(b.key)",
 		"if broken { s.out.Record.Contested = cloud.Target{} }", "guarantee 1",
 	},

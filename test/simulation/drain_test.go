@@ -9,6 +9,7 @@ import (
 
 	"hawser.dev/hawser/api/v1beta1"
 	"hawser.dev/hawser/api/v1beta1/drain"
+	"hawser.dev/hawser/internal/binding/plan"
 	"hawser.dev/hawser/test/simulation/world"
 )
 
@@ -168,6 +169,7 @@ func TestNothingIsAdoptedFromTheLastReadOfABindingThatHasGone(t *testing.T) {
 		s.Run(time.Minute)
 		first.Unbind("x")
 		s.runUntil("the finalizer of x is released")
+		s.Run(plan.WithdrawAfter) // Until then, x may come back.
 		first.SetDrain(drain.Spec{})
 		s.Run(time.Second)
 		if status := s.leaders[first].statuses["y"]; status != nil &&

@@ -284,3 +284,35 @@ func TestTheFloorDoesNotCountOnADeadPodThatIsStillListed(t *testing.T) {
 		})
 	}
 }
+
+func TestDeletingThePodsThatHaveLeftEmptiesNoPool(t *testing.T) {
+	for _, pods := range []int{2, 6} {
+		tell(t, setup{}, func(s *story, c *world.Cluster) {
+			s.serve(pods)
+			failAllProbes(c)
+			s.expectSize(time.Minute, pods/2)
+			for range 3 {
+				for n := 1; n <= pods; n++ {
+					if !s.pool.Member(target(n)).Registered() {
+						kill(c, n)
+					}
+				}
+				s.Run(time.Minute)
+			}
+			c.Crash(time.Second)
+			s.expectSize(time.Hour, 1)
+		})
+	}
+}
+
+func TestAPodThatLeftAndEndedWhileNothingWasHeldIsOutOfTheBase(t *testing.T) {
+	tell(t, setup{}, func(s *story, c *world.Cluster) {
+		s.serve(2)
+		edit(c, failProbe, 1)
+		s.expectSize(5*time.Second, 1)
+		kill(c, 1)
+		s.Run(time.Second)
+		edit(c, failProbe, 2)
+		s.expectSize(5*time.Second, 0)
+	})
+}

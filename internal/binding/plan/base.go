@@ -48,6 +48,9 @@ func (s *step) countServing() {
 	s.expireStints()
 	holding, unknown := false, s.pool.Members == nil
 	for t := range s.each {
+		if t.endedOutside() && !s.old.Holding {
+			t.Served = nil
+		}
 		unread := t.verdict != nil && t.fact() == resolve.NotReadYet
 		counts := t.verdict == nil && t.Cause == "" || t.fact() == resolve.LeftBehind || unread && t.Cause == ""
 		switch {
@@ -70,6 +73,13 @@ func (s *step) countServing() {
 	s.out.Record.Holding = holding || unknown && s.old.Holding
 }
 
+// endedOutside reports whether a target has ended after it left the pool.
+func (t *target) endedOutside() bool { return t.Phase == Removed && t.Cause == resolve.Ended }
+
+// countsForTheLast reports whether a target is in the base that says whether the last held one stays. Deleting the
+// pods that are out is the first thing that people do in an outage. That lowers the floor, and must not empty the pool.
+func (t *target) countsForTheLast() bool { return !t.lost() || t.endedOutside() }
+
 // lost reports whether a target counts for nothing, neither now nor in the past.
 func (t *target) lost() bool {
 	cause := t.fact().Cause()
@@ -86,11 +96,12 @@ func (s *step) expireStints() {
 	if !s.any(func(t *target) bool { return slices.ContainsFunc(t.Served, old) }) {
 		return
 	}
-	var spared Moment
+	var spared, sparedForTheLast Moment
 	if s.old.Holding {
 		_, spared = s.peak(func(t *target) bool { return t.lagging || !t.lost() })
+		_, sparedForTheLast = s.peak(func(t *target) bool { return t.lagging || t.countsForTheLast() })
 	}
-	expired := func(stint Stint) bool { return old(stint) && !stint.covers(spared) }
+	expired := func(stint Stint) bool { return old(stint) && !stint.covers(spared) && !stint.covers(sparedForTheLast) }
 	for t := range s.each {
 		if slices.ContainsFunc(t.Served, expired) {
 			t.Served = slices.DeleteFunc(slices.Clone(t.Served), expired)

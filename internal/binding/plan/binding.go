@@ -22,6 +22,8 @@ type binding struct {
 	informed bool
 	// inherited means that the record has the targets that another controller left to it.
 	inherited bool
+	// lingers means that it has only just left, and may yet come back, as after kubectl replace --force.
+	lingers bool
 	// used means that some entry of the new record names it.
 	used bool
 	// ownsWanted means that Standing.Wanted is no longer the Snapshot's map.
@@ -38,6 +40,8 @@ func (s *step) newBinding(in *Binding, standing *Standing) *binding {
 	if b.Role != Leaving {
 		b.Wanted = b.Result.Wanted
 	}
+	mayComeBack := b.Role == Leaving && b.bound.Name != "" && b.Intent != Abandoned && b.Writes != NoWritesEver
+	b.lingers = mayComeBack && !b.PoolGone && !s.Stopping && !s.reached(b.EditedAt.Add(WithdrawAfter))
 	// An edit asks for another try. A binding that the record lacks may only have waited for its pool to be found.
 	if b.Role == Live && b.bound.Version != "" && b.bound.Version != b.Spec.Version {
 		s.out.Record.Contested = cloud.Target{}
@@ -68,6 +72,10 @@ func (b *binding) unsure() bool { return b.Role != Leaving && !b.works() }
 func (b *binding) gone() bool { return b.Role == Leaving && b.Intent == Gone }
 
 func (b *binding) retains() bool { return b.Spec.DeletionPolicy == v1beta1.DeletionRetain }
+
+// holdsOn reports whether a binding with Retain still has its targets, so that it would know them if it came back.
+// Sources that own their pools use Retain to hand them over, and those do not wait.
+func (b *binding) holdsOn() bool { return b.lingers && !b.RemovesAdopted }
 
 func (b *binding) minServing() MinServing { return MinServing(b.Spec.MinServing) }
 

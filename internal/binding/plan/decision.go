@@ -42,6 +42,7 @@ const (
 		"targetPort, and the binding's nodeSelector"
 	ForSleep      Hold = "It still serves, so it stays until its successor is healthy or its preStop sleep is nearly over"
 	ForGrace      Hold = "It stays for 10 s, in case another binding wants it"
+	ForLettingGo  Hold = "It stays, and is foreign in 10 s unless the binding is back by then"
 	ForMirror     Hold = "It stays for a second, in case Kubernetes lists it again"
 	ForOthers     Hold = "It stays until a later read shows that the pool's other targets have stayed"
 	ForPods       Hold = "It stays until Hawser has read the Service's pods"
@@ -53,7 +54,7 @@ const (
 
 // brief reports whether the hold ends by itself within seconds.
 func (h Hold) brief() bool {
-	return h == ForSleep || h == ForGrace || h == ForMirror || h == ForOthers || h == ForPods
+	return h == ForSleep || h == ForGrace || h == ForLettingGo || h == ForMirror || h == ForOthers || h == ForPods
 }
 
 // Decision is what becomes of one target, and why. Status, events and the command line print it.
@@ -77,6 +78,8 @@ type Decision struct {
 	Floor int
 	// Overdue means that it has waited for successors for longer than OverdueAfter.
 	Overdue bool
+	// Switched means that all its successors are healthy, and Unchecked that the pool has no health check.
+	Switched, Unchecked bool
 }
 
 func (s *step) decision(t *target) Decision {
@@ -99,6 +102,7 @@ func (s *step) decision(t *target) Decision {
 		}
 		if v.hold != "" {
 			d.Action, d.Hold, d.Floor, d.Overdue = Keep, v.hold, v.floor, v.overdue
+			d.Switched, d.Unchecked = v.switched, t.state == cloud.Unchecked
 		}
 	case t.present:
 		d.Action = Ignore
@@ -128,6 +132,17 @@ func (d Decision) Routine() bool {
 	return d.Brief() || d.Hold == ForItsEnd || d.Hold == ForRetain || d.Hold == ForPermission
 }
 
+// floorLetsGo says when a target leaves that the floor holds.
+func (d Decision) floorLetsGo() string {
+	switch {
+	case d.Unchecked:
+		return "when another target serves"
+	case d.Switched:
+		return "within ten minutes, as the floor follows the new targets"
+	}
+	return "when other targets are healthy, when the load balancer calls it unhealthy"
+}
+
 // String says why the target is no longer wanted and, if it stays, what would release it.
 func (d Decision) String() string {
 	if d.Reason == Moved {
@@ -141,8 +156,7 @@ func (d Decision) String() string {
 	case d.Hold == "":
 		return text
 	case d.Hold == ForFloor:
-		return fmt.Sprintf("%s. %s of %d. It leaves when other targets are healthy, when the load balancer "+
-			"calls it unhealthy, or with minServing: 0", text, d.Hold, d.Floor)
+		return fmt.Sprintf("%s. %s of %d. It leaves %s, or with minServing: 0", text, d.Hold, d.Floor, d.floorLetsGo())
 	case d.Hold == ForWantOfAny && d.Fact != resolve.ServiceChanged:
 		return fmt.Sprintf("%s. %s. If you mean to stop the traffic, set minServing: 0", text, d.Hold)
 	default:

@@ -30,7 +30,7 @@ func (s *step) exclusive() bool { return s.asksExclusive() && !s.out.Record.Cont
 func (s *step) evicts() bool {
 	// A pod that is ready and has no endpoint just now would be taken for a foreign target.
 	unsure := func(b *binding) bool {
-		return b.Role != Leaving && (!b.Result.Checked || len(b.Result.Unlisted) > 0 || b.Undecided)
+		return b.lingers || b.Role != Leaving && (!b.Result.Checked || len(b.Result.Unlisted) > 0 || b.Undecided)
 	}
 	// Until one of ours serves, the foreign targets may be all that does.
 	serves := func(t *target) bool { return t.wanted && !t.lagging && t.Phase == Registered && t.serves }

@@ -175,6 +175,10 @@ func (t *target) floorAt(base int) int {
 func (s *step) checkRoom(t *target, whole, own room) {
 	v := t.verdict
 	floor := t.floorAt(whole.base)
+	if floor == 0 && whole.serving == 1 {
+		base, _ := s.peak((*target).countsForTheLast)
+		floor = min(t.floorAt(base), 1)
+	}
 	if floor == 0 {
 		return
 	}

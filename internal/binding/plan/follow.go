@@ -81,8 +81,7 @@ func (s *step) forgetIfSpent(t *target) {
 	case Removed:
 		s.watchForLateRegistration(t)
 		// The wait lets a binding that is being replaced keep its floor.
-		lowers := t.Cause == resolve.Ended || t.Cause == resolve.Withdrawn
-		if lowers && len(t.Served) > 0 && s.reached(t.Since.Time().Add(WithdrawAfter)) {
+		if t.Cause == resolve.Withdrawn && len(t.Served) > 0 && s.reached(t.Since.Time().Add(WithdrawAfter)) {
 			t.Served = nil
 		}
 		if len(t.Served) == 0 && t.LateUntil == 0 {

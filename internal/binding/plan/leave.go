@@ -78,6 +78,19 @@ func (s *step) judgeUnwanted() {
 		for _, o := range opinions {
 			s.judge(t, o)
 		}
+		s.keepLingeringFloors(t)
+	}
+}
+
+// keepLingeringFloors keeps a living target under the floor of a binding of its Service that may yet come back.
+func (s *step) keepLingeringFloors(t *target) {
+	if t.Cause == resolve.Ended || t.Cause == resolve.Withdrawn || !t.leaves() {
+		return
+	}
+	for _, b := range s.bindings {
+		if b.lingers && b.key.Namespace == t.Origin.Namespace && b.bound.Service.Name == t.Origin.Service {
+			t.verdict.underFloorOf(b)
+		}
 	}
 }
 
@@ -121,7 +134,8 @@ func (s *step) letsGo(b *binding, t *target) bool {
 	// Until the target's pod has been read, a binding that stays may turn out to mean it.
 	mayBeMeant := t.Phase.Ours() && b.Result.Evidence[t.Target].Fact == resolve.NotReadYet &&
 		slices.ContainsFunc(s.bindings, (*binding).works)
-	return !mayBeMeant && (b.Intent == Abandoned || b.gone() && b.retains())
+	retains := b.gone() && b.retains() && !b.holdsOn() && s.successorOf(b) == nil
+	return !mayBeMeant && (b.Intent == Abandoned || retains)
 }
 
 // evidence returns what Kubernetes says of a target, in the light of the Drains and of what became of the binding.
@@ -149,7 +163,12 @@ func (s *step) factOfLeaving(b *binding, t *target, fact resolve.Fact) resolve.F
 		return fact
 	case b.Intent == Returning:
 		return resolve.BindingReturning
-	case b.Intent != Gone || b.retains():
+	case b.Intent != Gone:
+		return resolve.NotReadYet
+	case b.retains() && s.successorOf(b) == nil:
+		if b.holdsOn() {
+			return resolve.Retained
+		}
 		return resolve.NotReadYet
 	case cause == resolve.Withdrawn:
 		return fact
@@ -234,6 +253,8 @@ func (s *step) judge(t *target, o opinion) {
 		s.judgeSilent(t, o)
 	case o.Fact == resolve.LeftBehind:
 		v.keep(ForItsEnd)
+	case o.Fact == resolve.Retained:
+		v.keep(ForLettingGo)
 	case o.Fact == resolve.BindingReturning:
 		v.keep(ForItsBinding)
 	default:

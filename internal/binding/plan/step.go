@@ -247,8 +247,9 @@ func (s *step) finish() {
 		}
 		s.count(t)
 	}
+	anyUsed := slices.ContainsFunc(s.bindings, func(b *binding) bool { return b.used })
 	for _, b := range s.bindings {
-		if b.Role != Leaving || b.used || len(b.bound.Rules) > 0 {
+		if b.Role != Leaving || b.used || b.lingers && anyUsed || len(b.bound.Rules) > 0 {
 			s.out.Record.Bindings = append(s.out.Record.Bindings, b.record())
 		}
 	}
@@ -303,7 +304,7 @@ func (s *step) count(t *target) {
 		if t.Phase.Ours() {
 			b.Owned++
 		}
-		if t.Phase.Ours() && t.leftBehind() {
+		if t.Phase.Ours() && (t.leftBehind() || t.fact() == resolve.Retained) {
 			b.LeftBehind++
 		}
 	}

@@ -2,6 +2,7 @@ package plan
 
 import (
 	"fmt"
+	"strings"
 	"testing"
 	"time"
 
@@ -173,5 +174,29 @@ func BenchmarkStep(b *testing.B) {
 				Step(record, w.cluster, w.pool, w.now)
 			}
 		})
+	}
+}
+
+func TestRetainGivesWayOnlyToAnEditOfTheSameAnnotation(t *testing.T) {
+	for source, left := range map[string]string{"web": "cd", "": "abcd"} {
+		w := newWorld(t)
+		w.bind("web-edited").Service = "web"
+		for i := range w.cluster.Bindings {
+			spec := &w.cluster.Bindings[i].Spec
+			spec.DeletionPolicy, spec.Created, spec.SourceName = v1beta1.DeletionRetain, int64(i), source
+		}
+		w.want(w.web(), "ab").want(&w.cluster.Bindings[1], "cd").after(0).after(time.Hour)
+		w.deleted().after(0).after(time.Minute).expect(left, "")
+	}
+}
+
+func TestAHoldByTheFloorSaysWhatWouldEndIt(t *testing.T) {
+	switched := serving(t, "abcdef", "")
+	switched.because(resolve.SelectorChanged, "abcdef").want(switched.web(), "g").after(0)
+	unchecked := serving(t, "ef", "").are("ef", cloud.Unchecked).because(resolve.ProbeFailed, "ef").after(0)
+	for w, want := range map[*world]string{switched: "within ten minutes", unchecked: "when another target serves, or"} {
+		if got := w.last.Decision(letter('f')).String(); !strings.Contains(got, want) {
+			t.Errorf("%q lacks %q", got, want)
+		}
 	}
 }

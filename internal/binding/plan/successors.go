@@ -17,7 +17,13 @@ func (s *step) successorOf(old *binding) *binding {
 	}
 	for _, b := range s.bindings {
 		sameService := b.key.Namespace == old.key.Namespace && b.Service == old.bound.Service.Name
-		if b.mayRegister() && sameService && b.Spec.Created >= old.Spec.Created && b.meansAny() {
+		// Retain asks for the targets to stay, so only an edit of the annotation that made both counts.
+		sameAnnotation := old.Spec.SourceName != "" && b.Spec.SourceName == old.Spec.SourceName && !old.RemovesAdopted
+		newer := b.Spec.Created >= old.Spec.Created
+		if old.retains() {
+			newer = sameAnnotation && b.Spec.Created > old.Spec.Created
+		}
+		if b.mayRegister() && sameService && newer && b.meansAny() {
 			return b
 		}
 	}

@@ -112,7 +112,7 @@ func (b *binding) leaveToOwner(t cloud.Target, reason string) {
 
 // own starts the entry of a target that becomes ours.
 func (s *step) own(t *target, b *binding, origin resolve.Origin) {
-	if t.Phase == Removed && origin.Node == "" && !origin.SamePod(t.Origin) {
+	if t.Phase == Removed && origin.Node == "" && !origin.SamePod(t.Origin) && !s.old.Holding {
 		t.Served = nil // The pod that served there has ended.
 	}
 	t.Notes = Notes{Phase: Planned, Origin: origin, LateUntil: t.LateUntil}
@@ -192,7 +192,7 @@ func (s *step) setOrigin(t *target, origin resolve.Origin) {
 	t.Origin = origin
 	switch {
 	case !handedOver:
-	case t.Phase == Removed && origin.Node == "":
+	case t.Phase == Removed && origin.Node == "" && !s.old.Holding:
 		t.Served = nil
 	case t.Phase.Ours():
 		t.Health.handOver(s.pool, s.now)

@@ -64,6 +64,7 @@ const (
 	AddressMissing   Fact = "its pod or node lists no address"
 	BindingStalled   Fact = "the binding cannot tell which targets it wants"
 	BindingReturning Fact = "its binding was deleted, and its source will make it again"
+	Retained         Fact = "its binding is gone, and its deletionPolicy is Retain"
 	LeftBehind       Fact = "its binding is gone, and either found it in the pool or was suspended"
 	// NotReadYet is the zero Fact, so that not knowing keeps a target.
 	NotReadYet Fact = ""

@@ -119,6 +119,9 @@ func (in *Input) usable(s Slice, c Choice) bool {
 	return s.Ports[c.Port.Name] != 0 && (c.Mode != v1beta1.ModePod || s.Family == in.Info.Family)
 }
 
+const messageOrphanedSlice = "Kubernetes does not keep it up to date, and it lists pods that this cluster does " +
+	"not have, so those are left out; if it came out of a backup or the Service has lost its selector, delete it"
+
 // readyEndpoints yields the endpoints that should get traffic.
 func (r *resolver) readyEndpoints(yield func(Slice, Endpoint) bool) {
 	terminating := r.terminating()
@@ -126,17 +129,12 @@ func (r *resolver) readyEndpoints(yield func(Slice, Endpoint) bool) {
 		if !r.usable(s, r.Choice) {
 			continue
 		}
-		restored := r.restored(s)
+		orphaned := r.orphaned(s)
 		for _, e := range s.Endpoints {
 			switch {
 			case terminating[e.identity()] || !e.Ready && !r.waitsForUs(e):
-			case restored && !r.runsHere(e):
-				r.problem(
-					"endpointslice/"+s.Name,
-					ReasonRestoredSlice,
-					"it was not written for this Service, and lists "+
-						"pods that this cluster does not have, so those are left out; if it came out of a backup, delete it",
-				)
+			case orphaned && !r.runsHere(e):
+				r.problem("endpointslice/"+s.Name, ReasonRestoredSlice, messageOrphanedSlice)
 			case !yield(s, e):
 				return
 			}
@@ -155,7 +153,7 @@ func (r *resolver) nodeEndpoints(yield func(Slice, Endpoint) bool) {
 
 func (r *resolver) runsHere(e Endpoint) bool {
 	pod := r.Pods[e.Pod]
-	return !e.PodUID.Differs(shorten(pod.UID)) && slices.Contains(pod.Addresses, e.Address)
+	return !pod.Terminating && !e.PodUID.Differs(shorten(pod.UID)) && slices.Contains(pod.Addresses, e.Address)
 }
 
 // waitsForUs reports whether an endpoint's pod has our gate, and so cannot turn ready until it is registered.

@@ -103,6 +103,24 @@ func TestARestoredSliceGivesOnlyThisClustersPods(t *testing.T) {
 	}
 }
 
+func TestASliceThatOutlivesItsSelectorGivesOnlyLivingPods(t *testing.T) {
+	for name, c := range map[string]struct {
+		change func(*cluster)
+		wanted int
+	}{
+		"the pod lives":          {func(*cluster) {}, 1},
+		"the pod is terminating": {func(c *cluster) { c.pod.Terminating = true }, 0},
+		"the pod was deleted":    {func(c *cluster) { c.pod = nil }, 0},
+	} {
+		cluster := podCluster()
+		cluster.Service.Spec.Selector = nil
+		c.change(cluster)
+		if r := cluster.observe(); len(r.Wanted) != c.wanted {
+			t.Errorf("%s: wanted %s", name, wantedText(r))
+		}
+	}
+}
+
 func TestARestoredSliceWaitsForThePodsToBeRead(t *testing.T) {
 	c := podCluster()
 	c.Slices[0].Owner, c.podsUnread = "former", true

@@ -56,7 +56,7 @@ func Load(objects Objects, q Query) (in Input, read bool) {
 	onLeavingNode := in.hasEndpointOn(objects.Leaving)
 	// Without the pods, these cases would give wrong targets. In the others the pods can only add some,
 	// so a removal need not wait for them.
-	needed := choice.Mode == v1beta1.ModeHost || in.Rollouts || in.Info.QUIC || in.hasRestoredSlice() ||
+	needed := choice.Mode == v1beta1.ModeHost || in.Rollouts || in.Info.QUIC || in.hasOrphanedSlice() ||
 		choice.Mode == v1beta1.ModePod && onLeavingNode
 	dependsOnPods := needed && !in.Rollouts || in.podsCanAddTargets(choice)
 	if needed || dependsOnPods || in.ReadPods {

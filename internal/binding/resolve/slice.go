@@ -103,12 +103,15 @@ func (in *Input) handWritten(s Slice, e Endpoint) bool {
 	return s.Writer != Kubernetes || s.Owner == ""
 }
 
-// restored reports whether a slice is Kubernetes' own, and was not written for this Service. It may have come
-// out of another cluster's backup, and then lists that cluster's pods until Kubernetes gets round to deleting it.
-func (in *Input) restored(s Slice) bool {
-	return in.selects() && s.Writer == Kubernetes && s.Owner != shorten(in.Service.UID)
+// orphaned reports whether a slice is Kubernetes' own, and Kubernetes does not keep it up to date. One that came out
+// of another cluster's backup lists that cluster's pods for a while. One whose Service lost its selector stays for good.
+func (in *Input) orphaned(s Slice) bool {
+	if !in.selects() {
+		return s.Writer == Kubernetes && s.Owner != ""
+	}
+	return s.Writer == Kubernetes && s.Owner != shorten(in.Service.UID)
 }
 
-func (in *Input) hasRestoredSlice() bool { return slices.ContainsFunc(in.Slices, in.restored) }
+func (in *Input) hasOrphanedSlice() bool { return slices.ContainsFunc(in.Slices, in.orphaned) }
 
 func canonical(address string) string { return cloud.NewTarget(address, 0).ID }

@@ -18,6 +18,8 @@ const surelyRemembered, surelyForgotten = 9 * time.Minute, 11 * time.Minute
 // What may leave is judged by the lower one, and what must leave by the upper.
 type base struct {
 	least, most int
+	// mostForTheLast also counts what has ended outside the pool during a hold. It only keeps the last target.
+	mostForTheLast int
 	// sure are counts that Hawser must have stored, and possible are sets that it can have counted.
 	sure     []sureCount
 	possible []possibleSet
@@ -114,8 +116,9 @@ func (b *base) dropUnsure(d *docket) {
 
 // follow brings the bounds up to date with the entries' next verdicts. It reports whether either has changed.
 func (b *base) follow(d *docket) bool {
+	forTheLast := b.mostForTheLast
 	least, most := b.followLeast(d), b.followMost(d)
-	changed := least != b.least || most != b.most
+	changed := least != b.least || most != b.most || forTheLast != b.mostForTheLast
 	b.least, b.most = least, most
 	if changed && d.w.Trace != nil {
 		d.w.Logf("    judge: %s, the base of %s is %d to %d", d.c.Name, d.p.Name, least, most)
@@ -180,17 +183,25 @@ func (b *base) followMost(d *docket) (most int) {
 	} else {
 		b.possible = append(b.possible, possibleSet{d.w.Now, slices.Clone(counted)})
 	}
+	b.mostForTheLast = 0
+	for _, e := range d.entries {
+		e.leftAlive = e.leftAlive && (holds || !d.calm() || !e.isOutOfTheBase())
+	}
 	for i := range b.possible {
 		s, count := &b.possible[i], 0
 		if holds || !d.calm() {
 			s.at = d.w.Now
 		}
+		withSpared := 0
 		for _, e := range s.entries {
 			if !e.isOutOfTheBase() {
 				count++
 			}
+			if !e.isOutOfTheBase() || e.leftAlive {
+				withSpared++
+			}
 		}
-		most = max(most, count)
+		most, b.mostForTheLast = max(most, count), max(b.mostForTheLast, withSpared)
 	}
 	return most
 }

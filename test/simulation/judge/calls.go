@@ -85,6 +85,7 @@ func (d *docket) noteCall(e *entry, action world.Action) {
 		e.cameBack = false
 	case world.Deregister:
 		e.calledAt, e.removedAt, d.moveDuty, d.drainDuty = now, now, duty{}, duty{}
+		e.leftAlive = e.leftAlive || e.verdict.causes != ended || d.lately(e.verdictAt)
 		if e.verdict.may > 0 && !d.lately(e.verdictAt-1) && d.c.Faults&(world.LostReplies|world.PartialWrites) == 0 ||
 			e.verdict.may > 0 && !d.callsFail() {
 			e.sparedAt, e.seenServingAt = now, world.LongAgo

@@ -38,6 +38,13 @@ func (d *docket) verdictOn(e *entry) verdict {
 			}
 		}
 	}
+	for _, t := range d.ties {
+		// A binding that may come back keeps its floor for 10 s.
+		if v.causes&(retired|replaced|silent) != 0 && d.mayLinger(t) {
+			v.must = max(v.must, d.retire(t).must)
+			d.reviewAt = min(d.reviewAt, d.w.Now+time.Second)
+		}
+	}
 	if frozen || d.mayNotAdopt(e) {
 		v.may, v.must = never, never
 	}
@@ -395,7 +402,8 @@ func (d *docket) apply(e *entry, t *tie, why cause) (v verdict) {
 
 func (d *docket) retire(t *tie) verdict {
 	minServing := t.spec().MinServing
-	return verdict{may: d.floor(minServing, d.base.least), must: d.floor(minServing, d.base.most), causes: retired}
+	must := max(d.floor(minServing, d.base.most), min(d.floor(minServing, d.base.mostForTheLast), 1))
+	return verdict{may: d.floor(minServing, d.base.least), must: must, causes: retired}
 }
 
 func (d *docket) silence(e *entry, t *tie) verdict {

@@ -40,6 +40,8 @@ type entry struct {
 	listedSince, listedAt world.Time
 	// weighedAt is the last call about its weight.
 	weighedAt world.Time
+	// leftAlive means that it may have been removed while it lived, and so may be spared in the base when it ends.
+	leftAlive bool
 	// cameBack means that a registration has landed after its removal.
 	cameBack bool
 	// calledAt is the last call about it. sparedAt is when it was surely deregistered on the strength of the floor.
@@ -330,7 +332,7 @@ func (d *docket) narrowDown() {
 		_, exists := d.bindingOf(t)
 		switch {
 		case t.binding != nil:
-			t.specs = t.specs[len(t.specs)-1:]
+			t.specs, t.knownAt = t.specs[len(t.specs)-1:], d.w.Now
 		case t.gone && t.closedAt == world.Never && (!exists || !d.outOfReach(t)):
 			t.closedAt = d.w.Now
 		}

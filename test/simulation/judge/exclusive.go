@@ -106,6 +106,10 @@ func (d *docket) ifForeign(e *entry) verdict {
 		case t.binding == nil:
 			// Until it is dealt with, it may have a say.
 			serves = serves && t.closedAt != world.Never
+			if d.mustLinger(t) && !t.mayHave(isExclusive) && !t.mayHave(d.refused) {
+				d.reviewAt = min(d.reviewAt, t.goneAt+withdrawAfter)
+				return v
+			}
 		case t.doubtful:
 			floors.must = never
 		default:

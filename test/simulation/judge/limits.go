@@ -137,7 +137,7 @@ func (d *docket) believedWeight(e *entry) int {
 	if d.callsFail() || e.weighedAt < d.readAt {
 		weight = max(weight, e.listedWeight)
 	}
-	if d.lately(d.readAt) && e.weighedAt < d.readBeforeAt {
+	if d.lately(d.readAt) && (d.callsFail() || e.weighedAt < d.readBeforeAt) {
 		weight = max(weight, e.earlierWeight) // The last read's reply may be on its way.
 	}
 	return weight

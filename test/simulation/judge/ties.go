@@ -2,6 +2,7 @@ package judge
 
 import (
 	"slices"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/types"
@@ -32,6 +33,8 @@ type tie struct {
 	// latest is the binding of its name, wherever that points, and editedAt is when that last changed.
 	latest   *v1beta1.TargetBinding
 	editedAt world.Time
+	// goneAt is when it was first taken back, and knownAt when Hawser had last surely caught up with it in the pool.
+	goneAt, knownAt world.Time
 	// closedAt is when Hawser must have dealt with its going.
 	closedAt world.Time
 
@@ -82,6 +85,18 @@ func (t *tie) inLimbo() bool {
 	return !t.gone && (t.binding == nil || t.doubtful || t.stalled || t.noHostPort)
 }
 
+// mustLinger reports whether a binding that was taken back less than 10 s ago surely still has its say.
+func (d *docket) mustLinger(t *tie) bool {
+	knew := t.knownAt > max(d.c.ElectedAt, d.c.StoppedAt) && d.calmSince() <= t.knownAt
+	return knew && !t.carriedOn && t.goneAt <= d.w.Now && d.w.Now < t.goneAt+withdrawAfter
+}
+
+// mayLinger is mustLinger for a Hawser that may have been slow to notice, or is new.
+func (d *docket) mayLinger(t *tie) bool {
+	noticed := max(t.goneAt, t.editedAt, d.calmSince())
+	return t.mayBeGone && !t.carriedOn && d.w.Now-withdrawAfter-time.Second < noticed
+}
+
 func (t *tie) spec() *world.Spec { return t.specs[len(t.specs)-1] }
 
 func (t *tie) mayHave(is func(*world.Spec) bool) bool { return slices.ContainsFunc(t.specs, is) }
@@ -125,6 +140,7 @@ func (d *docket) tieOf(b *v1beta1.TargetBinding) *tie {
 func (d *docket) newTie(b *v1beta1.TargetBinding) *tie {
 	t := &tie{
 		name: b.Name, uid: b.UID, created: b.CreationTimestamp.Unix(), closedAt: world.Never,
+		goneAt: world.Never, knownAt: world.LongAgo,
 		removesAll: len(b.OwnerReferences) > 0,
 	}
 	t.noteSpec(b)
@@ -167,6 +183,9 @@ func (d *docket) followBindings() {
 	}
 	for _, t := range d.ties {
 		d.followBinding(t)
+		if t.mayBeGone {
+			t.goneAt = min(t.goneAt, d.w.Now)
+		}
 	}
 	if !d.p.Deleted {
 		d.rememberOffers()
