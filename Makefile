@@ -75,8 +75,8 @@ bench: build ## Run the benchmark (PEER=binary compares; BENCHFLAGS)
 soak: ## Run the long fault tests (hours)
 	@$(TOOLS) $(CLUSTER_TOOLS)
 	go test -tags soak -count=1 -timeout 0 -v ./test/soak/
-	go test -tags soak -count=1 -run '^TestBrokenRulesAreCaught$$' ./test/simulation/
-	HAWSER_HISTORIES=100000 go test -count=1 -timeout 3h ./test/simulation/
+	go test -tags soak -count=1 -timeout 1h -run '^TestBrokenRulesAreCaught$$' ./test/simulation/
+	HAWSER_HISTORIES=500000 go test -count=1 -timeout 3h ./test/simulation/
 	$(MAKE) soak-openstack conformance
 	HAWSER_PLATFORMS='$(PLATFORMS)' $(MAKE) test-release
 

@@ -48,7 +48,7 @@ func (s *step) countServing() {
 	s.expireStints()
 	holding, unknown := false, s.pool.Members == nil
 	for t := range s.each {
-		if t.endedOutside() && !s.old.Holding {
+		if t.endedOutside() && (!s.old.Holding || !s.hasBindingThatStays(t)) {
 			t.Served = nil
 		}
 		unread := t.verdict != nil && t.fact() == resolve.NotReadYet
@@ -79,6 +79,13 @@ func (t *target) endedOutside() bool { return t.Phase == Removed && t.Cause == r
 // countsForTheLast reports whether a target is in the base that says whether the last held one stays. Deleting the
 // pods that are out is the first thing that people do in an outage. That lowers the floor, and must not empty the pool.
 func (t *target) countsForTheLast() bool { return !t.lost() || t.endedOutside() }
+
+func (s *step) hasBindingThatStays(t *target) bool {
+	return slices.ContainsFunc(t.Uses, func(use resolve.Use) bool {
+		b := s.binding(use.Binding)
+		return b.Role != Leaving || b.lingers
+	})
+}
 
 // lost reports whether a target counts for nothing, neither now nor in the past.
 func (t *target) lost() bool {

@@ -8,9 +8,14 @@ import (
 	"hawser.dev/hawser/test/simulation/world"
 )
 
-// This file has all that the judge lets pass. Each limit is one sentence of docs/how-it-works/reliability.md.
+// This file has all that the judge lets pass. docs/how-it-works/reliability.md has each limit word for word.
 
 // How long Hawser has for a duty.
+//
+// Limit: What follows from a change in Kubernetes is due in 4 s, what only a read of the pool shows in 75 s, and a
+// gate or a security group rule in 150 s. The waits of a new leader and of a shared pool come on top.
+// Limit: A leader that dies within 3 s of a change may not have stored it, and the next one goes by the ledger.
+// Limit: A registration goes by the caches, so a stale one can register an address that is no longer wanted.
 const (
 	// promptly is for what follows from a change in Kubernetes alone.
 	promptly = 4 * time.Second
@@ -57,8 +62,8 @@ func (d *docket) timeToJoin(e *entry) time.Duration {
 
 // calmSince returns since when Hawser has had all that it needs. That may be in the future.
 //
-// Limit: nothing is due while there are faults or no leader, or for the 45 s that retries take afterwards.
-// Limit: a ledger that a dead leader writes after its successor has started is found within five minutes.
+// Limit: Nothing is due while there are faults or no leader, or for the 45 s that retries take afterwards.
+// Limit: A ledger that a dead leader writes after its successor has started is found within five minutes.
 func (d *docket) calmSince() world.Time {
 	c := d.c
 	if c.Faults != 0 || c.SliceMissing || !c.HasLeader() || c.Stopping {
@@ -80,7 +85,7 @@ func (d *docket) callsFail() bool {
 
 // lately reports whether a call that is sent now may have been decided then.
 //
-// Limit: a call acts on what was true up to 2 s earlier, or 45 s while calls fail.
+// Limit: A call acts on what was true up to 2 s earlier, or 45 s while calls fail.
 func (d *docket) lately(then world.Time) bool {
 	if d.callsFail() {
 		return d.w.Now-then <= 45*time.Second
@@ -90,13 +95,13 @@ func (d *docket) lately(then world.Time) bool {
 
 // readLately reports whether a decision may still rest on a read of the pool.
 //
-// Limit: reads lag and clusters do not coordinate, so the floor goes by a read that is up to 5 s older than the call.
+// Limit: Reads lag and clusters do not coordinate, so the floor goes by a read that is up to 5 s older than the call.
 func (d *docket) readLately(then world.Time) bool { return d.lately(then + 3*time.Second) }
 
 // mayForget reports whether Hawser must have let go of a target that had to leave, so that it is foreign again.
 //
-// Limit: if another owner takes over an address that this cluster still holds, it is removed. A cluster holds it for
-// 15 s after its removal, and after a fault or a restart for as long as an unanswered registration can land.
+// Limit: If another owner takes over an address that this cluster still holds, it is removed. A cluster holds it for
+// 15 s after its removal, and after a fault or a restart for the two minutes in which a registration can land late.
 func (d *docket) mayForget(e *entry) bool {
 	wait := 15 * time.Second
 	if e.member.Registered() {
@@ -113,12 +118,13 @@ func (d *docket) mayTakeForItsOwnLateCall(e *entry) bool {
 
 // landsLateAgain reports whether a second unanswered registration has put a removed target back.
 //
-// Limit: a removed target that comes back is removed once more. If it comes back again, it counts as foreign.
+// Limit: A removed target that comes back is removed once more. If it comes back again, it counts as foreign.
 func (d *docket) landsLateAgain(e *entry) bool { return e.cameBack && e.removedAt > e.registeredAt }
 
 // mayTakeForEvicted reports whether a foreign target has gone that a dead leader may have removed.
 //
-// Limit: a new leader cannot know which calls were sent, so a target that Exclusive was about to remove counts as removed.
+// Limit: A new leader cannot know which calls were sent, so a foreign target that Exclusive was about to remove, and
+// that is gone, counts as removed by Hawser.
 func (d *docket) mayTakeForEvicted(e *entry) bool {
 	unread := d.readAt < d.c.ElectedAt || !d.c.HasLeader()
 	return unread && !e.known() && e.listed && !e.member.Registered() && d.mayBeExclusive()
@@ -131,7 +137,7 @@ func (d *docket) mayTakeForPresent(e *entry) bool {
 
 // believedWeight returns the most weight that Hawser may think a target has.
 //
-// Limit: a weight that someone else sets, or that a failed call has set, is known only from the next read.
+// Limit: A weight that someone else sets, or that a failed call has set, is known only from the next read.
 func (d *docket) believedWeight(e *entry) int {
 	weight := e.member.Weight
 	if d.callsFail() || e.weighedAt < d.readAt {
@@ -145,7 +151,7 @@ func (d *docket) believedWeight(e *entry) int {
 
 // followLedger lets go of all that only a ledger could tell a new leader.
 //
-// Limit: a ledger that is deleted while no leader can write it again is lost, with its targets, its floor and its
+// Limit: A ledger that is deleted while no leader can write it again is lost, with its targets, its floor and its
 // rules. Targets that are still wanted are adopted.
 func (d *docket) followLedger() {
 	switch {
@@ -157,7 +163,7 @@ func (d *docket) followLedger() {
 	case d.w.Now >= max(d.calmSince(), d.c.LedgersDeletedAt)+catchesUpIn:
 		d.ledgerSafeAt = d.w.Now
 	}
-	// Limit: a binding whose role is another account's is told that the pool is gone, and forgets its targets there.
+	// Limit: A binding whose role is another account's is told that the pool is gone, and forgets its targets there.
 	for _, t := range d.ties {
 		if !d.c.RolesMended && t.mayHave(func(s *world.Spec) bool { return world.RoleOf(s) == world.OtherAccountsRole }) {
 			d.loseTrack(func(e *entry) bool { return e.claimedBy(t) })
@@ -177,7 +183,8 @@ func (d *docket) loseTrack(of func(*entry) bool) {
 
 // outOfReach reports whether a binding may be unable to remove its targets.
 //
-// Limit: a binding's targets go through its own role, so nothing is due while that fails or the binding is suspended.
+// Limit: A binding's targets go through its own role, so nothing is due while that fails or the binding is suspended.
+// One that the policy refuses cleans up with the role that it was last allowed.
 func (d *docket) outOfReach(t *tie) bool {
 	b := d.c.Binding(t.name)
 	return !t.carriedOn && b != nil && b.DeletionTimestamp == nil && b.Spec.Suspend || !d.c.RoleWorks(t.allowedRole) ||
@@ -186,7 +193,7 @@ func (d *docket) outOfReach(t *tie) bool {
 
 // staysForItsSuccessor reports whether a terminating pod may still be in the pool.
 //
-// Limit: a terminating pod stays for up to four fifths of its sleep, if its successor is not healthy yet and fewer
+// Limit: A terminating pod stays for up to four fifths of its sleep, if its successor is not healthy yet and fewer
 // would serve than minServing asks for, rounded up.
 func (d *docket) staysForItsSuccessor(e *entry) bool {
 	if !d.isAsleep(e) {
@@ -216,7 +223,7 @@ func (d *docket) isAsleep(e *entry) bool {
 
 // mayNotHaveNoticed reports whether a target may be registered without its rule.
 //
-// Limit: a rule that someone revokes is missed within 90 s.
+// Limit: It can take 90 s to notice that someone has revoked a security group rule.
 func (d *docket) mayNotHaveNoticed(key cloud.Rule) bool {
 	at, revoked := d.w.Firewall.RevokedAt[key]
 	return revoked && d.w.Now < max(at, d.calmSince())+90*time.Second
@@ -224,7 +231,8 @@ func (d *docket) mayNotHaveNoticed(key cloud.Rule) bool {
 
 // mayLackItsTag reports whether another cluster may revoke a rule that this one needs.
 //
-// Limit: when a rule that someone revoked is made anew, it is safe from other clusters only once this one has tagged it.
+// Limit: When a security group rule that someone revoked is made anew, it is safe from other clusters only once this
+// one has tagged it.
 func (d *docket) mayLackItsTag(key cloud.Rule) bool {
 	_, revoked := d.w.Firewall.RevokedAt[key]
 	return revoked && d.w.Firewall.Rules[key].Tags[d.c.Index] == cloud.Untagged
@@ -232,15 +240,15 @@ func (d *docket) mayLackItsTag(key cloud.Rule) bool {
 
 // mayWeighByItsCaches reports whether a target that is no longer wanted may still be weighed as if it were.
 //
-// Limit: a stale cache can raise the weight of a target that has some. One that has none gets none.
+// Limit: A stale cache can raise the weight of a target that is no longer wanted, unless that is 0.
 func (d *docket) mayWeighByItsCaches(e *entry, weight int) bool {
 	return weight > 0 && (e.seenWanted || d.lately(e.wantedAt))
 }
 
 // mayOpenEarly reports whether a pod's gate may open although the pod has passed no health check.
 //
-// Limit: pods that share a host port are one target.
-// Limit: a gate opens with nothing to wait for under a Drain, or if its binding is being changed or finds no pool.
+// Limit: Pods that share a host port are one target.
+// Limit: A gate opens with nothing to wait for under a Drain, or if its binding is being changed or finds no pool.
 func (d *docket) mayOpenEarly(e *entry, o *offer) bool {
 	t := o.tie
 	drained := len(d.c.Drains)+len(d.c.Cache.Drains) > 0
@@ -250,7 +258,7 @@ func (d *docket) mayOpenEarly(e *entry, o *offer) bool {
 
 // graceStartsAgain reports whether a withdrawn target has just been given more time.
 //
-// Limit: an edit of a binding that is leaving a pool starts the 10 s of its targets again.
+// Limit: Editing a binding that is leaving a pool starts the 10 s of its targets again.
 func (d *docket) graceStartsAgain(e *entry) bool {
 	return e.verdict.causes&withdrawn != 0 && slices.ContainsFunc(d.ties, func(t *tie) bool {
 		return t.binding == nil && t.editedAt == d.w.Now && e.claimedBy(t)
@@ -259,7 +267,8 @@ func (d *docket) graceStartsAgain(e *entry) bool {
 
 // mayHaveServedWhileWanted reports whether a target that is no longer wanted may yet count towards the base.
 //
-// Limit: only reads show what serves, so the first read after a target stops being wanted still counts it.
+// Limit: Only reads show what serves, so the first read that reaches the ledger after a target stops being
+// wanted still counts it towards the base.
 func (d *docket) mayHaveServedWhileWanted(e *entry) bool {
 	return e.wantedAt > world.LongAgo && d.lately(e.wantedAt+d.w.Now-d.readBeforeAt)
 }
@@ -267,7 +276,8 @@ func (d *docket) mayHaveServedWhileWanted(e *entry) bool {
 // TimeToCleanUp is how long it may take, once every binding and Service is deleted, until nothing of Hawser's is left.
 // A dead leader's ledger takes five minutes to find, and its unanswered registration two more to rule out.
 //
-// Limit: in a pool that the policy no longer lets Hawser read, a rule outlasts its targets by an hour.
+// Limit: In a pool that the policy no longer lets Hawser read, a security group rule outlasts its targets by
+// an hour.
 func (j *Judge) TimeToCleanUp() time.Duration {
 	unreadable := func(d *docket) bool {
 		return slices.ContainsFunc(d.ties, func(t *tie) bool { return t.mayHave(d.refused) })
@@ -287,7 +297,7 @@ func (t *tie) lacksAnAddress() bool {
 
 // looksEnded reports whether a target may drop out of the base although it lives.
 //
-// Limit: a new leader whose cache lacks a pod or a node leaves it out of the base.
+// Limit: A new leader whose cache lacks a pod or a node leaves that target out of the base.
 func (d *docket) looksEnded(e *entry) bool {
 	cache := &d.c.Cache
 	return d.c.Faults&(world.StalePods|world.StaleNodes) != 0 && slices.ContainsFunc(e.lives, func(l life) bool {
@@ -297,7 +307,7 @@ func (d *docket) looksEnded(e *entry) bool {
 
 // graceStarts returns from when the 10 s of a target that is withdrawn now may count.
 //
-// Limit: where several bindings decide, the 10 s of a withdrawn target count from when it was last wanted.
+// Limit: Where several bindings decide, the 10 s of a withdrawn target count from when it was last wanted.
 func (d *docket) graceStarts(e *entry) world.Time {
 	if slices.ContainsFunc(e.claims, func(set []claim) bool { return len(set) > 1 }) && e.verdict.causes&wanted == 0 {
 		return min(d.w.Now, max(e.trulyWantedAt, 0))
@@ -307,14 +317,15 @@ func (d *docket) graceStarts(e *entry) world.Time {
 
 // repeatsARemoval reports whether the floor has been asked about a removal already.
 //
-// Limit: a removal whose reply was lost counts as done, and is sent again without asking the floor.
+// Limit: A removal whose reply was lost counts as done, and is sent again without asking the floor.
 func (d *docket) repeatsARemoval(e *entry) bool {
 	return d.callsFail() && e.removedAt > e.registeredAt && d.lately(e.removedAt)
 }
 
 // mayTakeForAbsent reports whether Hawser may register a target that is in the pool, and so not adopt it.
 //
-// Limit: a target that someone adds after Hawser's last read, or just after Hawser removed it, counts as registered.
+// Limit: Whether a target was adopted goes by Hawser's last read. One that someone adds after that, or within 15 s
+// of Hawser's removing it, counts as registered.
 func (d *docket) mayTakeForAbsent(e *entry) bool {
 	replyIsOnItsWay := e.listedSince == d.readAt && d.readBeforeAt > 0 && d.lately(d.readAt)
 	return !e.listed && d.readAt != world.LongAgo || replyIsOnItsWay ||
