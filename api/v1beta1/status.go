@@ -66,7 +66,7 @@ type TargetCounts struct {
 	// Held counts the binding's targets that are no longer wanted, yet stay in the pool. Problems says why.
 	// +optional
 	Held int32 `json:"held"`
-	// Drained counts the targets that a Drain keeps from being wanted.
+	// Drained counts the targets that a Drain takes, less those that are Held.
 	Drained int32 `json:"drained,omitempty"`
 	// Unchecked counts the wanted targets that get traffic from a pool with no health check.
 	Unchecked int32 `json:"unchecked,omitempty"`

@@ -480,8 +480,8 @@ spec:
                 description: TargetCounts counts a binding's targets.
                 properties:
                   drained:
-                    description: Drained counts the targets that a Drain keeps from
-                      being wanted.
+                    description: Drained counts the targets that a Drain takes, less
+                      those that are Held.
                     format: int32
                     type: integer
                   draining:

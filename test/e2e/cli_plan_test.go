@@ -84,10 +84,10 @@ func TestThePlanIsWhatHawserThenDoes(t *testing.T) {
 
 	t.Log("endpoints change, a target is removed by hand, and bindings are deleted")
 	w.setEndpoints(slice, "10.0.2.1", "10.0.2.2")
-	joint.Deregister(elbsim.Target{ID: "10.0.2.1", Port: 8080})
+	joint.Deregister(elbsim.Target{ID: "10.0.2.2", Port: 8080})
 	w.remove(api, keeper)
 	w.expectPlanComesTrue(groups, []string{
-		"register 10.0.2.1:8080: removed by someone else",
+		"register 10.0.2.2:8080: removed by someone else",
 		"deregister 10.0.2.3:8080: no longer wanted", "deregister 10.0.4.1:8080: no longer wanted",
 	})
 

@@ -2,6 +2,7 @@ package simulation
 
 import (
 	"fmt"
+	"strings"
 	"testing"
 	"time"
 
@@ -175,6 +176,23 @@ func TestNothingIsAdoptedFromTheLastReadOfABindingThatHasGone(t *testing.T) {
 		if status := s.leaders[first].statuses["y"]; status != nil &&
 			status.Targets.Registered+status.Targets.Foreign > 0 {
 			s.errorf("a binding that cannot find its group reports %+v", status.Targets)
+		}
+	})
+}
+
+// No binding could bring it back, so the Drain does not take it. But whoever waits for the Drain must know of it.
+func TestADrainIsNotDoneWhileATargetThatWasLeftBehindServes(t *testing.T) {
+	tell(t, setup{}, func(s *story, c *world.Cluster) {
+		s.addVMs(3)
+		s.pool.AddByHand(target(1))
+		s.serve(1)
+		c.Unbind("x")
+		s.Run(time.Minute)
+		c.SetDrain(drain.Spec{})
+		s.expectKept(4)
+		status := s.leaders[c].drain
+		if status.Targets.Remaining != 1 || !strings.Contains(status.Problems[0].Message, "release --left-behind") {
+			s.errorf("the Drain says %+v", status)
 		}
 	})
 }

@@ -47,7 +47,7 @@ const (
 	ForOthers     Hold = "It stays until a later read shows that the pool's other targets have stayed"
 	ForPods       Hold = "It stays until Hawser has read the Service's pods"
 	ForItsBinding Hold = "It stays until the binding is back"
-	ForItsEnd     Hold = "It stays until its pod or node ends, or its Service goes"
+	ForItsEnd     Hold = "It stays until its pod or node ends, its Service goes, or you run hawser release --left-behind"
 	ForRetain     Hold = "It stays until its pod ends, because the deletionPolicy is Retain"
 	ForPermission Hold = "It stays because the binding is suspended, or may not write to the pool"
 )
@@ -95,7 +95,7 @@ func (s *step) decision(t *target) Decision {
 		d.Action = Stay
 	case s.returned(t):
 		d.Action, d.Reason, d.Fact = Remove, Unwanted, t.fact()
-	case v != nil && t.Phase != Removed:
+	case v != nil && t.Phase != Removed && t.Phase != Unrecorded:
 		d.Action, d.Reason, d.Fact, d.Drain = Remove, Unwanted, v.Fact, t.drain
 		if v.Fact == resolve.NotOurs {
 			d.Reason = NotOurs

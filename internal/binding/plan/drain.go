@@ -49,6 +49,8 @@ type DrainTarget struct {
 	Wanted bool
 	// Ours means that the ledger has it.
 	Ours bool
+	// LeftBehind means that its binding is gone. Nothing would bring it back, so a Drain waits for it and leaves it be.
+	LeftBehind bool
 }
 
 // DrainInput is all that says what the Drains take from one pool.
@@ -85,7 +87,9 @@ func Divide(in DrainInput) Draining {
 		share := in.divide(d)
 		out.Shares = append(out.Shares, share)
 		for _, t := range share.Leaving {
-			out.Taken[t] = cmp.Or(out.Taken[t], d.Name)
+			if !in.Targets[t].LeftBehind {
+				out.Taken[t] = cmp.Or(out.Taken[t], d.Name)
+			}
 		}
 		for t, target := range in.Targets {
 			thisSide[t] = thisSide[t] || len(share.Leaving) > 0 && d.matches(target)

@@ -57,6 +57,15 @@ func (s *step) stays(t *target) bool {
 	return false
 }
 
+func (s *step) placesLeftBehind(t *target) (places []Place) {
+	for _, use := range t.Uses {
+		if evidence := s.evidence(s.binding(use.Binding), t); evidence.Fact == resolve.LeftBehind {
+			places = append(places, Place{use.Binding.Namespace, evidence.NodeZone, evidence.ZoneID})
+		}
+	}
+	return places
+}
+
 // drainTargets returns the targets that the bindings want or hold, with where they are.
 func (s *step) drainTargets() map[cloud.Target]DrainTarget {
 	targets := map[cloud.Target]DrainTarget{}
@@ -79,6 +88,10 @@ func (s *step) drainTargets() map[cloud.Target]DrainTarget {
 			if found.Wanted && s.binding(use.Binding).stalled() {
 				found.Places = append(found.Places, Place{use.Binding.Namespace, found.Places[0].Zone, found.Places[0].ZoneID})
 			}
+		}
+		if len(found.Places) == 0 && found.Ours {
+			found.Places = s.placesLeftBehind(t)
+			found.LeftBehind = true
 		}
 		if len(found.Places) > 0 {
 			targets[t.Target] = found

@@ -200,3 +200,12 @@ func TestAHoldByTheFloorSaysWhatWouldEndIt(t *testing.T) {
 		}
 	}
 }
+
+func TestARemovedTargetGetsNoSecondDecision(t *testing.T) {
+	w := serving(t, "ab", "").because(resolve.PodDeleted, "a")
+	w.step()
+	w.step()
+	if d := w.last.Decision(letter('a')); d.Action != None {
+		t.Errorf("%+v", d)
+	}
+}
