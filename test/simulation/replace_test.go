@@ -59,3 +59,15 @@ func TestReplacingABindingWithRetainLetsGoOfNoHeldTarget(t *testing.T) {
 		s.expectSize(5*time.Second, 0)
 	})
 }
+
+func TestABindingWithNoTargetInAPoolWithNoLedgerGoesAtOnce(t *testing.T) {
+	tell(t, setup{}, func(s *story, c *world.Cluster) {
+		s.bind(c, "y", "api")
+		s.serve(0)
+		c.Unbind("y")
+		s.Run(time.Second)
+		if c.Binding("y") != nil {
+			s.errorf("its finalizer stays")
+		}
+	})
+}

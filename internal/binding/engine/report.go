@@ -131,7 +131,7 @@ func (r *Report) fillLeaving(b *binding) {
 	r.Released = true
 	for _, a := range b.attachments {
 		switch l := &a.pool.ledger; {
-		case !l.has(a.pool.recordOf(a)) || a.pool.stall.err != nil:
+		case !l.has(a.pool.recordOf(a)) && !l.holds(a.pool.record, a.pool.info) || a.pool.stall.err != nil:
 			r.Released, r.Err = false, cmp.Or(r.Err, a.leavingError())
 		case a.intent == plan.Returning:
 			r.Returning = true

@@ -68,7 +68,7 @@ func (s *step) countServing() {
 			}
 		}
 		holding = holding || t.serves && !counts && t.verdict != nil && !t.lost() && !t.verdict.switched
-		unknown = unknown || unread
+		unknown = unknown || unread && t.Phase.Ours()
 	}
 	s.out.Record.Holding = holding || unknown && s.old.Holding
 }

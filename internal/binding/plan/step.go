@@ -247,9 +247,10 @@ func (s *step) finish() {
 		}
 		s.count(t)
 	}
-	anyUsed := slices.ContainsFunc(s.bindings, func(b *binding) bool { return b.used })
+	// A binding that lingers matters only to what else is in the pool.
+	inUse := slices.ContainsFunc(s.bindings, func(b *binding) bool { return b.used || b.Role != Leaving })
 	for _, b := range s.bindings {
-		if b.Role != Leaving || b.used || b.lingers && anyUsed || len(b.bound.Rules) > 0 {
+		if b.Role != Leaving || b.used || b.lingers && inUse || len(b.bound.Rules) > 0 {
 			s.out.Record.Bindings = append(s.out.Record.Bindings, b.record())
 		}
 	}

@@ -209,3 +209,14 @@ func TestARemovedTargetGetsNoSecondDecision(t *testing.T) {
 		t.Errorf("%+v", d)
 	}
 }
+
+func TestAWatchForALateRegistrationIsNoHold(t *testing.T) {
+	w := serving(t, "abc", "")
+	w.record.Targets[0].LateUntil = At(w.now.Add(time.Minute))
+	w.because(resolve.PodDeleted, "a").after(0)
+	delete(w.web().Result.Evidence, letter('a')) // Kubernetes is no longer asked about it.
+	w.because(resolve.ProbeFailed, "b").after(0).expect("c", "")
+	if w.record.Holding {
+		t.Error("nothing is held, and time does not lower the floor")
+	}
+}

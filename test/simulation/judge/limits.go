@@ -258,7 +258,7 @@ func (d *docket) mayOpenEarly(e *entry, o *offer) bool {
 
 // graceStartsAgain reports whether a withdrawn target has just been given more time.
 //
-// Limit: Editing a binding that is leaving a pool starts the 10 s of its targets again.
+// Limit: Deleting a binding, or editing one that is leaving a pool, starts the 10 s of its targets again.
 func (d *docket) graceStartsAgain(e *entry) bool {
 	return e.verdict.causes&withdrawn != 0 && slices.ContainsFunc(d.ties, func(t *tie) bool {
 		return t.binding == nil && t.editedAt == d.w.Now && e.claimedBy(t)

@@ -198,6 +198,9 @@ func (d *docket) followBinding(t *tie) {
 	if b != nil && b != t.latest {
 		t.latest, t.editedAt = b, d.w.Now
 	}
+	if b == nil && !t.mayBeGone {
+		t.editedAt = d.w.Now // Its finalizer was forced off.
+	}
 	if b == nil || t.carriedOn {
 		t.mayBeGone, t.gone = true, true
 		return
