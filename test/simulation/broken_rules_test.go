@@ -161,7 +161,7 @@ var mutations = []mutation{
 	},
 	{
 		"time does not lower a floor that holds", "plan/base.go", "expired := func",
-		"if broken { spared = 0 }", "guarantee 5",
+		"if broken { spared, sparedForTheLast = 0, 0 }", "guarantee 5",
 	},
 
 	// Several bindings, adopting, and taking back.
@@ -172,6 +172,10 @@ var mutations = []mutation{
 	{
 		"adopting needs proof", "plan/want.go", "if proof == resolve.Own ||",
 		"if broken { proof = resolve.Own }", "guarantee 1",
+	},
+	{
+		"adopting needs proof", "resolve/slice.go", "if !in.selects() {\n\t\treturn s.Writer == Kubernetes",
+		"if broken { return false }", "guarantee 1",
 	},
 	{
 		"an adopted target outlasts its binding", "plan/leave.go", "cause := fact.Cause()",
