@@ -175,7 +175,11 @@ func TestBindingCodeNamesNoCloud(t *testing.T) {
 			text = strings.ReplaceAll(node.Value, "elbv2.k8s.aws/", "")
 		}
 		if cloudWord.MatchString(text) {
-			t.Errorf("%s: %s names a cloud; ask the pool's cloud.Backend or its Traits", files.Position(node.Pos()), text)
+			t.Errorf(
+				"%s: %s names a cloud; ask the pool's cloud.Backend or its Traits",
+				files.Position(node.Pos()),
+				text,
+			)
 		}
 		return true
 	}

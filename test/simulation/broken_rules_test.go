@@ -25,7 +25,12 @@ var mutations = []mutation{
 		"an ended target leaves whatever is left", "plan/leave.go", "switch {\n\tcase t.Phase == Removed:",
 		"if broken && cause == resolve.Ended { v.underFloorOf(o.binding) }", kept + "Ended",
 	},
-	miscast("a terminating pod has ended", "f == EndpointTerminating || f == PodTerminating", "Unexplained", kept+"Ended"),
+	miscast(
+		"a terminating pod has ended",
+		"f == EndpointTerminating || f == PodTerminating",
+		"Unexplained",
+		kept+"Ended",
+	),
 	miscast("a deleted pod has ended", "f == PodDeleted", "Unexplained", kept+"Ended"),
 	miscast("a pod's former address has ended", "f == PodMoved", "Unexplained", kept+"Ended"),
 	miscast("a deleted node has ended", "f == NodeDeleted", "Unexplained", kept+"Ended"),
@@ -51,8 +56,11 @@ var mutations = []mutation{
 	miscast("a taint retires", "f == NodeExcluded", "Unexplained", kept+"Retired"),
 	miscast("a Drain retires", "f == Drained", "Unexplained", "guarantee 8"),
 	{
-		"a retired target leaves only as far as the floor allows", "plan/leave.go", "switch {\n\tcase t.Phase == Removed:",
-		"if broken && cause == resolve.Retired && v.through != nil && o.Writes == AllWrites { return }", "guarantee 5",
+		"a retired target leaves only as far as the floor allows",
+		"plan/leave.go",
+		"switch {\n\tcase t.Phase == Removed:",
+		"if broken && cause == resolve.Retired && v.through != nil && o.Writes == AllWrites { return }",
+		"guarantee 5",
 	},
 	{
 		"Exclusive retires foreign targets", "plan/exclusive.go", "return s.exclusive() && !slices",

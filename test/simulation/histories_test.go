@@ -85,7 +85,8 @@ func TestHistories(t *testing.T) {
 const traceLines = 5_000
 
 func traceOf(h history.History) (lines []string) {
-	play(h, func(line string) { lines = append(lines[max(0, len(lines)-traceLines):], line) })
+	keep := func(line string) { lines = append(lines[max(0, len(lines)-traceLines):], line) }
+	_ = play(h, keep) // The trace shows a violation.
 	return lines
 }
 

@@ -99,7 +99,8 @@ func (o objects) NodePortOwner(port int32) (_ types.NamespacedName, found bool) 
 		return types.NamespacedName{}, false
 	}
 	svc := o.state.Service(suggested.Name)
-	return types.NamespacedName{Namespace: suggested.Namespace, Name: suggested.Name}, svc != nil && svc.NodePort == port
+	owner := types.NamespacedName{Namespace: suggested.Namespace, Name: suggested.Name}
+	return owner, svc != nil && svc.NodePort == port
 }
 
 func (o objects) Leaving(node string) bool {

@@ -86,7 +86,9 @@ func (s *step) drainTargets() map[cloud.Target]DrainTarget {
 		// Kubernetes is asked nothing about a target that some binding wants, and a stalled one holds it in the same zone.
 		for _, use := range t.Uses {
 			if found.Wanted && s.binding(use.Binding).stalled() {
-				found.Places = append(found.Places, Place{use.Binding.Namespace, found.Places[0].Zone, found.Places[0].ZoneID})
+				place := found.Places[0]
+				place.Namespace = use.Binding.Namespace
+				found.Places = append(found.Places, place)
 			}
 		}
 		if len(found.Places) == 0 && found.Ours {

@@ -155,7 +155,8 @@ func (p *placer) accepted(regs []cloud.Change, choices []choice) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	for i, r := range regs {
-		if c := choices[i]; c.placement != inside && r.Placement.Zone != v1beta1.ZoneNode && r.Placement.Zone != v1beta1.ZoneAll {
+		if c := choices[i]; c.placement != inside && r.Placement.Zone != v1beta1.ZoneNode &&
+			r.Placement.Zone != v1beta1.ZoneAll {
 			p.allRefused = c.placement == inNodeZone
 		}
 		if addr, err := netip.ParseAddr(r.ID); err == nil && choices[i].guessed {

@@ -148,7 +148,8 @@ func (w writer) add(ctx context.Context, changes []cloud.Change, additive bool) 
 		case additive:
 			err = w.put(ctx, "?additive_only=true", batch)
 		case present:
-			err = pools.UpdateMember(ctx, w.Octavia, w.id, failed.ID, pools.UpdateMemberOpts{Weight: &failed.Weight}).Err
+			weight := pools.UpdateMemberOpts{Weight: &failed.Weight}
+			err = pools.UpdateMember(ctx, w.Octavia, w.id, failed.ID, weight).Err
 		default:
 			err = discard(w.Octavia.Post(ctx, w.membersURL(), map[string]any{"member": batch[0]}, nil, nil))
 		}

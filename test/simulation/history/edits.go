@@ -234,7 +234,10 @@ func (c actor) mistype(a, b int) {
 		case b%3 == 0:
 			s.Service.Name = world.Pick([]string{"wbe", "web"}, n)
 		case b%3 == 1:
-			s.Service.Port = world.Pick([]*intstr.IntOrString{new(intstr.Parse("htpt")), new(intstr.Parse("http")), nil}, n)
+			s.Service.Port = world.Pick(
+				[]*intstr.IntOrString{new(intstr.Parse("htpt")), new(intstr.Parse("http")), nil},
+				n,
+			)
 		case s.AWS != nil && !c.History.Pools[0].Octavia && s.Mode == v1beta1.ModePod:
 			s.AWS.TargetGroupARN, s.AWS.TargetGroupName = "", world.Pick([]string{"typo", "a"}, n)
 		}

@@ -161,7 +161,14 @@ func (h *History) drawPools(r *rand.Rand) {
 }
 
 func (h History) String() string {
-	text := fmt.Sprintf("seed %d: %v; %d clusters; pools %+v; long: %t", h.Seed, h.Features, h.Clusters, h.Pools, h.Long)
+	text := fmt.Sprintf(
+		"seed %d: %v; %d clusters; pools %+v; long: %t",
+		h.Seed,
+		h.Features,
+		h.Clusters,
+		h.Pools,
+		h.Long,
+	)
 	for _, s := range h.Steps {
 		text += fmt.Sprintf("\n  %+v", s)
 	}

@@ -310,58 +310,6 @@ func (d *docket) serviceDeleted(e *entry, t *tie) verdict {
 	return v
 }
 
-// takeBack is the verdict of a binding that is deleted, or names another pool.
-func (d *docket) takeBack(e *entry, l life, k claim) verdict {
-	t, v := k.tie, none
-	serviceGone := d.c.Service(k.service) == nil
-	for _, spec := range t.specs {
-		switch {
-		case !t.mayBeGone:
-		case retains(spec):
-			v = v.or(stays(retained))
-		case serviceGone:
-			v = v.or(d.withdraw(e))
-		default:
-			if e.mayBeAdopted && !t.removesAll || spec.Suspend {
-				v = v.or(stays(leftBehind))
-			}
-			if (e.mayBeRegistered || !e.mayBeAdopted || t.removesAll) && !spec.Suspend {
-				v = v.or(d.withdraw(e))
-			}
-		}
-	}
-	if !t.gone {
-		v = v.or(stays(unexplained))
-	}
-	if (serviceGone || d.c.Service(t.lastService) == nil) && !t.mustHave(retains) {
-		v = v.or(d.withdraw(e))
-	}
-	if t.mayBeGone && !t.mustHave(retains) {
-		v = v.or(d.ifSucceeded(e, l, k))
-	}
-	// Until it is dealt with, the binding may still act on what Kubernetes says of the pod or the node.
-	if t.closedAt == world.Never || v.causes&withdrawn != 0 {
-		v.may = min(v.may, v.or(d.ifUnfit(e, l, t)).may)
-		if d.relabelled(l, k) {
-			v.may = min(v.may, d.retire(t).may)
-		}
-	}
-	return v
-}
-
-// ifSucceeded is the verdict where a newer binding of the same Service takes the place of one that is taken back.
-// That counts as an edit. It is none if there is no such binding.
-func (d *docket) ifSucceeded(e *entry, l life, k claim) (v verdict) {
-	for _, next := range d.ties {
-		if !next.writes || next.revision.service != k.tie.lastService && next.revision.service != k.service ||
-			next.binding.CreationTimestamp.Unix() < k.tie.created {
-			continue
-		}
-		v = v.or(d.replaceBy(e, k.tie, next)).or(d.ifUnfit(e, l, k.tie)).or(doubt(next))
-	}
-	return v
-}
-
 // ifUnfit is the verdict by the state of the pod or the node alone, or none if all is well with them.
 func (d *docket) ifUnfit(e *entry, l life, t *tie) verdict {
 	var why cause
@@ -422,56 +370,6 @@ func (d *docket) silence(e *entry, t *tie) verdict {
 		v.may, v.must = 0, 0
 	case d.mayBeIdle(e):
 		v.may = 0
-	}
-	return v
-}
-
-func (d *docket) replace(e *entry, t *tie) verdict { return d.replaceBy(e, t, t) }
-
-// replaceBy goes by the floor of the binding that had the target, and by the targets that t has.
-func (d *docket) replaceBy(e *entry, had, t *tie) verdict {
-	if minServing := had.spec().MinServing; minServing != nil && minServing.String() == "0" && !t.stalled {
-		return verdict{causes: replaced | switched}
-	}
-	spec, floors := t.spec(), d.retire(had)
-	weightless := spec.Octavia != nil && spec.Octavia.Weight != nil && *spec.Octavia.Weight == 0
-	var ready, coming int
-	mayBeReady, mayBeHealthy, healthy := false, true, true
-	for _, o := range t.offers {
-		successor := d.entry(o.Target)
-		switch {
-		case o.why == unexplained:
-			// It is ready, and only its address is missing.
-			coming++
-			healthy = healthy && successor != nil && successor.member.Serves()
-			mayBeReady = mayBeReady || successor != nil && d.mayServe(successor)
-		case o.why != wanted:
-			coming++
-		case successor == e:
-		case weightless:
-			ready++
-			healthy = healthy && (successor.member.Serves() || successor.member != nil && successor.member.State == cloud.Unused)
-		default:
-			ready++
-			healthy = healthy && successor.member.Serves()
-			// One that is drained or has no traffic for another reason may be passed over.
-			mayBeHealthy = mayBeHealthy && (d.mayServe(successor) || d.drains(successor) ||
-				successor.member != nil && successor.member.State == cloud.Unused)
-		}
-	}
-	v := stays(replaced)
-	v.slow = true
-	if (ready > 0 || mayBeReady) && mayBeHealthy {
-		v.may = floors.may
-		if !t.starting {
-			v.causes |= switched
-		}
-	}
-	if ready > 0 && healthy {
-		v.must = floors.must
-	}
-	if ready == 0 || !healthy || coming > 0 || t.starting {
-		v.causes |= switching
 	}
 	return v
 }

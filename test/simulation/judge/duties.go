@@ -56,8 +56,14 @@ func (d *docket) checkLeaves(e *entry, serving int) {
 		e.leaveDuty.within = max(e.leaveDuty.within, d.timeToLeave(e, e.leaveDuty.since))
 	}
 	if d.overdue(&e.leaveDuty, holds, d.timeToLeave(e, d.w.Now)) {
-		d.violate("kept what must leave: "+v.causes.String(), e, "it has had to since %v; %d serve, and the floor is %d",
-			e.leaveDuty.since, serving, v.must)
+		d.violate(
+			"kept what must leave: "+v.causes.String(),
+			e,
+			"it has had to since %v; %d serve, and the floor is %d",
+			e.leaveDuty.since,
+			serving,
+			v.must,
+		)
 	}
 }
 
@@ -72,7 +78,8 @@ func (d *docket) checkJoins(e *entry) {
 func (d *docket) mayBeMisplaced(e *entry) bool {
 	return d.p.Outside && e.member != nil && slices.ContainsFunc(d.ties, func(t *tie) bool {
 		return e.claimedBy(t) && t.mayHave(func(s *world.Spec) bool {
-			return s.AWS != nil && (world.Misplaced(e.member.Zone, s.AWS.Zone) || d.callsFail() && s.AWS.Zone != v1beta1.ZoneAuto)
+			return s.AWS != nil &&
+				(world.Misplaced(e.member.Zone, s.AWS.Zone) || d.callsFail() && s.AWS.Zone != v1beta1.ZoneAuto)
 		})
 	})
 }

@@ -50,7 +50,8 @@ func (d *docket) followContest() {
 	if c.exclusive {
 		c.exclusiveAt = now
 	}
-	c.exclusive = all && slices.ContainsFunc(d.ties, func(t *tie) bool { return t.writes && isExclusive(&t.binding.Spec) })
+	c.exclusive = all &&
+		slices.ContainsFunc(d.ties, func(t *tie) bool { return t.writes && isExclusive(&t.binding.Spec) })
 	if !slices.Equal(bindings, c.bindings) {
 		c.bindings, c.editedAt, c.sure, c.watched = slices.Clone(bindings), now, false, nil
 	}

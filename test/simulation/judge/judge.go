@@ -5,7 +5,7 @@
 // done in time (duties.go).
 //
 // Hawser cannot know everything: it may have been down while a pod came and went. So the judge keeps all that Hawser
-// may believe about a target (entry.go), and narrows that down whenever Hawser has had time to catch up. A call is
+// may believe about a target (beliefs.go), and narrows that down whenever Hawser has had time to catch up. A call is
 // allowed if any of those beliefs allows it, and is a duty if all of them ask for it.
 //
 // Start reading at docket.review, and then causes.go. All that the judge lets pass is in limits.go.

@@ -165,7 +165,8 @@ func (d *docket) followLedger() {
 	}
 	// Limit: A binding whose role is another account's is told that the pool is gone, and forgets its targets there.
 	for _, t := range d.ties {
-		if !d.c.RolesMended && t.mayHave(func(s *world.Spec) bool { return world.RoleOf(s) == world.OtherAccountsRole }) {
+		if !d.c.RolesMended &&
+			t.mayHave(func(s *world.Spec) bool { return world.RoleOf(s) == world.OtherAccountsRole }) {
 			d.loseTrack(func(e *entry) bool { return e.claimedBy(t) })
 		}
 	}
@@ -252,7 +253,8 @@ func (d *docket) mayWeighByItsCaches(e *entry, weight int) bool {
 func (d *docket) mayOpenEarly(e *entry, o *offer) bool {
 	t := o.tie
 	drained := len(d.c.Drains)+len(d.c.Cache.Drains) > 0
-	edited := d.c.Cache.Binding(t.name) != t.binding || d.lately(e.verdictAt) && d.lately(d.changedAt) && len(t.specs) > 1
+	edited := d.c.Cache.Binding(t.name) != t.binding ||
+		d.lately(e.verdictAt) && d.lately(d.changedAt) && len(t.specs) > 1
 	return o.node != "" || drained || edited || d.outOfReach(t)
 }
 
