@@ -25,7 +25,12 @@ var mutations = []mutation{
 		"an ended target leaves whatever is left", "plan/leave.go", "switch {\n\tcase t.Phase == Removed:",
 		"if broken && cause == resolve.Ended { v.underFloorOf(o.binding) }", kept + "Ended",
 	},
-	miscast("a terminating pod has ended", "f == EndpointTerminating || f == PodTerminating", "Unexplained", kept+"Ended"),
+	miscast(
+		"a terminating pod has ended",
+		"f == EndpointTerminating || f == PodTerminating",
+		"Unexplained",
+		kept+"Ended",
+	),
 	miscast("a deleted pod has ended", "f == PodDeleted", "Unexplained", kept+"Ended"),
 	miscast("a pod's former address has ended", "f == PodMoved", "Unexplained", kept+"Ended"),
 	miscast("a deleted node has ended", "f == NodeDeleted", "Unexplained", kept+"Ended"),
@@ -51,8 +56,11 @@ var mutations = []mutation{
 	miscast("a taint retires", "f == NodeExcluded", "Unexplained", kept+"Retired"),
 	miscast("a Drain retires", "f == Drained", "Unexplained", "guarantee 8"),
 	{
-		"a retired target leaves only as far as the floor allows", "plan/leave.go", "switch {\n\tcase t.Phase == Removed:",
-		"if broken && cause == resolve.Retired && v.through != nil && o.Writes == AllWrites { return }", "guarantee 5",
+		"a retired target leaves only as far as the floor allows",
+		"plan/leave.go",
+		"switch {\n\tcase t.Phase == Removed:",
+		"if broken && cause == resolve.Retired && v.through != nil && o.Writes == AllWrites { return }",
+		"guarantee 5",
 	},
 	{
 		"Exclusive retires foreign targets", "plan/exclusive.go", "return s.exclusive() && !slices",
@@ -65,6 +73,10 @@ var mutations = []mutation{
 	{
 		"Exclusive keeps the floor", "plan/exclusive.go", "for _, b := range s.bindings {\n\t\tif b.Role != Leaving {",
 		"if broken { return }", "guarantee 5",
+	},
+	{
+		"a deleted Shared binding stops Exclusive for 10 s", "plan/binding.go", "// An edit asks for another try.",
+		"if broken { b.lingers = false }", "guarantee 1",
 	},
 	{
 		"a contest stops Exclusive", "plan/binding.go", "b.bound, _ = s.old.Binding(b.key)",
@@ -157,7 +169,7 @@ var mutations = []mutation{
 	},
 	{
 		"time does not lower a floor that holds", "plan/base.go", "expired := func",
-		"if broken { spared = 0 }", "guarantee 5",
+		"if broken { spared, sparedForTheLast = 0, 0 }", "guarantee 5",
 	},
 
 	// Several bindings, adopting, and taking back.
@@ -168,6 +180,10 @@ var mutations = []mutation{
 	{
 		"adopting needs proof", "plan/want.go", "if proof == resolve.Own ||",
 		"if broken { proof = resolve.Own }", "guarantee 1",
+	},
+	{
+		"adopting needs proof", "resolve/slice.go", "if !in.selects() {\n\t\treturn s.Writer == Kubernetes",
+		"if broken { return false }", "guarantee 1",
 	},
 	{
 		"an adopted target outlasts its binding", "plan/leave.go", "cause := fact.Cause()",

@@ -2,6 +2,7 @@ package plan
 
 import (
 	"fmt"
+	"strings"
 	"testing"
 	"time"
 
@@ -173,5 +174,49 @@ func BenchmarkStep(b *testing.B) {
 				Step(record, w.cluster, w.pool, w.now)
 			}
 		})
+	}
+}
+
+func TestRetainGivesWayOnlyToAnEditOfTheSameAnnotation(t *testing.T) {
+	for source, left := range map[string]string{"web": "cd", "": "abcd"} {
+		w := newWorld(t)
+		w.bind("web-edited").Service = "web"
+		for i := range w.cluster.Bindings {
+			spec := &w.cluster.Bindings[i].Spec
+			spec.DeletionPolicy, spec.Created, spec.SourceName = v1beta1.DeletionRetain, int64(i), source
+		}
+		w.want(w.web(), "ab").want(&w.cluster.Bindings[1], "cd").after(0).after(time.Hour)
+		w.deleted().after(0).after(time.Minute).expect(left, "")
+	}
+}
+
+func TestAHoldByTheFloorSaysWhatWouldEndIt(t *testing.T) {
+	switched := serving(t, "abcdef", "")
+	switched.because(resolve.SelectorChanged, "abcdef").want(switched.web(), "g").after(0)
+	unchecked := serving(t, "ef", "").are("ef", cloud.Unchecked).because(resolve.ProbeFailed, "ef").after(0)
+	for w, want := range map[*world]string{switched: "within ten minutes", unchecked: "when another target serves, or"} {
+		if got := w.last.Decision(letter('f')).String(); !strings.Contains(got, want) {
+			t.Errorf("%q lacks %q", got, want)
+		}
+	}
+}
+
+func TestARemovedTargetGetsNoSecondDecision(t *testing.T) {
+	w := serving(t, "ab", "").because(resolve.PodDeleted, "a")
+	w.step()
+	w.step()
+	if d := w.last.Decision(letter('a')); d.Action != None {
+		t.Errorf("%+v", d)
+	}
+}
+
+func TestAWatchForALateRegistrationIsNoHold(t *testing.T) {
+	w := serving(t, "abc", "")
+	w.record.Targets[0].LateUntil = At(w.now.Add(time.Minute))
+	w.because(resolve.PodDeleted, "a").after(0)
+	delete(w.web().Result.Evidence, letter('a')) // Kubernetes is no longer asked about it.
+	w.because(resolve.ProbeFailed, "b").after(0).expect("c", "")
+	if w.record.Holding {
+		t.Error("nothing is held, and time does not lower the floor")
 	}
 }

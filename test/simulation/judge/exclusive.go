@@ -50,7 +50,8 @@ func (d *docket) followContest() {
 	if c.exclusive {
 		c.exclusiveAt = now
 	}
-	c.exclusive = all && slices.ContainsFunc(d.ties, func(t *tie) bool { return t.writes && isExclusive(&t.binding.Spec) })
+	c.exclusive = all &&
+		slices.ContainsFunc(d.ties, func(t *tie) bool { return t.writes && isExclusive(&t.binding.Spec) })
 	if !slices.Equal(bindings, c.bindings) {
 		c.bindings, c.editedAt, c.sure, c.watched = slices.Clone(bindings), now, false, nil
 	}
@@ -106,6 +107,10 @@ func (d *docket) ifForeign(e *entry) verdict {
 		case t.binding == nil:
 			// Until it is dealt with, it may have a say.
 			serves = serves && t.closedAt != world.Never
+			if d.mustLinger(t) && !t.mayHave(isExclusive) && !t.mayHave(d.refused) {
+				d.reviewAt = min(d.reviewAt, t.goneAt+withdrawAfter)
+				return v
+			}
 		case t.doubtful:
 			floors.must = never
 		default:
