@@ -194,3 +194,26 @@ func TestManifestsThatWereWrittenForOtherControllers(t *testing.T) {
 		}
 	}
 }
+
+func TestStrictFailsOnAnotherImplementationsPolicyOnlyIfItTargetsWhatIsServed(t *testing.T) {
+	text, err := os.ReadFile("testdata/ingress/gateway-login-policy.yaml")
+	if err != nil {
+		t.Fatal(err)
+	}
+	served, _, _ := strings.Cut(string(text), "apiVersion: gateway.envoyproxy.io")
+	for spec, fails := range map[string]bool{
+		"targetRefs: [{kind: HTTPRoute, name: staff}]":               true,
+		"targetRef: {kind: Gateway, name: edge}":                     true,
+		"targetRefs: [{kind: Service, name: staff}]":                 true,
+		"targetSelectors: [{kind: HTTPRoute}]":                       true,
+		"targetSelectors: [{kind: HTTPRoute, matchLabels: {a: b}}]":  false,
+		"targetRefs: [{kind: HTTPRoute, name: other}]":               false,
+		"targetRefs: [{kind: Gateway, namespace: away, name: edge}]": false,
+	} {
+		policy := "{apiVersion: example.com/v1, kind: AuthPolicy, metadata: {name: sign-in}, spec: {" + spec + "}}"
+		out, err := executeWith(served+policy, "render", "--strict", "--config=testdata/ingress/config.yaml", "-")
+		if (err != nil) != fails || strings.Contains(out, "AuthPolicy.example.com default/sign-in") != fails {
+			t.Errorf("%s: got %v", spec, err)
+		}
+	}
+}

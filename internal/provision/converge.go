@@ -148,8 +148,8 @@ func (c *converger) maintainLastApplied(ctx context.Context, wanted *state.Bluep
 	}
 	last := *c.record.Blueprint
 	last.LoadBalancer = model.Renew(last.LoadBalancer, c.cluster, c.record.Refused, c.record.Namespace)
-	// An upgrade's hold is there to cut nobody off.
-	if wanted != nil && wanted.Hold == nil && troubleOf(failure).Reason == driver.ReasonHeld {
+	// What an earlier release left open stays so, since an upgrade cuts nobody off.
+	if wanted != nil && c.record.Serving.Reading >= model.Reading && troubleOf(failure).Reason == driver.ReasonHeld {
 		last = c.tightened(last, wanted)
 	}
 	err := c.run(ctx, &last)

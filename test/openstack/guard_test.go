@@ -13,10 +13,11 @@ import (
 func TestNothingThatIsToBeRedirectedIsServedInPlainText(t *testing.T) {
 	w := newWorld(t, guarded)
 	w.backends("web")
-	w.Ingress("web", map[string]string{"hawser.dev/redirect-to-https": "true"},
-		"shop.test Prefix / web", "*.shop.test Prefix / web", "tls tls")
+	w.Ingress("web", nil, "shop.test Prefix / web", "*.shop.test Prefix / web", "tls tls")
 	w.Start()
 	v := visitor{address: w.Address("web"), from: "198.51.100.7"}
+	w.reaches(v, map[string]string{"http://a.shop.test/cart": "web"})
+	w.Annotate("web", map[string]any{"hawser.dev/redirect-to-https": "true"})
 	const challenge = "/.well-known/acme-challenge/token"
 	onPort80 := map[string]string{
 		"http://shop.test" + challenge: "web", "http://a.shop.test" + challenge: "web",
