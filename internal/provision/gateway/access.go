@@ -49,7 +49,11 @@ func (d *describer) readSettings() {
 	}
 
 	subject := guard.Subject{Kind: guard.Gateway, Name: d.gateway.Name, Annotations: annotations}
-	d.settings, d.problems = guard.Settings([]guard.Subject{subject}, d.record.Serving, d.class.Terraform.InternalByDefault)
+	d.settings, d.problems = guard.Settings(
+		[]guard.Subject{subject},
+		d.record.Serving,
+		d.class.Terraform.InternalByDefault,
+	)
 	d.settings = render.WithDefaults(d.settings, d.class)
 	d.noPlainHTTP, d.settings.RedirectToHTTPS = d.settings.SkipHTTP || d.settings.RedirectToHTTPS, false
 	if err := subject.CheckProtections(); err != nil {

@@ -76,7 +76,12 @@ func TestThePolicyLimitsWhatAGatewayNames(t *testing.T) {
 	https := `{name: https, protocol: HTTPS, port: 443,
 		tls: {options: {hawser.dev/certificate-arns: "arn:aws:acm:r:1:certificate/x"}}}`
 	describeFiles(t, r, nil, filesOf(t, gatewayOf("aws", https))).says(t, "policy.rules[].certificates")
-	addressed := strings.Replace(gatewayOf("octavia", plainListener), "spec: {", "spec: {addresses: [{value: 192.0.2.7}], ", 1)
+	addressed := strings.Replace(
+		gatewayOf("octavia", plainListener),
+		"spec: {",
+		"spec: {addresses: [{value: 192.0.2.7}], ",
+		1,
+	)
 	if err := describeFiles(t, r, nil, filesOf(t, addressed)).err; !strings.Contains(fmt.Sprint(err), ".addresses") {
 		t.Errorf("got %v", err)
 	}

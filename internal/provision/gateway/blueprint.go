@@ -229,8 +229,11 @@ func (d *describer) takeAddress(address gatewayv1.GatewaySpecAddress) *fault {
 	case address.Value == "":
 		return nil
 	case annotated && d.settings.Internal:
-		return faultf(reason, "spec.addresses names a floating IP, and %s makes the Gateway internal; remove one of the two",
-			cmp.Or(internal.Foreign, annotation.IngressInternal))
+		return faultf(
+			reason,
+			"spec.addresses names a floating IP, and %s makes the Gateway internal; remove one of the two",
+			cmp.Or(internal.Foreign, annotation.IngressInternal),
+		)
 	}
 	if err := settings.Set(&d.settings, annotation.IngressFloatingIP, address.Value); err != nil {
 		return faultf(reason, "spec.addresses: %v", err)

@@ -59,7 +59,10 @@ func (d *describer) servedFor(owner string, match model.Match) model.Backend {
 func (d *describer) forbiddenPools() map[string]bool {
 	forbidden := map[string]bool{}
 	check := func(owner string, backend model.Backend) {
-		if pool, _ := d.serving.Pool(backend.Pool); !d.mayGoOn(namespaceOfOwner(owner), pool) || d.isRefused(owner, pool) {
+		if pool, _ := d.serving.Pool(
+			backend.Pool,
+		); !d.mayGoOn(namespaceOfOwner(owner), pool) ||
+			d.isRefused(owner, pool) {
 			forbidden[pool.Key] = true
 		}
 	}

@@ -152,9 +152,11 @@ var (
 	// backendTLS is a name that turns TLS to the backend on. backendProtocol is one that does with a value in tlsProtocol.
 	backendTLS = regexp.MustCompile(`(^|-)(secure-backends|server-(ssl|ca|crt)|ssl-services|proxy-ssl|` +
 		`serverstransport|upstream-protocol-(tls|h2))(-|$)`)
-	backendProtocol = regexp.MustCompile(`(^|-)(backend-protocol|serversscheme|upstream-scheme|app-protocols)$|^protocol$`)
-	tlsProtocol     = regexp.MustCompile(`(?i)\b(https|grpcs|wss|tls|ssl|http2|h1-ssl|h2-ssl)\b`)
-	dividers        = strings.NewReplacer(".", "-", "_", "-")
+	backendProtocol = regexp.MustCompile(
+		`(^|-)(backend-protocol|serversscheme|upstream-scheme|app-protocols)$|^protocol$`,
+	)
+	tlsProtocol = regexp.MustCompile(`(?i)\b(https|grpcs|wss|tls|ssl|http2|h1-ssl|h2-ssl)\b`)
+	dividers    = strings.NewReplacer(".", "-", "_", "-")
 )
 
 // foreign sorts the annotations that a subject has for other controllers. Each list has their keys, in order.

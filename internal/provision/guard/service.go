@@ -38,8 +38,13 @@ func CheckService(svc *corev1.Service, pool model.Pool, lb model.Settings) error
 	for _, port := range svc.Spec.Ports {
 		spoken := strings.ToLower(ptr.Deref(port.AppProtocol, ""))
 		if pool.ServesHTTP() && port.Port == pool.Port && slices.Contains(overTLS, spoken) {
-			return fmt.Errorf("Service %s is refused: its port %d has the appProtocol %s, and backends get plain HTTP; "+
-				"name a port for that, or pass TLS through a TCP listener", svc.Name, port.Port, spoken)
+			return fmt.Errorf(
+				"Service %s is refused: its port %d has the appProtocol %s, and backends get plain HTTP; "+
+					"name a port for that, or pass TLS through a TCP listener",
+				svc.Name,
+				port.Port,
+				spoken,
+			)
 		}
 	}
 	return nil

@@ -257,7 +257,8 @@ func TestAChallengeEditedIntoAnIngressIsServedBeforeItsCertificateExists(t *test
 	lb, problems := Build(Input{Ingresses: []*networkingv1.Ingress{i}, Settings: model.Settings{RedirectToHTTPS: true},
 		Objects: namespace{nodePorts: map[string]int32{"one": 1, "solver": 2}}})
 	expectProblems(t, problems, "Secret tls: it does not exist")
-	if len(lb.Routes) != 3 || !lb.Routes[0].Redirect || lb.Routes[1].Backend.Pool != "http_solver_80" || lb.Settings.SkipHTTP {
+	if len(lb.Routes) != 3 || !lb.Routes[0].Redirect || lb.Routes[1].Backend.Pool != "http_solver_80" ||
+		lb.Settings.SkipHTTP {
 		t.Errorf("got %+v", lb)
 	}
 }

@@ -77,7 +77,13 @@ func TestAChangeNeedsRoomForItsStandbyRules(t *testing.T) {
 	if err := limits.CheckQuota(serving, withServices("a", 99)); err != nil {
 		t.Error(err)
 	}
-	if err := limits.CheckQuota(serving, withServices("a", 100)); !strings.Contains(fmt.Sprint(err), "needs 102 rules") {
+	if err := limits.CheckQuota(
+		serving,
+		withServices("a", 100),
+	); !strings.Contains(
+		fmt.Sprint(err),
+		"needs 102 rules",
+	) {
 		t.Errorf("got %v", err)
 	}
 }

@@ -21,8 +21,11 @@ func checkQuotas(class config.Class, lb *model.LoadBalancer) error {
 		extraCertificates += max(0, len(l.CertificateARNs)-1)
 	}
 	if groups := len(lb.CloudPools()); groups > maxTargetGroups {
-		return fmt.Errorf("the load balancer needs %d target groups, and AWS allows %d and does not raise that; split it",
-			groups, maxTargetGroups)
+		return fmt.Errorf(
+			"the load balancer needs %d target groups, and AWS allows %d and does not raise that; split it",
+			groups,
+			maxTargetGroups,
+		)
 	}
 	rules := len(v.Rules) + len(v.Standby)
 	raised, _ := class.Variables["quotas"].(map[string]any)
