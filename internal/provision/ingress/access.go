@@ -54,7 +54,7 @@ func (b *modelBuilder) forbidPools() {
 // checkHTTPS reports each Ingress whose annotations ask for HTTPS while nothing names a certificate.
 func (b *modelBuilder) checkHTTPS(ingresses []*networkingv1.Ingress) {
 	// A Secret that is named and unusable has been reported.
-	if b.lb.ServesHTTPS() || b.lb.WantsTLS || b.Limits.NoHTTP != nil {
+	if b.lb.ServesHTTPS() || b.lb.WantsTLS && !b.Limits.IgnoresSecrets || b.Limits.NoHTTP != nil {
 		return
 	}
 	fix := "name a Secret in spec.tls"
@@ -68,6 +68,10 @@ func (b *modelBuilder) checkHTTPS(ingresses []*networkingv1.Ingress) {
 			b.lb.WantsTLS = true
 			b.report(ingress.Name, model.ReasonCertificate, "it asks for HTTPS and has no certificate; %s", fix)
 		}
+	}
+	// An ALB refuses the whole change for want of a certificate, which would leave plain HTTP open.
+	if b.Serving != nil && !b.Serving.ServesHTTPS() && (b.Settings.RedirectToHTTPS || b.Settings.SkipHTTP) {
+		b.lb.WantsTLS = false
 	}
 }
 

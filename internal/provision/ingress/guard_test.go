@@ -2,6 +2,7 @@ package ingress
 
 import (
 	"cmp"
+	"encoding/json"
 	"fmt"
 	"regexp"
 	"strings"
@@ -185,5 +186,20 @@ func TestPathsAreRewrittenAsIngressNginxDoes(t *testing.T) {
 		if got := routesOf(record.Blueprint); got != c.want {
 			t.Errorf("%+v: the routes are %s", c, got)
 		}
+	}
+}
+
+func TestAnALBThatServesPlainHTTPStopsWhenAskedToRedirectWithoutACertificate(t *testing.T) {
+	record, asking := &state.Record{}, shop(redirect, withTLS, "a.test", "/staff")
+	if _, err := renderAll(renderer(t, withALB), &state.Record{}, asking); err == nil {
+		t.Error("a new one is built")
+	}
+	serve(t, withALB, record, shop("", "", "a.test", "/staff"))
+	rendering, err := renderAll(renderer(t, withALB), record, asking)
+	if err != nil {
+		t.Fatal(err)
+	}
+	if text, err := json.Marshal(rendering.Values["alb"]); !strings.Contains(string(text), `"redirect":true`) {
+		t.Errorf("got %s, %v", text, err)
 	}
 }

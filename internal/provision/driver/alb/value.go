@@ -113,10 +113,13 @@ func valueOf(lb *model.LoadBalancer, current bool) (*value, error) {
 	if milliseconds, ok := settings.Timeouts["client_data"]; ok {
 		v.IdleTimeout = min(max(1, (milliseconds+999)/1000), 4000)
 	}
+	// What an earlier release stored has no such route while it lacks a certificate, and serves as it did.
+	canRedirect := len(v.CertificateARNs) > 0 ||
+		slices.ContainsFunc(lb.Routes, func(r model.Route) bool { return r.Redirect })
 	for _, described := range lb.HTTPListeners() {
 		l := listener{Protocol: "HTTPS", Port: described.Port, CertificateARNs: described.Stored()}
 		if !described.TLS {
-			l.Protocol, l.Redirect = "HTTP", settings.RedirectToHTTPS && len(v.CertificateARNs) > 0
+			l.Protocol, l.Redirect = "HTTP", settings.RedirectToHTTPS && canRedirect
 		}
 		if !described.TLS || len(l.CertificateARNs) > 0 {
 			v.Listeners[described.Key()] = l
