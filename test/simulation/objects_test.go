@@ -27,6 +27,8 @@ type trimmed struct {
 	// The world changes no list, so the address of its first item says which it is.
 	nodeLists map[**world.Node]map[string]resolve.Node
 	podLists  map[podList]map[string]resolve.Pod
+	// podsWatched means that the engine has asked the cache for pods.
+	podsWatched bool
 }
 
 type podList struct {
@@ -68,6 +70,7 @@ func (o objects) Service(key types.NamespacedName) (service *corev1.Service, all
 }
 
 func (o objects) Pods(q resolve.PodQuery) map[string]resolve.Pod {
+	o.podsWatched = o.podsWatched || o.state == o.cache
 	if len(o.state.Pods) == 0 {
 		return map[string]resolve.Pod{}
 	}

@@ -316,3 +316,16 @@ func TestAPodThatLeftAndEndedWhileNothingWasHeldIsOutOfTheBase(t *testing.T) {
 		s.expectSize(5*time.Second, 0)
 	})
 }
+
+// Each query of pods is a watch at the API server, and a first start can have thousands of pools.
+func TestAdoptingAWholePoolWatchesNoPods(t *testing.T) {
+	tell(t, setup{}, func(s *story, c *world.Cluster) {
+		start(c, "api", 5)
+		s.pool.AddByHand(target(5))
+		s.bind(c, "x", "api", exclusive)
+		s.expectKept(1)
+		if s.leaders[c].view.cached.podsWatched {
+			s.errorf("it asked for a cache of pods")
+		}
+	})
+}

@@ -96,7 +96,9 @@ func (p *pool) question(cluster plan.Snapshot) (q resolve.Question, asked []int)
 		}
 		q.Queries, asked = append(q.Queries, query), append(asked, i)
 		// The floor counts on the wanted targets, so the pods have to bear them out before it lets another go.
-		q.CheckWanted = q.CheckWanted || p.engine.drains.cover(namespace) || b.Exclusive && p.record.HasForeign()
+		// Targets that wait to be adopted are foreign too, and a first start must not watch every Service's pods for them.
+		evicts := b.Exclusive && !a.standing.Undecided && p.record.HasForeign()
+		q.CheckWanted = q.CheckWanted || p.engine.drains.cover(namespace) || evicts
 	}
 	return q, asked
 }

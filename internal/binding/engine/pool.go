@@ -141,6 +141,9 @@ func (p *pool) takeStep(step *plan.Result, cluster plan.Snapshot, now time.Time)
 	}
 	p.record, p.overflowing, p.withdrawing = step.Record, step.Overflowing, false
 	for i, a := range p.attachments {
+		if a.standing.Undecided && !step.Standings[i].Undecided && p.record.HasForeign() {
+			p.wake() // What is still foreign now is so for sure, which changes the question to Kubernetes.
+		}
 		a.result, a.standing = cluster.Bindings[i].Result, step.Standings[i]
 		if a.standing.Adopted > 0 {
 			p.reads.adoptedAt = now

@@ -27,16 +27,22 @@ type Reader struct {
 	leaving     map[string]resolve.Node
 	findLeaving sync.Once
 
-	once     sync.Once
-	turns    chan struct{}
-	nodeList sharedNodeList
+	// Proofs take turns of their own, so that the many of a first start delay no removal.
+	readTurns, proofTurns turns
+	nodeList              sharedNodeList
 }
 
-// turn bounds the reads that run at once, and returns the function that ends this one's turn.
-func (r *Reader) turn() func() {
-	r.once.Do(func() { r.turns = make(chan struct{}, 16) })
-	r.turns <- struct{}{}
-	return func() { <-r.turns }
+// turns bounds the reads that run at once.
+type turns struct {
+	once  sync.Once
+	taken chan struct{}
+}
+
+// take waits for a turn, and returns the function that ends it.
+func (t *turns) take() func() {
+	t.once.Do(func() { t.taken = make(chan struct{}, 16) })
+	t.taken <- struct{}{}
+	return func() { <-t.taken }
 }
 
 // Observe is resolve.Observe, from uncached reads.
