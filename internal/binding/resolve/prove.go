@@ -29,8 +29,8 @@ const (
 // Prove looks for what stands behind each candidate. objects must not be a cache.
 func Prove(objects Objects, info cloud.Info, candidates []Candidate) map[Candidate]Proof {
 	proofs := make(map[Candidate]Proof, len(candidates))
-	// To find a Service's pods, the API server goes through all of the namespace. A few are cheaper by name.
-	byName := len(candidates) <= maxNamedPods
+	// One read finds all of a Service's pods, but the API server goes through the namespace for it.
+	byName := len(candidates) == 1
 	o := observer{objects: objects}
 	for _, c := range candidates {
 		switch {
