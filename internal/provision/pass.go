@@ -199,7 +199,7 @@ func (p *pass) serve(ctx context.Context) error {
 	if err := p.writer.addFinalizers(ctx, p.snapshot.audience()); err != nil {
 		return err
 	}
-	p.record.Owners = nil
+	p.record.Owners, p.record.Unclaimed = nil, false
 	for _, owner := range p.snapshot.audience() {
 		p.record.Owners = append(p.record.Owners, owner.Object.GetUID())
 	}

@@ -18,6 +18,9 @@ func (p *pass) remove(ctx context.Context) error {
 		p.reportLostState(ctx)
 		return p.writer.release(ctx, leavers, nil)
 	}
+	if p.record.Unclaimed {
+		return nil
+	}
 	if held := p.holdRemoval(); held != nil {
 		return cmp.Or(p.keepForLeavers(ctx), held)
 	}

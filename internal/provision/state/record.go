@@ -24,7 +24,7 @@ import (
 
 const (
 	// Version is the newest format. This release reads each earlier one, since a format only adds fields.
-	Version = 3
+	Version = 4
 	// MaxSize is the compressed size past which no apply starts. It leaves a run room below a Secret's 1 MiB.
 	MaxSize = 700 << 10
 
@@ -56,6 +56,12 @@ type Record struct {
 
 	// Owners are the UIDs of the objects that it was last built for. Their finalizers can be stripped; this cannot.
 	Owners []types.UID `json:"owners,omitempty"`
+	// Definition is the UID of the CRD that those objects had. Under another one, their absence is no user's deletion.
+	Definition types.UID `json:"definition,omitempty"`
+	// Unclaimed marks a restored record that no owner has asked for yet. It is not destroyed for the lack of one.
+	Unclaimed bool `json:"unclaimed,omitempty"`
+	// Keeper is the cluster that it was restored into. Cluster stays, since the marks in the cloud have that.
+	Keeper string `json:"keeper,omitempty"`
 	// Providers pins the version of each provider, by its source address without a registry.
 	Providers map[string]string `json:"providers,omitempty"`
 	// Refused has the certificates that the cloud would not take.
@@ -148,15 +154,6 @@ func ReadOutputs(state *tofu.State, driver string) (Outputs, error) {
 	}
 	out.Hostname = strings.ToLower(out.Hostname)
 	return out, nil
-}
-
-// format is the oldest one that holds the record, so that a rollback can still read it. Format 3 adds only what the
-// front ends after the first need, and their records have a Kind.
-func (r *Record) format() int {
-	if r.Kind == "" {
-		return 2
-	}
-	return Version
 }
 
 // State parses OpenTofu's state.

@@ -139,7 +139,7 @@ func (s Store) Save(ctx context.Context, r *Record) error {
 			}}
 		}
 		secret.Data = map[string][]byte{
-			versionKey: []byte(strconv.Itoa(r.format())), recordKey: data, revisionKey: []byte(revision),
+			versionKey: []byte(strconv.Itoa(Version)), recordKey: data, revisionKey: []byte(revision),
 		}
 		if r.secret == nil {
 			err = s.Writer.Create(ctx, secret)
