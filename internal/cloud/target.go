@@ -127,7 +127,7 @@ type Member struct {
 	Detached bool
 	// Failed means that the cloud could not set it up. It does not count as registered, yet it has to be deleted.
 	Failed bool
-	// Stuck says why its load balancer has stopped taking changes. It is empty if it has not.
+	// Stuck says why its pool or its load balancer has stopped taking changes. It is empty if neither has.
 	Stuck string
 	// Weight is its part of the requests, in a cloud whose members have one.
 	Weight int

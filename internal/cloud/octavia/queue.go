@@ -65,20 +65,33 @@ func (l *locks) lock(ctx context.Context, key string) (unlock func(), err error)
 }
 
 // Settle waits until a load balancer is no longer locked. Its status is then ACTIVE or ERROR.
-func (s *Session) Settle(ctx context.Context, id string) (*loadbalancers.LoadBalancer, error) {
-	deadline := time.Now().Add(lockWait)
-	for pause := 200 * time.Millisecond; ; pause = min(pause*3/2, 2*time.Second) {
-		lb, err := loadbalancers.Get(ctx, s.Octavia, id).Extract()
+func (s *Session) Settle(ctx context.Context, id string) (lb *loadbalancers.LoadBalancer, err error) {
+	err = whilePending(ctx, "load balancer "+id, func() (status string, err error) {
+		lb, err = loadbalancers.Get(ctx, s.Octavia, id).Extract()
 		switch {
 		case err != nil:
-			return nil, Explain(err, "read load balancer "+id)
+			return "", Explain(err, "read load balancer "+id)
 		case lb == nil || lb.ID == "":
-			return nil, problem.Errorf(problem.Retry, problem.ReasonCloudError,
+			return "", problem.Errorf(problem.Retry, problem.ReasonCloudError,
 				"Octavia sent an empty reply for load balancer %s", id)
 		case lb.ProvisioningStatus == Deleted:
-			return nil, problem.Errorf(problem.Gone, problem.ReasonPoolNotFound, "load balancer %s is deleted", id)
-		case !strings.HasPrefix(lb.ProvisioningStatus, "PENDING_"):
-			return lb, nil
+			return "", problem.Errorf(problem.Gone, problem.ReasonPoolNotFound, "load balancer %s is deleted", id)
+		}
+		return lb.ProvisioningStatus, nil
+	})
+	if err != nil {
+		return nil, err
+	}
+	return lb, nil
+}
+
+// whilePending reads the provisioning status of what is named until no change to it is under way.
+func whilePending(ctx context.Context, name string, read func() (status string, err error)) error {
+	deadline := time.Now().Add(lockWait)
+	for pause := 200 * time.Millisecond; ; pause = min(pause*3/2, 2*time.Second) {
+		status, err := read()
+		if err != nil || !strings.HasPrefix(status, "PENDING_") {
+			return err
 		}
 		select {
 		case <-time.After(pause):
@@ -87,9 +100,8 @@ func (s *Session) Settle(ctx context.Context, id string) (*loadbalancers.LoadBal
 			}
 		case <-ctx.Done():
 		}
-		return nil, problem.Errorf(problem.Retry, "LoadBalancerBusy",
-			"load balancer %s is still %s; if it stays so, only the cloud's operator can free it", id,
-			lb.ProvisioningStatus)
+		return problem.Errorf(problem.Retry, "LoadBalancerBusy",
+			"%s is still %s; if it stays so, only the cloud's operator can free it", name, status)
 	}
 }
 
@@ -121,6 +133,9 @@ func (s *Session) Write(ctx context.Context, id, doing string, write func() erro
 		sorted := Explain(err, doing)
 		if sorted.Kind != problem.Wait || !strings.Contains(sorted.Message, "immutable") || attempt == 100 {
 			return sorted
+		}
+		if err := s.awaitPart(ctx, doing, sorted.Message); err != nil {
+			return err
 		}
 	}
 }
