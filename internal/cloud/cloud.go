@@ -65,6 +65,8 @@ type Info struct {
 	// Assumed means that the cloud would not say. The engine then goes by the pool's members.
 	Assumed bool
 
+	// IgnoresWeights names what takes members' weights and does not go by them. It is empty if they work.
+	IgnoresWeights string
 	// Detached means that the pool has no load balancer.
 	Detached bool
 	// CheckPort is the port of health checks, or 0 for each target's own.

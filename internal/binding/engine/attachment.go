@@ -163,7 +163,7 @@ func (a *attachment) findRole() plan.Role {
 		return plan.Leaving
 	case home == a:
 		return plan.Live
-	case home != nil && home.pool.known() || a.pool.gone():
+	case home != nil && home.pool.known() && !home.weightIgnored() || a.pool.gone():
 		return plan.Leaving
 	case a.spec.Withdrawn && a.spec.Version == versionOf(a.binding.obj), a.awaitsOtherPool():
 		return plan.Leaving // Otherwise it would get a say again in the targets that it left behind.

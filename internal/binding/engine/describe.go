@@ -104,6 +104,7 @@ func describeFailed(batch []*connection, ticket pace.Ticket, err error, now time
 
 func (p *pool) described(c *connection, ticket pace.Ticket, d cloud.Description, now time.Time) {
 	worked := p.readEnded(c, ticket, errorOf(d), now)
+	p.reads.described = p.reads.described || worked
 	if worked && (!d.Info.Assumed || p.info.Family == "") {
 		if d.Info.Ranges == nil && d.Info.Network == p.info.Network {
 			d.Info.Ranges = p.info.Ranges // Only a Full description has them.

@@ -29,7 +29,7 @@ func (p *pool) observe() plan.Snapshot {
 	for i, at := range asked {
 		a := p.attachments[at]
 		a.awaitsRanges = results[i].NeedsRanges && p.reads.inspectedAt.IsZero() && a.connection.mayRead
-		if !a.awaitsRanges {
+		if !a.awaitsRanges && !a.awaitsDescription() {
 			cluster.Bindings[at].Result = results[i]
 		}
 		a.noteChangeBeforeFirstRead(&results[i])
@@ -55,6 +55,7 @@ func (a *attachment) describe() plan.Binding {
 		return p.engine.Policy.Check(request) == nil
 	}
 	b.Service, b.Placement = obj.Spec.Service.Name, a.binding.placement
+	b.Placement.Weighted = b.Placement.Weighted && !a.weightIgnored()
 	b.Exclusive, b.AdoptsAny = obj.Spec.Ownership == v1beta1.OwnershipExclusive, allows(policy.Request{Adopt: true})
 
 	var list string

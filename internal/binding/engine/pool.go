@@ -204,7 +204,7 @@ func (p *pool) known() bool { return p.view.members != nil && !p.gone() }
 
 func (p *pool) setInfo(info cloud.Info) {
 	info.Family = cmp.Or(info.Family, cloud.IPv4)
-	if !sameKind(p.info, info) {
+	if !sameKind(p.info, info) || p.info.IgnoresWeights != info.IgnoresWeights {
 		p.fresh.drop()
 	}
 	p.info = info

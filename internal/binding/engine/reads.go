@@ -49,6 +49,8 @@ type readSchedule struct {
 	adoptedAt, inspectedAt    time.Time
 	// describedAt is when this leader last asked what kind of pool it is.
 	describedAt time.Time
+	// described means that it has had an answer.
+	described bool
 	// describeFrom is when a first start may ask that.
 	describeFrom time.Time
 	// needs are those of the last pass.
@@ -140,6 +142,7 @@ func (p *pool) noteReadNeeds(step *plan.Result) {
 	p.reads.needs = readNeeds{urgent: step.ReadNow || p.fresh.awaitsPool, holding: step.Moving}
 	for _, a := range p.attachments {
 		p.reads.needs.add(a.summary.reads)
+		p.reads.needs.add(readNeeds{urgent: a.awaitsDescription()})
 	}
 	if !step.ReadAt.IsZero() {
 		p.reads.lookAgain(step.ReadAt)
@@ -202,7 +205,8 @@ func (p *pool) read(c *connection, ticket pace.Ticket, now time.Time) {
 	case p.reads.needsInspection(needs, now) && c.reading.err == nil:
 		p.reads.describedAt = now
 		p.inspect(c, ticket)
-	case p.info.Family == "" || ticket.Class == pace.Drift && p.reads.needsDescription(p.info, now):
+	case p.info.Family == "", slices.ContainsFunc(p.attachments, (*attachment).awaitsDescription),
+		ticket.Class == pace.Drift && p.reads.needsDescription(p.info, now):
 		p.reads.describedAt = now
 		p.describe(c, ticket, now)
 	default:

@@ -22,6 +22,16 @@ type weightState struct {
 	waiting bool
 }
 
+// weightIgnored reports whether the binding is refused because its weight would do nothing in this pool.
+func (a *attachment) weightIgnored() bool {
+	return a.binding.placement.Weighted && a.pool.info.IgnoresWeights != ""
+}
+
+// awaitsDescription reports whether the cloud has yet to say if the binding's weight works. No ledger has that.
+func (a *attachment) awaitsDescription() bool {
+	return a.role == plan.Live && a.binding.placement.Weighted && !a.pool.reads.described
+}
+
 // idle reports whether t is meant to get no requests.
 func idle(step *plan.Result, t cloud.Target) bool {
 	weight, weighed := step.Weights[t]

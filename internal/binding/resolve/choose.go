@@ -54,6 +54,11 @@ func Choose(in Input) (Choice, *problem.Error) {
 		}
 	}
 	switch {
+	case in.Info.IgnoresWeights != "" && spec.Octavia != nil && spec.Octavia.Weight != nil:
+		return choice, problem.Errorf(problem.Invalid, ReasonWeightIgnored,
+			"%s ignores weights, so spec.octavia.weight would do nothing; make the binding again without it "+
+				"(kubectl replace --force removes no member), or use a load balancer of the amphora provider",
+			in.Info.IgnoresWeights)
 	case choice.Mode == v1beta1.ModePod && in.Info.Instances:
 		return choice, problem.Errorf(problem.Invalid, ReasonInvalidMode,
 			"mode Pod registers addresses, but the group holds instances; "+

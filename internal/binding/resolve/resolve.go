@@ -27,6 +27,7 @@ const (
 	ReasonInvalidService  = "InvalidService"
 	ReasonInvalidPort     = "InvalidPort"
 	ReasonInvalidMode     = "InvalidMode"
+	ReasonWeightIgnored   = "WeightIgnored"
 	ReasonNoHostPort      = "NoHostPort"
 	ReasonWrongFamily     = "WrongIPFamily"
 	ReasonUnusableNode    = "UnusableNode"

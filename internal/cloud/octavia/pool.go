@@ -107,13 +107,17 @@ func (p pool) describe(ctx context.Context) (cloud.Info, error) {
 	if err != nil {
 		return cloud.Info{}, Explain(err, "read load balancer "+f.balancer)
 	}
-	return cloud.Info{
+	info := cloud.Info{
 		Detached: detached,
 		Family:   cloud.FamilyOf(lb.VipAddress),
 		Network:  lb.VipSubnetID,
 		Balancer: v1beta1.BalancerOctavia,
 		Protocol: f.protocol,
-	}, nil
+	}
+	if lb.Provider == "ovn" {
+		info.IgnoresWeights = "Octavia's ovn provider"
+	}
+	return info, nil
 }
 
 // ranges returns the range of a subnet, or nil if Neutron will not say. A tenant cannot read an external subnet.
