@@ -250,6 +250,7 @@ var stateLevels = map[inspect.State]inspect.Level{
 	inspect.Reconciling: inspect.Warning,
 	inspect.Deleted:     inspect.Warning,
 	inspect.Moved:       inspect.Warning,
+	inspect.Unclaimed:   inspect.Warning,
 	inspect.Ignored:     inspect.Warning,
 	inspect.Stalled:     inspect.Failure,
 }

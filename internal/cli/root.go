@@ -50,7 +50,7 @@ func NewRoot() *cobra.Command {
 	imports := &cobra.Command{Use: "import", Short: "Take over from another controller"}
 	imports.AddCommand(newImportBindings(), newImportIngress())
 	root.AddCommand(newRun(), newStatus(), newExplain(), newPlan(), newCheck(), newRelease(), newVersion())
-	root.AddCommand(newDrain(), newUndrain(), newHandBack(), imports)
+	root.AddCommand(newDrain(), newUndrain(), newHandBack(), imports, newState())
 	root.AddCommand(newRender(), newModule(), newFallback(), newSleep())
 	return root
 }

@@ -58,8 +58,19 @@ func (s *session) status(cmd *cobra.Command, allNamespaces, watch bool) error {
 	read := func() ([]inspect.Row, error) {
 		rows, err := inspect.Status(cmd.Context(), installation.Client, namespace)
 		inspect.AddBalancers(cmd.Context(), installation.Client, home, rows)
-		remnants, _ := installation.RemnantRows(cmd.Context(), home(), namespace) // A tenant may not read ledgers.
-		return append(rows, remnants...), err
+		remnants, _ := installation.RemnantRows(
+			cmd.Context(),
+			home(),
+			namespace,
+		) // A tenant may not read ledgers.
+		unclaimed, _ := inspect.UnclaimedRows(
+			cmd.Context(),
+			installation.Client,
+			home(),
+			namespace,
+			rows,
+		) // Nor states.
+		return slices.Concat(rows, remnants, unclaimed), err
 	}
 	rows, err := read()
 	if err != nil {
@@ -131,8 +142,8 @@ func changedRows(before, after []inspect.Row) (changed []inspect.Row) {
 		delete(previous, key(row))
 	}
 	for _, k := range slices.Sorted(maps.Keys(previous)) {
-		if previous[k].State == inspect.Moved {
-			continue // Its old pool is empty now, but the binding has not gone.
+		if state := previous[k].State; state == inspect.Moved || state == inspect.Unclaimed {
+			continue // The binding has emptied its old pool, or the load balancer has an owner. Neither has gone.
 		}
 		gone := inspect.Row{Kind: previous[k].Kind, Namespace: previous[k].Namespace, Name: previous[k].Name}
 		gone.State = inspect.Deleted
@@ -205,7 +216,7 @@ func statusLine(out *screen, r inspect.Row) []tinted {
 	name := cells(r.Namespace, strings.ToLower(r.Kind)+"/"+r.Name)
 	state := tinted{stateLevels[r.State], string(r.State)}
 	switch {
-	case r.Kind == inspect.KindDrain:
+	case r.Kind == inspect.KindDrain || r.State == inspect.Unclaimed:
 		return slices.Concat(name, []tinted{state}, cells("", "", "", "", "", "", cmp.Or(detail, r.Message)))
 	case n.Drained > 0:
 		detail += " (" + inspect.KeptOut(r.Drains, n.Drained) + ")"

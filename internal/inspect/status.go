@@ -32,6 +32,8 @@ const (
 	Deleted State = "Deleted"
 	// Moved is the state of a binding in a pool that it no longer names.
 	Moved State = "Moved"
+	// Unclaimed is the state of a restored load balancer that no Ingress or Gateway has asked for yet.
+	Unclaimed State = "Unclaimed"
 )
 
 // ReasonNotSeen is the reason of a binding whose present spec no controller has reported on.

@@ -58,7 +58,7 @@ func TestFormat1StillOpens(t *testing.T) {
 	}
 }
 
-func TestASecretOfEachFormatOpensWholeAndIsSavedInTheOldestThatHoldsIt(t *testing.T) {
+func TestASecretOfEachFormatOpensWholeAndIsSavedInTheNewest(t *testing.T) {
 	for version := 1; version <= Version; version++ {
 		text, err := os.ReadFile(fmt.Sprintf("testdata/v%d.json", version))
 		if err != nil {
@@ -83,12 +83,28 @@ func TestASecretOfEachFormatOpensWholeAndIsSavedInTheOldestThatHoldsIt(t *testin
 		if diff := cmp.Diff(want, got); diff != "" || err != nil {
 			t.Error(version, diff, err)
 		}
-		if saved := string(record.secret.Data[versionKey]); saved != fmt.Sprint(max(version, 2)) {
+		if saved := string(record.secret.Data[versionKey]); saved != fmt.Sprint(Version) {
 			t.Errorf("format %d is saved as %s", version, saved)
 		}
 		// The names in a cloud follow from this.
 		if version == 1 && record.CloudID() != record.ID {
 			t.Errorf("an existing load balancer would be renamed after %s", record.CloudID())
+		}
+	}
+}
+
+func TestARestoredRecordIsOnlyItsKeepers(t *testing.T) {
+	api := fake.NewClientBuilder().Build()
+	store := Store{Reader: api, Writer: api, Namespace: "hawser"}
+	record := &Record{Identity: model.Identity{ID: "a", Namespace: "b", Cluster: "old"}, Keeper: "new"}
+	if err := store.Save(t.Context(), record); err != nil {
+		t.Fatal(err)
+	}
+	for cluster, opens := range map[string]bool{"old": false, "new": true, "other": false} {
+		store.Cluster = cluster
+		_, err := store.Load(t.Context(), "a")
+		if (err == nil) != opens || err != nil && !strings.Contains(err.Error(), "hawser state restore") {
+			t.Errorf("in the cluster %s: %v", cluster, err)
 		}
 	}
 }

@@ -1,6 +1,7 @@
 package state
 
 import (
+	"cmp"
 	"context"
 	"crypto/rand"
 	"fmt"
@@ -69,11 +70,12 @@ func (s Store) get(ctx context.Context, id string) (*corev1.Secret, error) {
 // Load returns nil only if the API server says that there is no record.
 func (s Store) Load(ctx context.Context, id string) (*Record, error) {
 	record, err := s.Peek(ctx, id)
-	if record == nil || record.Cluster == s.Cluster {
+	if record == nil || record.KeptBy() == s.Cluster {
 		return record, err
 	}
 	return nil, s.unusable(id, "it was written by the cluster %s, which may still use that load balancer; "+
-		"delete the Secret to build a new one", record.Cluster)
+		"if that cluster is gone, run `hawser state backup FILE` and `hawser state restore FILE --old-cluster-is-gone`, "+
+		"or else delete the Secret to build a new one", record.KeptBy())
 }
 
 func (s Store) unusable(id, format string, args ...any) error {
@@ -84,30 +86,53 @@ func (s Store) unusable(id, format string, args ...any) error {
 
 // Peek is Load for a caller that only shows the record, and need not know the cluster.
 func (s Store) Peek(ctx context.Context, id string) (*Record, error) {
+	slot, err := s.Slot(ctx, id)
+	return slot.Record, cmp.Or(err, slot.Damage)
+}
+
+// Slot is the place of one load balancer's record, as it was read. It is empty if both fields are nil.
+type Slot struct {
+	Record *Record
+	// Damage is why its Secret holds no record.
+	Damage error
+	secret *corev1.Secret
+}
+
+// Slot fails for a record of a newer format, since nothing may take the place of that.
+func (s Store) Slot(ctx context.Context, id string) (Slot, error) {
 	secret, err := s.get(ctx, id)
 	if err != nil {
-		return nil, fmt.Errorf("read the state: %w", err)
+		return Slot{}, fmt.Errorf("read the state: %w", err)
 	}
 	if secret == nil {
-		return nil, nil
+		return Slot{}, nil
 	}
-	unusable := func(format string, args ...any) error { return s.unusable(id, format, args...) }
+	damaged := func(how any) (Slot, error) {
+		const text = "it is damaged (%v); replace it with `hawser state restore FILE --overwrite %s`"
+		return Slot{Damage: s.unusable(id, text, how, id), secret: secret}, nil
+	}
 	version, err := strconv.Atoi(string(secret.Data[versionKey]))
 	if err == nil && version > Version {
-		return nil, unusable("it has format %d and this release reads %d; upgrade Hawser", version, Version)
+		return Slot{}, s.unusable(id, "it has format %d and this release reads %d; upgrade Hawser", version, Version)
 	}
 	if version < 1 {
-		return nil, unusable("it is damaged (it names no format); restore it from a backup")
+		return damaged("it names no format")
 	}
 	record, err := decode(secret.Data[recordKey])
 	switch {
 	case err != nil:
-		return nil, unusable("it is damaged (%v); restore it from a backup", err)
+		return damaged(err)
 	case record.ID != id:
-		return nil, unusable("it belongs to load balancer %s", record.ID)
+		return damaged("it belongs to load balancer " + record.ID)
 	}
 	record.stored = stored{secret: secret, revisions: []string{string(secret.Data[revisionKey])}, hash: record.Hash()}
-	return record, nil
+	return Slot{Record: record, secret: secret}, nil
+}
+
+// Fill saves a record in place of what a slot has, unless that has changed since it was read.
+func (s Store) Fill(ctx context.Context, slot Slot, r *Record) error {
+	r.stored = stored{secret: slot.secret}
+	return s.Save(ctx, r)
 }
 
 // SaveChanges is Save, unless the record is stored as it is.
