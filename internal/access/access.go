@@ -107,7 +107,7 @@ const WebhookName = "<webhook>"
 const WatchedName = "<watched>"
 
 // All returns the rules of every feature.
-func All() []Rule { return slices.Concat(bindingRules, ingressRules, gatewayRules) }
+func All() []Rule { return slices.Concat(bindingRules, ingressRules, gatewayRules, definitionRules()) }
 
 // Reads reports whether a verb changes nothing.
 func Reads(verb string) bool { return slices.Contains(read, verb) }

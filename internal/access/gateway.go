@@ -3,7 +3,6 @@ package access
 import (
 	"context"
 	"slices"
-	"strings"
 
 	"k8s.io/client-go/kubernetes"
 
@@ -29,24 +28,33 @@ var gatewayRules = []Rule{
 	{Gateways, Watched, gateway.Group, "udproutes/status", "", patch},
 }
 
-// GatewayCRDs returns the kinds of route that the cluster has, or else the CRDs without which no Gateway can be served.
-func GatewayCRDs(
-	ctx context.Context,
-	kube kubernetes.Interface,
-) (kinds []gateway.RouteKind, lacking []string, _ error) {
+// definitionRules let Hawser tell a user's deletion of an object from that of its CRD.
+func definitionRules() (rules []Rule) {
+	for _, name := range gateway.Definitions {
+		rules = append(rules, Rule{Gateways, Cluster, "apiextensions.k8s.io", "customresourcedefinitions", name, get})
+	}
+	return rules
+}
+
+// GatewayCRDs returns the kinds of route and of policy that the cluster has, or else the CRDs without which no Gateway
+// can be served.
+func GatewayCRDs(ctx context.Context, kube kubernetes.Interface) (kinds, lacking []string, _ error) {
 	lacking, err := unserved(ctx, kube, gateway.Group+"/v1beta1", "referencegrants")
 	if err != nil {
 		return nil, nil, err
 	}
 	missing, err := unserved(ctx, kube, gateway.Group+"/v1",
-		"gatewayclasses", "gateways", "httproutes", "tcproutes", "udproutes")
+		"gatewayclasses", "gateways", "httproutes", "tcproutes", "udproutes", "backendtlspolicies")
 	if err != nil {
 		return nil, nil, err
 	}
-	// Earlier releases of the API do not have TCPRoute and UDPRoute as v1, and only their listeners need them.
-	kinds = []gateway.RouteKind{gateway.HTTPRoute}
-	for _, kind := range []gateway.RouteKind{gateway.TCPRoute, gateway.UDPRoute} {
-		if i := slices.Index(missing, strings.ToLower(string(kind))+"s."+gateway.Group); i >= 0 {
+	// Earlier releases of the API do not have these as v1.
+	optional := map[string]string{
+		"tcproutes": string(gateway.TCPRoute), "udproutes": string(gateway.UDPRoute), "backendtlspolicies": gateway.TLSPolicies,
+	}
+	kinds = []string{string(gateway.HTTPRoute)}
+	for resource, kind := range optional {
+		if i := slices.Index(missing, resource+"."+gateway.Group); i >= 0 {
 			missing = slices.Delete(missing, i, i+1)
 		} else {
 			kinds = append(kinds, kind)
@@ -56,10 +64,4 @@ func GatewayCRDs(
 		return nil, lacking, nil
 	}
 	return kinds, nil, nil
-}
-
-// HasBackendTLSPolicies reports whether the cluster has that CRD, which earlier releases of the API lack.
-func HasBackendTLSPolicies(ctx context.Context, kube kubernetes.Interface) (bool, error) {
-	missing, err := unserved(ctx, kube, gateway.Group+"/v1", "backendtlspolicies")
-	return len(missing) == 0, err
 }

@@ -100,13 +100,11 @@ type wiring struct {
 	kube kubernetes.Interface
 	// clusterID is the UID of kube-system.
 	clusterID types.UID
-	// servesDrains means that the cluster has their CRD.
+	// servesDrains means that the cluster had their CRD at the start.
 	servesDrains bool
-	// routeKinds is empty unless Gateways are served.
-	routeKinds []gateway.RouteKind
-	// hasTLSPolicies means that the cluster has the CRD of BackendTLSPolicy.
-	hasTLSPolicies bool
-	watched        *watched.Namespaces
+	// lacksGatewayAPI means that Gateways are to be served, once the cluster has their CRDs.
+	lacksGatewayAPI bool
+	watched         *watched.Namespaces
 
 	mgr      manager.Manager
 	uncached client.Client

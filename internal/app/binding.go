@@ -16,6 +16,7 @@ import (
 
 	"hawser.dev/hawser/api/v1beta1"
 	"hawser.dev/hawser/api/v1beta1/drain"
+	"hawser.dev/hawser/internal/access"
 	"hawser.dev/hawser/internal/binding/engine"
 	"hawser.dev/hawser/internal/binding/kubeview"
 	"hawser.dev/hawser/internal/binding/ledger"
@@ -60,11 +61,8 @@ func (w *wiring) setupEngine(ctx context.Context) error {
 	} else if err := w.setupWriters(writer); err != nil {
 		return err
 	}
-	if w.servesDrains {
-		// Asked for now, this cache fills together with the others, and not after them.
-		if _, err := w.mgr.GetCache().GetInformer(ctx, &drain.Drain{}); err != nil {
-			return err
-		}
+	if err := w.setupDrains(ctx, writer); err != nil {
+		return err
 	}
 	return errors.Join(
 		source.Index(ctx, w.mgr.GetFieldIndexer()),
@@ -75,6 +73,34 @@ func (w *wiring) setupEngine(ctx context.Context) error {
 		w.mgr.AddHealthzCheck("ping", healthz.Ping),
 		w.mgr.AddReadyzCheck("caches", w.cachesSynced),
 	)
+}
+
+// setupDrains serves Drains from the start, or else from the moment that their CRD is installed.
+func (w *wiring) setupDrains(ctx context.Context, writer *status.Writer) error {
+	setupWriter := func() error {
+		if writer.Drains == nil {
+			return nil
+		}
+		return writer.Drains.Setup(w.mgr)
+	}
+	if w.servesDrains {
+		// Asked for now, this cache fills together with the others, and not after them.
+		_, err := w.mgr.GetCache().GetInformer(ctx, &drain.Drain{})
+		return errors.Join(err, setupWriter())
+	}
+	return w.onceInstalled(ctx, func(ctx context.Context) (bool, error) {
+		if served, err := access.ServesDrains(ctx, w.kube); !served {
+			return false, err
+		}
+		if err := w.checkFeature(ctx, access.Drains); err != nil {
+			return false, err
+		}
+		if _, err := w.view.FollowDrains(ctx); err != nil {
+			return false, err
+		}
+		w.log.Info("Drains are served from now on")
+		return true, setupWriter()
+	})
 }
 
 func (w *wiring) cachesSynced(*http.Request) error {
@@ -91,10 +117,7 @@ func (w *wiring) setupWriters(statusWriter *status.Writer) error {
 	gateWriter := &gates.Writer{Kube: w.kube}
 	statusWriter.Gates = gateWriter
 	err := errors.Join(gateWriter.Setup(w.mgr), statusWriter.Setup(w.mgr))
-	if w.servesDrains {
-		statusWriter.Drains = &status.DrainWriter{Client: w.mgr.GetClient(), Log: w.log}
-		err = errors.Join(err, statusWriter.Drains.Setup(w.mgr))
-	}
+	statusWriter.Drains = &status.DrainWriter{Client: w.mgr.GetClient(), Log: w.log}
 	if err != nil || !w.servesWebhook() {
 		return err
 	}

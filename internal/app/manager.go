@@ -50,23 +50,17 @@ func (w *wiring) preflight(ctx context.Context) error {
 	return cmp.Or(crds, rbac, namespaces, identity)
 }
 
-// checkGatewayAPI turns the flag off in a cluster that lacks the CRDs, so that all else goes on working.
-func (w *wiring) checkGatewayAPI(ctx context.Context) (err error) {
+// checkGatewayAPI lets Hawser start in a cluster that lacks the CRDs, so that all else works meanwhile.
+func (w *wiring) checkGatewayAPI(ctx context.Context) error {
 	if !w.GatewayAPI {
 		return nil
 	}
 	if !w.Config.ServesIngresses() {
 		return errors.New("--gateway-api needs a --config with a cluster-name, which turns provisioning on")
 	}
-	var lacking []string
-	w.routeKinds, lacking, err = access.GatewayCRDs(ctx, w.kube)
-	if len(lacking) > 0 {
-		w.GatewayAPI = false
-		w.log.Warn("Gateways are not served, since the cluster lacks the Gateway API's CRDs; "+
-			"install those and restart Hawser", "missing", lacking)
-	}
-	if err == nil {
-		w.hasTLSPolicies, err = access.HasBackendTLSPolicies(ctx, w.kube)
+	_, lacking, err := access.GatewayCRDs(ctx, w.kube)
+	if w.lacksGatewayAPI = len(lacking) > 0; w.lacksGatewayAPI {
+		w.log.Warn("Gateways are not served until the cluster has the Gateway API's CRDs", "missing", lacking)
 	}
 	return err
 }
@@ -78,10 +72,11 @@ func (w *wiring) checkAccess(ctx context.Context) (err error) {
 		return err
 	}
 	if !w.servesDrains {
-		w.log.Warn("the cluster lacks the CRD for Drains; to use them, install it and restart Hawser")
-		isDrains := func(f access.Feature) bool { return f == access.Drains }
-		install.Features = slices.DeleteFunc(install.Features, isDrains)
+		w.log.Warn("the cluster lacks the CRD for Drains; to use them, install it")
 	}
+	install.Features = slices.DeleteFunc(install.Features, func(f access.Feature) bool {
+		return f == access.Drains && !w.servesDrains || f == access.Gateways && w.lacksGatewayAPI
+	})
 	return install.Check(ctx, w.kube)
 }
 

@@ -3,6 +3,7 @@ package app
 import (
 	"context"
 
+	"hawser.dev/hawser/internal/access"
 	"hawser.dev/hawser/internal/binding/source"
 	"hawser.dev/hawser/internal/cloud"
 	"hawser.dev/hawser/internal/cloud/octavia"
@@ -55,13 +56,14 @@ func (w *wiring) setupProvisioning(ctx context.Context) error {
 			Cluster:   string(w.clusterID),
 		},
 		Runner:     runner,
+		Kube:       w.kube,
 		Namespaces: w.Namespaces,
 		DryRun:     w.DryRun,
 		Fence:      w.fence,
 		Log:        w.log,
 	}
-	runs, err := w.addFrontEnds(options)
-	if err != nil {
+	runs := provision.New(options)
+	if err := w.addFrontEnds(ctx, runs); err != nil {
 		runner.Close()
 		return err
 	}
@@ -73,17 +75,39 @@ func (w *wiring) setupProvisioning(ctx context.Context) error {
 	return nil
 }
 
-func (w *wiring) addFrontEnds(options provision.Options) (provision.Runs, error) {
-	frontEnds := []provision.FrontEnd{ingress.New(w.mgr.GetClient(), options)}
-	if w.GatewayAPI {
-		w.sources[source.Gateway] = source.WhileItExists{Reader: w.uncached}
-		frontEnds = append(frontEnds, gateway.New(w.mgr.GetClient(), options, w.routeKinds, w.hasTLSPolicies))
+func (w *wiring) addFrontEnds(ctx context.Context, p *provision.Provisioner) error {
+	if err := p.Add(w.mgr, ingress.New(w.mgr.GetClient(), p.Options)); err != nil || !w.GatewayAPI {
+		return err
 	}
-	if w.GatewayAPI && !w.DryRun {
-		classes := &gateway.Classes{Renderer: options.Renderer, Kinds: w.routeKinds}
+	w.sources[source.Gateway] = source.WhileItExists{Reader: w.uncached}
+	installed, serving := &gateway.Installed{}, false
+	return w.onceInstalled(ctx, func(ctx context.Context) (complete bool, err error) {
+		kinds, lacking, err := access.GatewayCRDs(ctx, w.kube)
+		if err != nil || len(lacking) > 0 {
+			return false, err
+		}
+		for _, kind := range kinds {
+			installed.Add(kind)
+		}
+		if !serving {
+			if err := w.serveGateways(ctx, p, installed); err != nil {
+				return false, err
+			}
+			serving = true
+		}
+		return installed.Complete(), nil
+	})
+}
+
+func (w *wiring) serveGateways(ctx context.Context, p *provision.Provisioner, installed *gateway.Installed) error {
+	if err := w.checkFeature(ctx, access.Gateways); err != nil {
+		return err
+	}
+	if !w.DryRun {
+		classes := &gateway.Classes{Renderer: p.Renderer, Installed: installed}
 		if err := classes.Setup(w.mgr); err != nil {
-			return nil, err
+			return err
 		}
 	}
-	return provision.Add(w.mgr, options, frontEnds...)
+	return p.Add(w.mgr, gateway.New(w.mgr, p.Options, installed))
 }

@@ -109,7 +109,7 @@ type Terraform struct {
 	FloatingSubnetID     string  `json:"floating-subnet-id"`
 	InternalByDefault    bool    `json:"internal-by-default"`
 	ManageSecurityGroups bool    `json:"manage-security-groups"`
-	CreateMonitor        bool    `json:"create-monitor"`
+	CreateMonitor        *bool   `json:"create-monitor,omitempty"`
 	MonitorDelay         Seconds `json:"monitor-delay"`
 	MonitorTimeout       Seconds `json:"monitor-timeout"`
 	MonitorMaxRetries    int     `json:"monitor-max-retries"`
@@ -126,6 +126,9 @@ type Terraform struct {
 	// FallbackService is NAMESPACE/NAME:PORT. It gets the requests that no route takes.
 	FallbackService string `json:"fallback-service,omitempty"`
 }
+
+// Monitors reports whether the built-in module checks HTTP and TCP pools, which it does unless it is told not to.
+func (t Terraform) Monitors() bool { return t.CreateMonitor == nil || *t.CreateMonitor }
 
 // Seconds is written as a bare number or as a duration.
 type Seconds int

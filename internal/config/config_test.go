@@ -91,7 +91,7 @@ func legacyConfig() *Config {
 		FloatingNetworkID:    "n1",
 		FloatingSubnetID:     "fs1",
 		ManageSecurityGroups: true,
-		CreateMonitor:        true,
+		CreateMonitor:        new(true),
 		MonitorDelay:         7,
 		MonitorTimeout:       4,
 		MonitorMaxRetries:    2,

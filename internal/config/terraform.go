@@ -108,7 +108,7 @@ func (t Terraform) validate(place string) error {
 
 func (t Terraform) validateMonitor(place string) error {
 	switch {
-	case !t.CreateMonitor && t.MonitorPath == "":
+	case !t.Monitors() && t.MonitorPath == "":
 		return nil
 	case t.MonitorTimeout < 1 || t.MonitorTimeout > t.MonitorDelay:
 		return fmt.Errorf("%s.monitor-timeout is %d; it must be from 1 to monitor-delay, which is %d",

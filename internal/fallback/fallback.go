@@ -15,7 +15,11 @@ const shutdownWait = 5 * time.Second
 // Serve answers every request with one status until ctx ends. The reply has nothing of the request in it.
 func Serve(ctx context.Context, listener net.Listener, status int) error {
 	server := &http.Server{
-		Handler: http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
+		Handler: http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+			// Only an amphora's health check has neither of these. It asks for the path of the Services in the same pool.
+			if r.Host == "" && r.Header.Get("X-Forwarded-For") == "" {
+				return
+			}
 			http.Error(w, http.StatusText(status), status)
 		}),
 		DisableGeneralOptionsHandler: true,

@@ -1,10 +1,9 @@
 package provision
 
 import (
-	"cmp"
 	"context"
-	"errors"
 	"fmt"
+	"maps"
 	"slices"
 	"time"
 
@@ -29,50 +28,29 @@ type applier struct {
 
 	record    *state.Record
 	approvals []string
-	nodes     func() []model.Node
-	// admitAgain is set if the firewall has to be looked at again, once members have left.
-	admitAgain bool
 }
 
-func (a *applier) job(b *state.Blueprint, r *render.Rendering) *driver.Job {
-	job := &driver.Job{
-		Record: a.record, Class: b.Class, LoadBalancer: b.LoadBalancer,
-		Approvals: a.approvals, Nodes: a.nodes, Save: a.executor.save,
+func (a *applier) job(b *state.Blueprint) *driver.Job {
+	return &driver.Job{
+		Record: a.record, Class: b.Class, LoadBalancer: b.LoadBalancer, Approvals: a.approvals, Save: a.executor.save,
 	}
-	if r != nil {
-		job.Active, job.Current, job.OwnProvider = r.Driver.Name, r.Current, r.Providers
-	}
-	return job
 }
 
-// step is a method of driver.Driver, such as driver.Driver.Route.
-type step func(driver.Driver, context.Context, *driver.Job) error
-
-// take takes steps with every driver that has acted for this load balancer. A dry run takes none.
-func (a *applier) take(ctx context.Context, job *driver.Job, steps ...step) error {
-	for _, d := range a.drivers {
-		if a.dryRun || !slices.Contains(a.record.Drivers, d.Traits().Name) {
-			continue
-		}
-		for _, step := range steps {
-			if err := step(d, ctx, job); err != nil {
-				return err
-			}
-		}
-	}
-	return nil
+// driversOf returns those that have acted for a load balancer.
+func driversOf(record *state.Record, all []driver.Driver) []driver.Driver {
+	stranger := func(d driver.Driver) bool { return !slices.Contains(record.Drivers, d.Traits().Name) }
+	return slices.DeleteFunc(slices.Clone(all), stranger)
 }
 
-func (a *applier) apply(ctx context.Context, b *state.Blueprint, r *render.Rendering) error {
-	start, job := time.Now(), a.job(b, r)
-	if err := a.prepare(ctx, b, r, job); err != nil {
-		return err
-	}
-	owned, err := a.modulesState(job)
+// apply builds a blueprint. commit has the last word on the plan.
+func (a *applier) apply(
+	ctx context.Context, b *state.Blueprint, r *render.Rendering, commit func(*tofu.Plan) error,
+) error {
+	start, drift := time.Now(), r.Fingerprint == a.record.Fingerprint
+	input, retirements, err := a.prepare(ctx, b, r)
 	if err != nil {
-		return err
+		return refuseCertificate(ctx, a.record, a.executor.save, err)
 	}
-	input := tofu.Job{Variables: r.Values, Secrets: r.Secrets, State: owned}
 	run, err := a.executor.plan(ctx, operationApply, r.Module, b.Class.Credentials, input)
 	if err != nil {
 		return err
@@ -90,17 +68,19 @@ func (a *applier) apply(ctx context.Context, b *state.Blueprint, r *render.Rende
 		a.report.log.Info("dry run: would apply", "plan", plan.Summary(), "changes", changes)
 		return nil
 	}
-	drift := r.Fingerprint == a.record.Fingerprint
+	if err := a.record.CheckSize(); err != nil && !plan.Empty() {
+		return problem.Errorf(problem.Invalid, model.ReasonLimit, "%v", err)
+	}
+	if err := commit(plan); err != nil {
+		return err
+	}
+	a.record.Blueprint = b
 	if !plan.Empty() {
-		if err := a.record.CheckSize(); err != nil {
-			return problem.Errorf(problem.Invalid, model.ReasonLimit, "%v", err)
-		}
-		a.record.Blueprint = b
-		if err := a.executor.execute(ctx, run, func() error { return a.retire(ctx, job, plan) }); err != nil {
+		if err := a.executor.execute(ctx, run, func() error { return a.retire(ctx, plan, retirements) }); err != nil {
 			return err
 		}
 	}
-	if err := a.putIntoService(ctx, b, r, job); err != nil {
+	if err := a.takeOutputs(ctx, r); err != nil {
 		return err
 	}
 
@@ -117,151 +97,78 @@ func (a *applier) apply(ctx context.Context, b *state.Blueprint, r *render.Rende
 	return nil
 }
 
-// retire lets go of what a plan deletes.
-func (a *applier) retire(ctx context.Context, job *driver.Job, plan *tofu.Plan) error {
-	if err := a.binder.giveUpRules(ctx, plan); err != nil {
-		return err
-	}
-	return a.take(ctx, job,
-		func(d driver.Driver, ctx context.Context, job *driver.Job) error { return d.Retire(ctx, job, plan) })
-}
+// retirement is a driver's Preparation.Retire.
+type retirement = func(context.Context, *tofu.Plan) error
 
-// modulesState returns the state without what the driver keeps by itself. The record changes only when the apply
-// saves, so that the earlier module still has it all if the plan is held.
-func (a *applier) modulesState(job *driver.Job) ([]byte, error) {
-	built, err := a.record.State()
-	if err != nil {
-		return nil, err
-	}
-	for _, d := range a.drivers {
-		if d.Traits().Name == job.Active && d.Disown(job, built) {
-			return built.Encode()
+// retire lets go of what a plan deletes.
+func (a *applier) retire(ctx context.Context, plan *tofu.Plan, retirements []retirement) error {
+	for _, step := range append([]retirement{a.binder.giveUpRules}, retirements...) {
+		if err := step(ctx, plan); err != nil {
+			return err
 		}
 	}
-	return a.record.Tofu, nil
+	return nil
 }
 
-// prepare clears up after earlier runs, and replaces the stand-ins in the driver's variable with real values.
-func (a *applier) prepare(ctx context.Context, b *state.Blueprint, r *render.Rendering, job *driver.Job) error {
+// prepare clears up after earlier runs, and replaces the stand-ins in the driver's variable with real values. A dry run
+// takes no driver's step.
+func (a *applier) prepare(
+	ctx context.Context, b *state.Blueprint, r *render.Rendering,
+) (input tofu.Job, retirements []retirement, err error) {
 	if a.record.Blueprint == nil {
 		a.record.Blueprint = b // Cleaning up needs its credentials from the first write on.
 	} else if diff := template.Diff(a.record.Blueprint.Template, b.Template); diff != "" {
 		a.report.log.Info("the template changed", "diff", diff)
 	}
 	a.reportUnfinished(ctx)
+	input = tofu.Job{Variables: maps.Clone(r.Values), Secrets: r.Secrets}
+	job := a.job(b)
+	job.Active, job.OwnProvider = r.Driver.Name, r.Providers
 	if job.Active != "" && !slices.Contains(a.record.Drivers, job.Active) {
 		a.record.Drivers = append(a.record.Drivers, job.Active)
 	}
-	upload := func(d driver.Driver, ctx context.Context, job *driver.Job) (err error) {
-		if d.Traits().Name == job.Active {
-			r.Values[job.Active], err = d.Prepare(ctx, job)
+	var disowned *tofu.State
+	for _, d := range driversOf(a.record, a.drivers) {
+		if a.dryRun {
+			break
 		}
-		return err
+		prepared, err := d.Prepare(ctx, job)
+		if err != nil {
+			return input, nil, err
+		}
+		if prepared.Retire != nil {
+			retirements = append(retirements, prepared.Retire)
+		}
+		if d.Traits().Name == job.Active {
+			input.Variables[job.Active], disowned = prepared.Value, prepared.State
+		}
 	}
-	err := a.take(ctx, job, driver.Driver.Recover, upload)
-	refused, isRefusal := errors.AsType[*driver.RefusedError](err)
-	if !isRefusal {
-		return err
+	// The record changes only when the apply saves, so that the earlier module still has it all if the plan is held.
+	input.State = a.record.Tofu
+	if disowned != nil {
+		input.State, err = disowned.Encode()
 	}
-	if a.record.Refused == nil {
-		a.record.Refused = model.Refusals{}
-	}
-	a.record.Refused[refused.Fingerprint] = model.Refusal{Why: refused.Why, At: time.Now().UTC()}
-	return cmp.Or[error](a.executor.save(ctx), problem.Errorf(problem.Invalid, model.ReasonCertificate, "%v", err))
+	return input, retirements, err
 }
 
-// putIntoService sends requests to the pools that were built, and binds them.
-func (a *applier) putIntoService(ctx context.Context, b *state.Blueprint, r *render.Rendering, job *driver.Job) error {
+// takeOutputs records what an apply has built, for the serve lane to put into service.
+func (a *applier) takeOutputs(ctx context.Context, r *render.Rendering) error {
+	b := a.record.Blueprint
 	built, err := a.record.State()
 	if err != nil {
 		return err
 	}
-	outputs, err := state.ReadOutputs(built, job.Active)
+	outputs, err := state.ReadOutputs(built, r.Driver.Name)
 	if err == nil && r.Outputs["pools"] {
 		err = a.binder.checkPools(b, outputs)
 	}
 	if err != nil {
 		return problem.Errorf(problem.Invalid, render.ReasonTemplate, "%s: %v", b.Template.Origin, err)
 	}
-	a.record.Blueprint, a.record.Outputs, a.record.Creating = b, outputs, ""
-	if err := a.executor.save(ctx); err != nil {
-		return err
-	}
-	err = a.take(ctx, job, driver.Driver.Admit)
-	if errors.Is(err, driver.ErrMembersRemain) {
-		a.admitAgain = true
-	} else if err != nil {
-		return err
-	}
-	if err := a.take(ctx, job, driver.Driver.Route); err != nil {
-		return err
-	}
-	first := a.record.Serving == nil
-	a.record.Serving = model.Active(b.LoadBalancer)
-	// A driver takes a load balancer that is not on record as serving for one without members.
-	if first {
-		if err := a.executor.save(ctx); err != nil {
-			return err
-		}
-	}
-	err = cmp.Or(a.binder.bind(ctx), a.take(ctx, job, driver.Driver.Tidy))
-	if err == nil {
-		a.record.Fingerprint = r.Fingerprint
-	}
-	return errors.Join(err, a.executor.save(ctx))
-}
-
-// recordUnchanged stores a blueprint that needs no run, because its module and variables are the applied ones.
-func (a *applier) recordUnchanged(ctx context.Context, b *state.Blueprint) error {
-	if a.dryRun {
-		return nil
-	}
-	a.record.Blueprint, a.record.Serving = b, model.Active(b.LoadBalancer)
+	outputs.Listeners = b.LoadBalancer.ListenerKeys()
+	a.record.Outputs, a.record.Creating, a.record.Fingerprint = outputs, "", r.Fingerprint
+	takeAsBuilt(a.record, r)
 	return a.executor.save(ctx)
-}
-
-// switchRoutes moves requests to pools that exist.
-func (a *applier) switchRoutes(ctx context.Context, wanted *state.Blueprint, r *render.Rendering) error {
-	// If Hawser is killed half way, the next pass has a run put the routes in order.
-	applied := a.record.Fingerprint
-	a.record.Fingerprint = ""
-	if err := a.executor.save(ctx); err != nil {
-		return err
-	}
-	job := a.job(wanted, r)
-	job.LoadBalancer = model.Switch(a.record.Serving, wanted.LoadBalancer)
-	if err := a.take(ctx, job, driver.Driver.Route); err != nil {
-		return err
-	}
-	a.record.Blueprint, a.record.Serving, a.record.Fingerprint = wanted, model.Active(wanted.LoadBalancer), applied
-	a.report.log.Info("routes switched")
-	return a.executor.save(ctx)
-}
-
-// reweigh applies a blueprint that differs from the last one only in its weights.
-func (a *applier) reweigh(ctx context.Context, b *state.Blueprint) error {
-	r, err := a.renderer.Render(a.record.Identity, b, a.nodes)
-	if err != nil {
-		return err
-	}
-	// If this ends half way, a run puts the weights in order.
-	applied := a.record.Fingerprint
-	a.record.Fingerprint = ""
-	if err := a.executor.save(ctx); err != nil {
-		return err
-	}
-	if err := a.take(ctx, a.job(b, r), driver.Driver.Weigh); err != nil {
-		return err
-	}
-	a.record.Serving, _ = model.Reweigh(a.record.Serving, b.LoadBalancer)
-	a.record.Blueprint, a.record.Fingerprint = b, applied
-	a.report.log.Info("weights changed")
-	return cmp.Or(a.executor.save(ctx), a.binder.bind(ctx))
-}
-
-// admit opens the firewall for a blueprint's pools, without a run.
-func (a *applier) admit(ctx context.Context, b *state.Blueprint) error {
-	return a.take(ctx, a.job(b, nil), driver.Driver.Admit)
 }
 
 // destroy works from the state, so that no template or input can block it.
@@ -275,19 +182,26 @@ func (a *applier) destroy(ctx context.Context) error {
 	if err != nil {
 		last = &render.Rendering{Module: &template.Module{}}
 	}
-	job := a.job(b, nil)
+	job := a.job(b)
 	job.LoadBalancer, job.OwnProvider = nil, last.Providers
+	var sweeps []func(context.Context) error
 	for _, d := range a.drivers {
-		if err := d.Demolish(ctx, job); err != nil {
+		sweep, err := d.Demolish(ctx, job)
+		if err != nil {
 			return err
+		}
+		if sweep != nil {
+			sweeps = append(sweeps, sweep)
 		}
 	}
 	summary, err := a.destroyState(ctx, last, b.Class.Credentials)
 	if err != nil {
 		return err
 	}
-	if err := a.take(ctx, job, driver.Driver.Sweep); err != nil {
-		return err
+	for _, sweep := range sweeps {
+		if err := sweep(ctx); err != nil {
+			return err
+		}
 	}
 	a.report.log.Info("load balancer destroyed", "plan", summary, "duration", since(start))
 	return nil

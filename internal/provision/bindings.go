@@ -23,17 +23,21 @@ import (
 	"hawser.dev/hawser/internal/provision/state"
 )
 
-// binder keeps a TargetBinding for each pool that a module has built. The oldest owner owns them.
+// binder keeps a TargetBinding for each pool that a module has built. The oldest owner owns them, if there is one.
 type binder struct {
 	client  client.Client
 	drivers []driver.Driver
 	dryRun  bool
 	record  *state.Record
+	history *history
 
 	kind            source.Kind
 	owners, leavers []Owner
 	next            *wakeup
 	report          *reporter
+	// forbidden has the keys of pools that nobody may use any more. They lose their members, however long it takes to
+	// move their requests.
+	forbidden map[string]bool
 }
 
 // poolSpec asks the drivers whose pool a module has built.
@@ -81,7 +85,10 @@ func (b *binder) wanted() map[feedKey]*v1beta1.TargetBinding {
 		return nil
 	}
 	wanted := map[feedKey]*v1beta1.TargetBinding{}
-	for _, pool := range slices.Concat(b.record.Serving.Pools, blueprint.LoadBalancer.Pools) {
+	for _, pool := range slices.Concat(blueprint.LoadBalancer.Pools, b.record.Serving.Pools) {
+		if b.forbidden[pool.Key] {
+			continue
+		}
 		for _, feed := range pool.Feeds() {
 			if binding := b.bindingOf(feed); binding != nil {
 				wanted[feedKey{feed.Into, feed.Key}] = binding
@@ -98,6 +105,9 @@ func (b *binder) bindingOf(feed model.Feed) *v1beta1.TargetBinding {
 	if !built {
 		return nil
 	}
+	if build := b.history.build; build != nil && build.plan != nil && deletesASource(build.plan, spec.Networking()) {
+		spec.AWS.Networking = nil // See giveUpRules.
+	}
 	spec.Service = v1beta1.ServiceRef{Name: feed.Service, Port: new(intstr.FromInt32(feed.Port))}
 	spec.Credentials = blueprint.Class.Credentials
 	spec.NodeSelector, _ = config.NodeSelector(blueprint.LoadBalancer.Settings.NodeSelector) // It has been checked.
@@ -111,15 +121,15 @@ func (b *binder) bindingOf(feed model.Feed) *v1beta1.TargetBinding {
 // newBinding leaves the deletion policy at Deregister, since the addresses and the node ports of a deleted Service
 // go to others. The engine does not apply it to a binding that its owner still wants.
 func (b *binder) newBinding(pool model.Pool, id string, spec v1beta1.TargetBindingSpec) *v1beta1.TargetBinding {
-	owner := source.OwnerFor(b.kind, b.owners[0].Object)
 	labels := map[string]string{annotation.LoadBalancer: b.record.ID}
-	if pool.Namespace == "" {
-		binding := source.New(owner, b.record.ID+" "+id, spec)
+	if pool.Namespace == "" && len(b.owners) > 0 {
+		binding := source.New(source.OwnerFor(b.kind, b.owners[0].Object), b.record.ID+" "+id, spec)
 		binding.Labels = labels
 		return binding
 	}
 	// An owner has to be in its object's namespace. Without one, only Retain keeps a stray delete from emptying the pool.
-	owner.Namespace, owner.Name = pool.Namespace, "hawser-lb-"+b.record.ID
+	owner := source.Owner{Kind: b.kind}
+	owner.Namespace, owner.Name = cmp.Or(pool.Namespace, b.record.Namespace), "hawser-lb-"+b.record.ID
 	spec.DeletionPolicy = v1beta1.DeletionRetain
 	binding := source.New(owner, id, spec)
 	labels[annotation.LoadBalancerNamespace] = b.record.Namespace
@@ -136,13 +146,21 @@ func (b *binder) bind(ctx context.Context) error {
 			ownerless = append(ownerless, binding)
 		}
 	}
-	if err := cmp.Or(b.sync(ctx, b.owners[0], owned), b.syncOwnerless(ctx, ownerless)); err != nil {
+	// New bindings exist before the old ones go.
+	others := slices.Concat(b.owners, b.leavers)
+	if len(b.owners) > 0 {
+		if err := b.sync(ctx, b.owners[0], owned); err != nil {
+			return err
+		}
+		others = others[1:]
+	}
+	if err := b.syncOwnerless(ctx, ownerless); err != nil {
 		return err
 	}
-	return b.unbind(ctx, slices.Concat(b.owners[1:], b.leavers))
+	return b.unbind(ctx, others)
 }
 
-// syncOwnerless makes wanted the load balancer's only bindings for Services of other namespaces.
+// syncOwnerless makes wanted the load balancer's only bindings that have no owner.
 func (b *binder) syncOwnerless(ctx context.Context, wanted []*v1beta1.TargetBinding) error {
 	if b.dryRun {
 		return nil

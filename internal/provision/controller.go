@@ -2,6 +2,7 @@
 // are wanted.
 //
 // The unit of work is the load balancer, keyed by its namespace and ID, so two runs for one never overlap.
+// Start reading at pass.serve.
 package provision
 
 import (
@@ -16,6 +17,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/metadata"
 	"k8s.io/client-go/util/workqueue"
 	"sigs.k8s.io/controller-runtime/pkg/builder"
@@ -37,7 +39,7 @@ import (
 	"hawser.dev/hawser/internal/provision/tofu"
 )
 
-// workers far exceeds the limit on runs, so that passes that wait for a run hold up no quick one.
+// workers is large, since a pass can wait for a cloud's lock or for a destroy.
 const workers = 128
 
 // Options configure the controller.
@@ -46,6 +48,7 @@ type Options struct {
 	Drivers  []driver.Driver
 	Runner   *tofu.Runner
 	Store    state.Store
+	Kube     kubernetes.Interface
 	// Namespaces are the watched ones. Empty means all.
 	Namespaces []string
 	DryRun     bool
@@ -68,36 +71,29 @@ type reconciler struct {
 	histories   sync.Map // A load balancer's key to its *history.
 }
 
-// Runs is the way to end a controller's runs before the process ends, which would kill them.
-type Runs interface {
-	// Drain starts no more runs, and returns when those under way have ended.
-	Drain()
-	// Interrupt has those under way stop now, and gives them a short time to save their state.
-	Interrupt()
+// Provisioner has the controllers of all front ends, which share the limit on runs.
+type Provisioner struct {
+	Options
+	*limiter
 }
 
-// Add registers a controller for each front end with a manager. They share the limit on runs.
-func Add(mgr manager.Manager, options Options, frontEnds ...FrontEnd) (Runs, error) {
-	runs := newLimiter(options.Renderer.Config.Runs)
-	for _, frontEnd := range frontEnds {
-		if err := addController(mgr, options, frontEnd, runs); err != nil {
-			return nil, err
-		}
-	}
-	return runs, nil
+// New returns a Provisioner without a front end.
+func New(options Options) *Provisioner {
+	return &Provisioner{Options: options, limiter: newLimiter(options.Renderer.Config.Runs)}
 }
 
-func addController(mgr manager.Manager, options Options, frontEnd FrontEnd, runs *limiter) error {
+// Add registers a front end's controller with a manager, which may be running.
+func (p *Provisioner) Add(mgr manager.Manager, frontEnd FrontEnd) error {
 	metadataClient, err := metadata.NewForConfigAndClient(mgr.GetConfig(), mgr.GetHTTPClient())
 	if err != nil {
 		return err
 	}
+	options := p.Options
 	r := &reconciler{
 		Options: options, frontEnd: frontEnd, client: mgr.GetClient(), reader: mgr.GetAPIReader(),
 		open:    func(ctx context.Context, job tofu.Job) (workspace, error) { return options.Runner.Open(ctx, job) },
-		tracker: newTracker(metadataClient), limiter: runs,
+		tracker: newTracker(metadataClient, options.Kube), limiter: p.limiter,
 	}
-	r.nodeChanges.Store(1) // A new history has seen none, so each firewall is checked after a start.
 
 	nodeChanged := changed(func(n *corev1.Node) model.Node {
 		node, _ := model.NodeOf(n, options.Renderer.Config.Nodes.LeavingTaints)

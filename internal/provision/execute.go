@@ -41,21 +41,14 @@ type plannedRun struct {
 	plan      *tofu.Plan
 }
 
-// executor runs OpenTofu on a record's state, and stores the record.
+// executor runs OpenTofu on a record's state, and stores the record. It gives up the turn while it waits for OpenTofu.
 type executor struct {
 	open    func(context.Context, tofu.Job) (workspace, error)
 	drivers []driver.Driver
-	store   state.Store
-	dryRun  bool
+	save    func(context.Context) error
+	history *history
 	record  *state.Record
 	log     *slog.Logger
-}
-
-func (e *executor) save(ctx context.Context) error {
-	if e.dryRun {
-		return nil
-	}
-	return e.store.SaveChanges(ctx, e.record)
 }
 
 // plan completes a job that has the module's variables and its state, and plans it. The caller closes the workspace.
@@ -64,6 +57,11 @@ func (e *executor) plan(
 ) (run plannedRun, err error) {
 	job.Files, job.Environment, job.Providers = maps.Clone(module.Files), os.Environ(), e.record.Providers
 	job.Save = func(ctx context.Context, saved []byte) error {
+		e.history.turn.Lock()
+		defer e.history.turn.Unlock()
+		// A pass may have had the turn for longer than the caller allows for the write.
+		ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), 10*time.Second)
+		defer cancel()
 		e.record.Tofu = saved
 		// Also without the lease: this is the only record of what the run built, and the store compares and swaps.
 		return e.save(cloud.WithFence(ctx, func() error { return nil }))
@@ -74,7 +72,8 @@ func (e *executor) plan(
 
 	start := time.Now()
 	defer func() { observe(operationPlan, start, err) }()
-	opened, err := e.open(ctx, job)
+	var opened workspace
+	e.history.withoutTurn(func() { opened, err = e.open(ctx, job) })
 	if err != nil {
 		return run, err
 	}
@@ -82,7 +81,8 @@ func (e *executor) plan(
 		e.log.Info("the providers' versions are pinned", "versions", used, "before", e.record.Providers)
 		e.record.Providers = used
 	}
-	plan, err := opened.Plan(ctx, op == operationDestroy)
+	var plan *tofu.Plan
+	e.history.withoutTurn(func() { plan, err = opened.Plan(ctx, op == operationDestroy) })
 	if err != nil {
 		opened.Close()
 		return run, err
@@ -130,7 +130,7 @@ func (e *executor) execute(ctx context.Context, run plannedRun, before func() er
 		err = cloud.Fenced(ctx)
 	}
 	if err == nil {
-		err = run.workspace.Apply(ctx)
+		e.history.withoutTurn(func() { err = run.workspace.Apply(ctx) })
 	}
 	observe(run.operation, start, err)
 	e.record.LastRun = state.Run{At: time.Now().UTC().Truncate(time.Second), Plan: run.plan.Summary()}

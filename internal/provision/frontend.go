@@ -24,6 +24,8 @@ type FrontEnd interface {
 	Watch(*builder.Builder)
 	// Read finds the objects that have to do with a load balancer.
 	Read(ctx context.Context, reader client.Reader, key types.NamespacedName) (Snapshot, error)
+	// Definitions reads the CRDs of its objects. The reader is uncached.
+	Definitions(ctx context.Context, reader client.Reader) (Definitions, error)
 	// Admit returns why nothing may be built for an owner yet, or nil. The record is nil for a new load balancer.
 	Admit(owner Owner, record *state.Record, cluster render.Cluster) *problem.Error
 	// Identity names a new load balancer after its oldest owner.
@@ -49,7 +51,7 @@ type Snapshot struct {
 	// Blueprint describes what the admitted owners ask for. It returns problems with or without an error.
 	Blueprint func([]Owner, *state.Record, render.Cluster) (*state.Blueprint, []model.Problem, error)
 	// Status, if set, returns the edits that bring conditions up to date, on owners and on other objects. It is called
-	// after Blueprint, both before and after the runs, or else when a load balancer with no owner is gone.
+	// after Blueprint, or else when a load balancer with no owner is gone.
 	Status func(Progress) []StatusEdit
 }
 
@@ -61,6 +63,9 @@ type Progress struct {
 	Trouble state.Trouble
 	// Answers means that all that is asked for now is served, as far as the Services' pods allow.
 	Answers bool
+	// These are by the key of a pool. Waits says why one gets no requests yet, and Unhealthy why one cannot answer those
+	// that it gets. Refused says why the cloud will not have one, and has the keys of routes' matches too.
+	Waits, Unhealthy, Refused map[string]string
 }
 
 // StatusEdit is a change to the status of one object. Change reports whether it made one.

@@ -4,11 +4,13 @@ import (
 	"errors"
 	"math/rand/v2"
 	"strings"
+	"sync"
 	"time"
 
 	"hawser.dev/hawser/internal/kube"
 	"hawser.dev/hawser/internal/problem"
 	"hawser.dev/hawser/internal/provision/driver"
+	"hawser.dev/hawser/internal/provision/render"
 )
 
 const (
@@ -18,17 +20,35 @@ const (
 	heldRetry = 10 * time.Minute
 )
 
-// history is what the passes over one load balancer share. Losing it costs a repeated event or an early retry.
+// history is what the passes over one load balancer share with each other, and with its build. Losing it costs a
+// repeated event, an early retry or a second look.
 type history struct {
+	// turn guards all else here, and the record. A pass holds it throughout.
+	turn sync.Mutex
+	// build is nil unless one is waiting or under way. replans counts those in a row that were out of date.
+	build   *build
+	replans int
+	// served has a signature of what each part was last served with.
+	served map[driver.Part]string
+
 	drift    driftTimer
 	failures recent[failure]
+	refusals refusals
 	events   *kube.EventDeduper
-	// healthySince is when each pool that a route waits for was first seen healthy.
+	pods     render.PodMemory
+	// healthySince is when each feed that a route waits for was first seen healthy.
 	healthySince recent[time.Time]
 	// dryRunPlan is the fingerprint of a dry run's last plan.
 	dryRunPlan string
-	// nodeChanges is the count of node changes that the firewall has caught up with.
-	nodeChanges uint64
+	// definitionsChecked stands for the last change that no deleted CRD was behind.
+	definitionsChecked string
+}
+
+// withoutTurn lets passes go on during a wait.
+func (h *history) withoutTurn(wait func()) {
+	h.turn.Unlock()
+	defer h.turn.Lock()
+	wait()
 }
 
 // newHistory spreads the first drift checks, which after a restart would all queue ahead of real changes at once.
@@ -36,7 +56,7 @@ func newHistory(driftInterval time.Duration) *history {
 	return &history{
 		drift:    driftTimer{interval: driftInterval, checked: time.Now().Add(rand.N(driftInterval + 1))},
 		failures: recent[failure]{}, events: &kube.EventDeduper{RepeatAfter: repeatAfter},
-		healthySince: recent[time.Time]{},
+		healthySince: recent[time.Time]{}, served: map[driver.Part]string{}, refusals: refusals{},
 	}
 }
 
@@ -83,16 +103,18 @@ type driftTimer struct {
 	due     bool
 }
 
-func (d *driftTimer) beginPass() { d.due = d.interval > 0 && time.Since(d.checked) >= d.interval }
+func (d *driftTimer) beginPass() {
+	d.due = d.due || d.interval > 0 && time.Since(d.checked) >= d.interval
+}
 
 func (d *driftTimer) reset() { d.checked, d.due = time.Now(), false }
 
-// endPass also starts a new interval after a check that failed, since the back-off retries that one.
-func (d *driftTimer) endPass(next *wakeup) {
-	if d.due {
+// endPass starts a new interval if the check is due and no build could be ordered for it.
+func (d *driftTimer) endPass(next *wakeup, building bool) {
+	if d.due && !building {
 		d.reset()
 	}
-	if d.interval > 0 {
+	if d.interval > 0 && !d.due {
 		next.within(d.interval - time.Since(d.checked))
 	}
 }
@@ -124,27 +146,40 @@ type backoff struct {
 
 func (b backoff) key(inputs string) string { return inputs + " " + strings.Join(b.approvals, " ") }
 
-// failing reports whether the last attempt with these inputs failed.
-func (b backoff) failing(inputs string) bool {
-	_, failed := b.failures.get(b.key(inputs))
-	return failed
+// status returns the error of the last attempt with these inputs, and whether another may start.
+func (b backoff) status(inputs string) (last *problem.Error, mayStart bool) {
+	failed, found := b.failures.get(b.key(inputs))
+	if !found {
+		return nil, true
+	}
+	b.failures.put(b.key(inputs), failed)
+	wait := time.Until(failed.until)
+	if wait > 0 {
+		b.next.within(wait)
+	}
+	return failed.err, wait <= 0
+}
+
+// note takes the end of an attempt.
+func (b backoff) note(inputs string, err error) {
+	key := b.key(inputs)
+	if err == nil {
+		delete(b.failures, key)
+		return
+	}
+	last, _ := b.failures.get(key)
+	b.failures.put(key, newFailure(err, min(max(2*last.pause, firstRetry), lastRetry)))
 }
 
 // attempt does work, unless the same inputs failed a moment ago. It then returns that error again.
 func (b backoff) attempt(inputs string, work func() error) error {
-	key := b.key(inputs)
-	last, _ := b.failures.get(key)
-	if !time.Now().Before(last.until) {
-		err := work()
-		if err == nil {
-			delete(b.failures, key)
-			return nil
-		}
-		last = newFailure(err, min(max(2*last.pause, firstRetry), lastRetry))
+	if _, mayStart := b.status(inputs); mayStart {
+		b.note(inputs, work())
 	}
-	b.failures.put(key, last)
-	b.next.within(time.Until(last.until))
-	return last.err
+	if last, _ := b.status(inputs); last != nil {
+		return last
+	}
+	return nil
 }
 
 func newFailure(err error, pause time.Duration) failure {

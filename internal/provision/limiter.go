@@ -17,7 +17,7 @@ var errStopping = errors.New("Hawser is shutting down, so no new run starts")
 type limiter struct {
 	limits config.Runs
 	slots  chan struct{}
-	// stopping ends when Hawser shuts down. Each pass holds passes for reading.
+	// stopping ends when Hawser shuts down. Each pass and each build holds passes for reading.
 	stopping context.Context
 	stop     context.CancelFunc
 	passes   sync.RWMutex
@@ -36,13 +36,13 @@ func newLimiter(limits config.Runs) *limiter {
 
 func (l *limiter) stopped() bool { return l.stopping.Err() != nil }
 
-// Drain implements Runs. It keeps the lock, so that no other pass starts.
+// Drain starts no more runs, and returns when those under way have ended. It keeps the lock, so that no pass starts.
 func (l *limiter) Drain() {
 	l.stop()
 	l.drained.Do(l.passes.Lock)
 }
 
-// Interrupt implements Runs. It does not wait long for an API server that is away.
+// Interrupt has the runs stop now, and gives them a short time to save their state.
 func (l *limiter) Interrupt() {
 	l.interrupt()
 	done := make(chan struct{})

@@ -55,9 +55,6 @@ func (w ownerWriter) addFinalizers(ctx context.Context, owners []Owner) error {
 }
 
 func (w ownerWriter) publish(ctx context.Context, owners []Owner, record *state.Record, found []model.Problem) error {
-	if record.Serving == nil || record.Outputs.Address() == "" {
-		return nil
-	}
 	publish := func(obj client.Object) bool { return w.frontEnd.Publish(obj, record, found) }
 	for _, owner := range owners {
 		if err := w.edit(ctx, owner, publish, w.patchStatus); err != nil {

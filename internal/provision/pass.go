@@ -24,8 +24,8 @@ import (
 // retryRefusedAfter is when a cloud is asked again about a certificate, since it may have been upgraded.
 const retryRefusedAfter = time.Hour
 
-// pass is one look at one load balancer. It settles who owns it and whether it should exist. The converger then
-// decides which runs it needs, and the applier carries them out.
+// pass is one look at one load balancer. It settles who owns it and whether it should exist. The converger does
+// the rest.
 type pass struct {
 	*reconciler
 	key      reconcile.Request
@@ -39,18 +39,17 @@ type pass struct {
 	next   wakeup
 	// trouble is why the owners do not have all that they ask for.
 	trouble state.Trouble
+	// heldByUpgrade means that this release refuses what an earlier one built, which therefore stays as it is.
+	heldByUpgrade bool
 }
 
 // Reconcile implements reconcile.Reconciler.
 func (r *reconciler) Reconcile(parent context.Context, key reconcile.Request) (reconcile.Result, error) {
-	ctx, end, ok := r.limiter.beginPass(parent)
+	ctx, end, ok := r.begin(parent)
 	if !ok {
 		return reconcile.Result{}, nil
 	}
 	defer end()
-	if r.Fence != nil {
-		ctx = cloud.WithFence(ctx, r.Fence)
-	}
 	// Nodes are read only when they have changed, so that dependency has to outlast a pass.
 	read := map[render.Dependency]bool{{Resource: render.Nodes}: true}
 	cluster := &render.Live{Ctx: ctx, Cached: r.client, Direct: r.reader, BeforeRead: func(d render.Dependency) {
@@ -59,6 +58,12 @@ func (r *reconciler) Reconcile(parent context.Context, key reconcile.Request) (r
 	}}
 	cluster.LeavingTaints = r.Renderer.Config.Nodes.LeavingTaints
 	p := r.newPass(key, cluster)
+	p.history.turn.Lock()
+	defer p.history.turn.Unlock()
+	cluster.Remembered = &p.history.pods
+	if build := p.history.build; build != nil {
+		build.latest = nil // This pass says what is still needed.
+	}
 
 	err := p.run(ctx)
 	if forOwners, ok := errors.AsType[*problem.Error](err); ok {
@@ -77,11 +82,11 @@ func (r *reconciler) Reconcile(parent context.Context, key reconcile.Request) (r
 		return reconcile.Result{}, nil
 	case err != nil:
 		return reconcile.Result{}, err
-	case len(p.snapshot.Owners) == 0 && p.next.after == 0:
+	case len(p.snapshot.Owners) == 0 && p.next.after == 0 && p.history.build == nil:
 		r.histories.Delete(key)
 		read = nil
 	}
-	if p.trouble.Reason == driver.ReasonHeld {
+	if p.trouble.Reason == driver.ReasonHeld || p.heldByUpgrade {
 		metrics.HeldPlans.WithLabelValues(key.Name).Set(1)
 	} else {
 		metrics.HeldPlans.DeleteLabelValues(key.Name)
@@ -89,6 +94,15 @@ func (r *reconciler) Reconcile(parent context.Context, key reconcile.Request) (r
 	p.history.endPass()
 	r.tracker.keep(key, read)
 	return reconcile.Result{RequeueAfter: p.next.after}, nil
+}
+
+// begin starts a pass or a build. It reports false during a shutdown.
+func (r *reconciler) begin(parent context.Context) (ctx context.Context, end func(), ok bool) {
+	ctx, end, ok = r.limiter.beginPass(parent)
+	if ok && r.Fence != nil {
+		ctx = cloud.WithFence(ctx, r.Fence)
+	}
+	return ctx, end, ok
 }
 
 func (r *reconciler) newPass(key reconcile.Request, cluster *render.Live) *pass {
@@ -111,19 +125,20 @@ func (p *pass) run(ctx context.Context) error {
 		return err
 	}
 	if len(p.snapshot.Owners) == 0 {
-		if err := p.remove(ctx); err != nil {
-			return err
-		}
-		return p.writer.writeStatus(ctx, p.snapshot, Progress{})
+		return p.remove(ctx)
 	}
 
-	var err error
+	var undecided error
 	for _, leaver := range p.snapshot.Leavers {
-		err = cmp.Or(leaver.Undecided, err)
+		undecided = cmp.Or(leaver.Undecided, undecided)
 	}
 	p.snapshot.Leavers = slices.DeleteFunc(p.snapshot.Leavers, func(o Owner) bool { return o.Undecided != nil })
-	if err == nil {
+	err := undecided
+	if undecided == nil {
 		err = p.serve(ctx)
+	} else if p.record != nil {
+		// The leaver's bindings stay, since it may be back.
+		p.keepUp(ctx, p.newConverger(), undecided)
 	}
 	if _, forOwners := errors.AsType[*problem.Error](err); err != nil && !forOwners {
 		return err
@@ -138,7 +153,12 @@ func (p *pass) load(ctx context.Context) (err error) {
 	if err != nil {
 		return err
 	}
-	record, err := p.Store.Load(ctx, p.key.Name)
+	var record *state.Record
+	if build := p.history.build; build != nil {
+		record = build.record
+	} else {
+		record, err = p.Store.Load(ctx, p.key.Name)
+	}
 	// Anyone can write another namespace's ID into a finalizer or a label.
 	if err != nil || record == nil || record.Namespace != p.key.Namespace {
 		return err
@@ -171,13 +191,20 @@ func (p *pass) wasOwner(other Owner) bool {
 	return address != "" && p.frontEnd.Address(other.Object) == address
 }
 
-// saveTrouble stores what `hawser status` shows. It makes no record of its own, nor brings back a deleted one.
+// saveTrouble stores the record, with what `hawser status` shows. It makes no record of its own, nor brings back a deleted one.
 func (p *pass) saveTrouble(ctx context.Context) error {
-	if p.DryRun || p.record == nil || !p.record.Stored() || p.record.Trouble == p.trouble {
+	if p.DryRun || p.record == nil || !p.record.Stored() {
 		return nil
 	}
 	p.record.Trouble = p.trouble
-	return p.Store.Save(ctx, p.record)
+	return p.save(ctx)
+}
+
+func (p *pass) save(ctx context.Context) error {
+	if p.DryRun {
+		return nil
+	}
+	return p.Store.SaveChanges(ctx, p.record)
 }
 
 func (p *pass) setRecord(record *state.Record) {
@@ -210,50 +237,28 @@ func (p *pass) serve(ctx context.Context) error {
 	p.report.problems(ctx, p.snapshot.Owners, problems)
 
 	c := p.newConverger()
-	// A new owner's bindings must exist before the old owner's go, however long the run takes.
-	if err := c.binder.bind(ctx); err != nil {
-		return err
-	}
 	p.history.drift.beginPass()
-	if failure == nil {
-		c.reweigh(ctx, blueprint)
-		// A run can take minutes. The write after it is the one whose failure is retried.
-		_ = p.writeStatus(ctx, c.binder, p.record.Trouble, false)
-		failure = c.converge(ctx, blueprint)
-	}
+	p.heldByUpgrade = failure != nil && c.serving().Reading < model.Reading && p.record.Serving != nil
+	failure = c.converge(ctx, blueprint, failure)
+	p.history.drift.endPass(&p.next, p.history.build != nil)
+	p.history.refusals.endPass(&p.next)
 	if failure == nil && blueprint.Interim {
 		p.next.within(time.Second)
 	}
-	if failure != nil {
-		c.maintainLastApplied(ctx, blueprint, failure)
+	// In this order, an owner never shows what a crash could make Hawser forget.
+	if p.record.Stored() {
+		if err := p.save(ctx); err != nil {
+			return err
+		}
 	}
-	p.history.drift.endPass(&p.next)
-	p.trouble = c.waiting
-
-	publishErr := p.writer.publish(ctx, p.snapshot.Owners, p.record, problems)
-	bindErr := c.binder.bind(ctx)
-	firewallErr := c.admitNodes(ctx, p.nodeChanges.Load())
-	statusErr := p.writeStatus(ctx, c.binder, cmp.Or(troubleOf(failure), c.waiting), !c.moving && !c.ran)
-	if c.ran && failure == nil && p.snapshot.Status != nil {
-		p.next.within(minWakeup)
-	}
-	return cmp.Or(publishErr, bindErr, firewallErr, statusErr, failure)
+	return cmp.Or(c.binder.bind(ctx), c.tell(ctx, blueprint, problems, failure), failure)
 }
 
-// writeStatus is told whether the pass has found nothing left to do.
-func (p *pass) writeStatus(ctx context.Context, b *binder, trouble state.Trouble, atRest bool) error {
-	if p.snapshot.Status == nil || p.limiter.stopped() {
-		return nil
-	}
-	progress, err := b.progress(ctx)
-	if err != nil {
-		return err
-	}
-	progress.Answers = progress.Answers && atRest
-	if trouble.Reason != "" && (trouble.Reason != ReasonWaiting || progress.Trouble.Reason == "") {
-		progress.Trouble = trouble
-	}
-	return p.writer.writeStatus(ctx, p.snapshot, progress)
+// keepUp is for a load balancer that keeps serving as it is, whatever its owners say.
+func (p *pass) keepUp(ctx context.Context, c *converger, why error) {
+	p.history.drift.beginPass()
+	c.keepUp(ctx, nil, why)
+	p.history.drift.endPass(&p.next, p.history.build != nil)
 }
 
 // troubleOf is empty unless the owners should hear of the error.
@@ -303,7 +308,7 @@ func (p *pass) checkForLostState() error {
 			continue
 		}
 		why := fmt.Sprintf("%s %s has the address %s, but its state, Secret %s/%s, does not exist. "+
-			"Restore that, or a second load balancer might be built",
+			"Restore that with `hawser state restore`, or a second load balancer might be built",
 			kind, owner.Object.GetName(), address, p.Store.Namespace, state.SecretName(p.key.Name))
 		hash := model.Hash("rebuild", string(owner.Object.GetUID()), address)
 		if err := driver.Hold(approvals(p.snapshot.Owners), hash, why); err != nil {
@@ -318,19 +323,21 @@ func (p *pass) checkForLostState() error {
 func (p *pass) newConverger() *converger {
 	owners, leavers := p.snapshot.Owners, p.snapshot.Leavers
 	b := &binder{
-		client: p.client, drivers: p.Drivers, dryRun: p.DryRun, record: p.record,
+		client: p.client, drivers: p.Drivers, dryRun: p.DryRun, record: p.record, history: p.history,
 		kind: p.frontEnd.Kind(), owners: owners, leavers: leavers, next: &p.next, report: &p.report,
 	}
-	e := &executor{
-		open: p.open, drivers: p.Drivers, store: p.Store, dryRun: p.DryRun, record: p.record, log: p.report.log,
-	}
-	a := &applier{
-		executor: e, binder: b, report: &p.report, renderer: p.Renderer, drivers: p.Drivers, dryRun: p.DryRun,
-		record: p.record, approvals: approvals(owners), nodes: p.cluster.Nodes,
-	}
 	return &converger{
-		applier: a, binder: b, report: &p.report, renderer: p.Renderer, limiter: p.limiter, dryRun: p.DryRun,
-		uncached: p.reader, record: p.record, cluster: p.cluster, history: p.history, next: &p.next,
+		pass: p, binder: b, built: p.Renderer.DriverOf(p.record.Blueprint), survey: newSurvey(),
 		retries: backoff{p.history.failures, approvals(slices.Concat(owners, leavers)), &p.next},
+	}
+}
+
+func (p *pass) newApplier(b *binder) *applier {
+	e := &executor{
+		open: p.open, drivers: p.Drivers, save: p.save, history: p.history, record: p.record, log: p.report.log,
+	}
+	return &applier{
+		executor: e, binder: b, report: &p.report, renderer: p.Renderer, drivers: p.Drivers, dryRun: p.DryRun,
+		record: p.record, approvals: approvals(p.snapshot.Owners),
 	}
 }

@@ -9,6 +9,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/fields"
+	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/metadata"
 	"k8s.io/client-go/metadata/metadatainformer"
 	"k8s.io/client-go/tools/cache"
@@ -21,6 +22,7 @@ import (
 // and ConfigMap singly, as a kubelet does, so that none is cached and the rest are never seen.
 type tracker struct {
 	client metadata.Interface
+	kube   kubernetes.Interface
 
 	mu      sync.Mutex
 	ctx     context.Context
@@ -32,11 +34,13 @@ type tracker struct {
 type watch struct {
 	users map[reconcile.Request]bool
 	stop  context.CancelFunc
+	// endpoints is set for a Service's EndpointSlices.
+	endpoints cache.SharedIndexInformer
 }
 
-func newTracker(client metadata.Interface) *tracker {
+func newTracker(client metadata.Interface, kube kubernetes.Interface) *tracker {
 	return &tracker{
-		client: client, watches: map[render.Dependency]*watch{},
+		client: client, kube: kube, watches: map[render.Dependency]*watch{},
 		used: map[reconcile.Request]map[render.Dependency]bool{},
 	}
 }
@@ -47,6 +51,29 @@ func (t *tracker) start(ctx context.Context, enqueue func(reconcile.Request)) {
 	t.ctx, t.enqueue = ctx, enqueue
 }
 
+// lifetime ends with the controller.
+func (t *tracker) lifetime() context.Context {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	return t.ctx
+}
+
+// wake asks for a pass.
+func (t *tracker) wake(user reconcile.Request) { t.enqueue(user) }
+
+func (t *tracker) notify(d render.Dependency) {
+	for _, user := range t.users(d) {
+		t.wake(user)
+	}
+}
+
+// endpointsOf needs the dependency to have been added.
+func (t *tracker) endpointsOf(d render.Dependency) cache.SharedIndexInformer {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	return t.watches[d].endpoints
+}
+
 // add is called before the object is read, so that no change falls between the two.
 func (t *tracker) add(user reconcile.Request, d render.Dependency) {
 	t.mu.Lock()
@@ -54,8 +81,12 @@ func (t *tracker) add(user reconcile.Request, d render.Dependency) {
 	if t.watches[d] == nil {
 		ctx, stop := context.WithCancel(t.ctx)
 		t.watches[d] = &watch{users: map[reconcile.Request]bool{}, stop: stop}
-		if d.Resource == render.Secrets || d.Resource == render.ConfigMaps {
+		switch d.Resource {
+		case render.Secrets, render.ConfigMaps:
 			go t.watch(ctx, d)
+		case render.EndpointSlices:
+			t.watches[d].endpoints = t.watchEndpoints(ctx, d)
+		case render.Services, render.Nodes: // The controller watches all of these.
 		}
 	}
 	if t.used[user] == nil {
@@ -71,11 +102,7 @@ func (t *tracker) watch(ctx context.Context, d render.Dependency) {
 	resource := corev1.SchemeGroupVersion.WithResource(string(d.Resource))
 	informer := metadatainformer.NewFilteredMetadataInformer(t.client, resource, d.Key.Namespace, 0, nil, byName).
 		Informer()
-	notify := func(any) {
-		for _, user := range t.users(d) {
-			t.enqueue(user)
-		}
-	}
+	notify := func(any) { t.notify(d) }
 	// Neither call can fail on an informer that has not started. kubectl copies a Secret's data into an annotation.
 	_ = informer.SetTransform(func(obj any) (any, error) {
 		if partial, ok := obj.(*metav1.PartialObjectMetadata); ok {

@@ -78,8 +78,8 @@ resource "aws_lb_target_group" "this" {
   tags                          = merge(local.tags, { "hawser.dev/resource" = "aws_lb_target_group.this/${each.key}" })
 
   health_check {
-    path                = coalesce(var.alb.health_check_path, var.health_check.path)
-    matcher             = var.health_check.matcher
+    path                = var.alb.checks[each.key].path
+    matcher             = coalesce(var.health_check.matcher, var.alb.checks[each.key].matcher)
     interval            = var.health_check.interval
     timeout             = var.health_check.timeout
     healthy_threshold   = var.health_check.healthy_threshold

@@ -75,8 +75,8 @@ variable "manage_target_rules" {
 
 variable "health_check" {
   type = object({
-    path                = optional(string, "/")
-    matcher             = optional(string, "200-399")
+    path                = optional(string) # For the Services that name none.
+    matcher             = optional(string)
     interval            = optional(number, 15)
     timeout             = optional(number, 5)
     healthy_threshold   = optional(number, 2)
@@ -101,20 +101,9 @@ variable "unique_id" {
   type = string
 }
 
-variable "driver_version" {
-  description = "Declaring this variable has a route wait until its new group passes its health checks."
-  type        = number
-}
-
 variable "http_listeners" {
   description = "Declaring this variable says that the module can build all that a Gateway asks for."
   type        = any
-}
-
-variable "rewrites_paths" {
-  description = "Declaring this variable says that the module applies a rule's rewrite."
-  type        = bool
-  default     = true
 }
 
 variable "owner" {
@@ -140,12 +129,12 @@ variable "pools" {
 
 variable "alb" {
   type = object({
-    algorithm         = string
-    idle_timeout      = number
-    health_check_path = string
-    certificate_arns  = list(string)
-    standby           = map(object({ listener = string, priority = number }))
-    listeners         = map(object({ protocol = string, port = number, redirect = bool, certificate_arns = list(string) }))
+    algorithm        = string
+    idle_timeout     = number
+    certificate_arns = list(string)
+    checks           = map(object({ path = string, matcher = string }))
+    standby          = map(object({ listener = string, priority = number }))
+    listeners        = map(object({ protocol = string, port = number, redirect = bool, certificate_arns = list(string) }))
     rules = map(object({
       listener   = string
       priority   = number

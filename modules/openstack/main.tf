@@ -1,7 +1,8 @@
 # One Octavia load balancer. This module decides what exists; Hawser decides when it takes requests.
 #
 # OpenTofu changes independent resources in any order, and an L7 policy is live from its first rule. So Hawser
-# keeps the policies and the default pools itself, and switches a listener on once those are in place.
+# keeps the policies and the default pools itself, and switches a listener on once those are in place. It renews the
+# certificates too, so that no build can hold a renewal up.
 
 terraform {
   required_providers {
@@ -47,7 +48,7 @@ resource "openstack_lb_monitor_v2" "this" {
   pool_id        = openstack_lb_pool_v2.this[each.key].id
   type           = each.value.type
   url_path       = each.value.type == "HTTP" ? each.value.path : null
-  expected_codes = each.value.type == "HTTP" ? "200-399" : null
+  expected_codes = each.value.type == "HTTP" ? each.value.codes : null
   delay          = each.value.type == "UDP-CONNECT" ? max(3, var.octavia.monitor.delay) : var.octavia.monitor.delay
   timeout        = var.octavia.monitor.timeout
   max_retries    = var.octavia.monitor.max_retries
@@ -68,7 +69,6 @@ resource "openstack_lb_listener_v2" "this" {
 
   connection_limit = var.octavia.connection_limit
 
-  # Octavia lists these sorted; any other order would show as a change in every plan.
   default_tls_container_ref = try(each.value.certificates[0], null)
   sni_container_refs        = length(each.value.certificates) > 1 ? sort(each.value.certificates) : []
 
@@ -78,6 +78,6 @@ resource "openstack_lb_listener_v2" "this" {
   timeout_tcp_inspect    = each.value.protocol == "UDP" ? null : var.octavia.timeouts.tcp_inspect
 
   lifecycle {
-    ignore_changes = [admin_state_up, default_pool_id]
+    ignore_changes = [admin_state_up, default_pool_id, default_tls_container_ref, sni_container_refs]
   }
 }

@@ -17,6 +17,5 @@ output "octavia" {
     floating_ip    = var.octavia.floating_ip
     security_group = one(openstack_networking_secgroup_v2.nodes[*].id)
     listeners      = { for key, listener in openstack_lb_listener_v2.this : key => listener.id }
-    driver_version = var.driver_version
   }
 }

@@ -10,19 +10,11 @@ variable "owner" {
 }
 
 variable "pools" {
-  type = map(object({
-    protocol  = string
-    node_port = number
-  }))
+  type = map(object({ protocol = string }))
 }
 
 variable "allowed_source_ranges" {
   type = list(string)
-}
-
-variable "driver_version" {
-  description = "Declaring this variable leaves the L7 policies and the rules of the nodes' security group to Hawser."
-  type        = number
 }
 
 variable "http_listeners" {
@@ -43,7 +35,7 @@ variable "octavia" {
     availability_zone   = string
     connection_limit    = number
     security_group      = bool
-    monitors            = map(object({ type = string, path = string }))
+    monitors            = map(object({ type = string, path = string, codes = string }))
     monitor             = object({ delay = number, timeout = number, max_retries = number })
     timeouts            = object({ client_data = number, member_connect = number, member_data = number, tcp_inspect = number })
     listeners = map(object({

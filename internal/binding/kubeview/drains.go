@@ -7,9 +7,15 @@ import (
 	"slices"
 
 	"k8s.io/apimachinery/pkg/api/meta"
+	toolscache "k8s.io/client-go/tools/cache"
 
 	"hawser.dev/hawser/api/v1beta1/drain"
 )
+
+// FollowDrains needs their CRD. Start calls it if the cluster has that then.
+func (v *View) FollowDrains(ctx context.Context) (toolscache.DoneChecker, error) {
+	return Handle(ctx, v.Cache, &drain.Drain{}, v.drainChanged)
+}
 
 func (v *View) drainChanged(d *drain.Drain, deleted bool) {
 	v.mu.Lock()

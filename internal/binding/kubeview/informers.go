@@ -17,7 +17,6 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"hawser.dev/hawser/api/v1beta1"
-	"hawser.dev/hawser/api/v1beta1/drain"
 	"hawser.dev/hawser/internal/binding/resolve"
 	"hawser.dev/hawser/internal/binding/source"
 	"hawser.dev/hawser/internal/watched"
@@ -45,9 +44,7 @@ func (v *View) Start(ctx context.Context) error {
 		func() (toolscache.DoneChecker, error) { return Handle(ctx, v.Cache, &corev1.Node{}, v.nodeChanged) },
 	}
 	if v.Drains {
-		watches = append(watches, func() (toolscache.DoneChecker, error) {
-			return Handle(ctx, v.Cache, &drain.Drain{}, v.drainChanged)
-		})
+		watches = append(watches, func() (toolscache.DoneChecker, error) { return v.FollowDrains(ctx) })
 	}
 	for _, watch := range watches {
 		done, err := watch()

@@ -45,7 +45,6 @@ type DrainWriter struct {
 
 // Setup adds the DrainWriter's controller to mgr.
 func (w *DrainWriter) Setup(mgr manager.Manager) error {
-	w.reports = map[string]*engine.DrainReport{}
 	keepQueue := func(_ context.Context, queue workqueue.TypedRateLimitingInterface[reconcile.Request]) error {
 		w.mu.Lock()
 		defer w.mu.Unlock()
@@ -61,6 +60,9 @@ func (w *DrainWriter) Setup(mgr manager.Manager) error {
 func (w *DrainWriter) Report(r engine.DrainReport) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
+	if w.reports == nil {
+		w.reports = map[string]*engine.DrainReport{}
+	}
 	w.reports[r.Name] = &r
 	if w.queue != nil {
 		w.queue.AddAfter(reconcile.Request{NamespacedName: engine.Key{Name: r.Name}}, settle)

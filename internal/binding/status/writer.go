@@ -49,7 +49,7 @@ type Writer struct {
 	Events, Notices kube.Events
 	// Gates is nil in a dry run, in which the Writer only logs.
 	Gates Gates
-	// Drains is nil in a dry run too, and where the cluster has no CRD for them.
+	// Drains is nil in a dry run too.
 	Drains *DrainWriter
 
 	mu      sync.Mutex

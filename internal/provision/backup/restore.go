@@ -150,6 +150,6 @@ func (r Restore) Apply(ctx context.Context, step Step) error {
 	if record.KeptBy() != r.States.Cluster {
 		record.Keeper, record.Owners = r.States.Cluster, nil
 	}
-	record.Unclaimed, record.Definition = true, ""
+	record.Unclaimed, record.Definitions = true, nil
 	return r.States.Fill(ctx, step.slot, &record)
 }

@@ -65,7 +65,7 @@ func TestOnlyAnotherClusterLosesTheOwnersAndTheHandListedTargets(t *testing.T) {
 		if got != want || !r.Ledgers.Ours(books[0]) {
 			t.Errorf("in %s: got %s in the ledger %s, want %s", cluster, got, books[0].Name, want)
 		}
-		if record.Cluster != oldCluster || !record.Unclaimed || record.Definition != "" {
+		if record.Cluster != oldCluster || !record.Unclaimed || record.Definitions != nil {
 			t.Errorf("in %s: got %+v", cluster, record)
 		}
 	}

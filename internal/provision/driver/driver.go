@@ -24,7 +24,8 @@ type Traits struct {
 	// Provider is the name of the cloud's provider. Parallelism is how many changes it should make at once, or zero.
 	Provider    string
 	Parallelism int
-	// SwitchesRoutes says that Route moves requests. Otherwise an apply does.
+	// SwitchesRoutes says that Serve moves requests and renews certificates. Otherwise an apply does, and Serve only
+	// sets weights.
 	SwitchesRoutes bool
 	// AddressTypes are the resource types that are a load balancer or its address. Losing one needs approval.
 	AddressTypes []string
@@ -32,17 +33,11 @@ type Traits struct {
 	PoolID string
 }
 
-// VersionVariable is the variable by which a module says that it knows the present form of its driver's value.
-// A module without it is a copy of an earlier built-in one, and keeps getting what it was written for.
-const VersionVariable, Version = "driver_version", 2
-
 // Input is what a driver's value is made from.
 type Input struct {
 	Identity     model.Identity
 	Class        config.Class
 	LoadBalancer *model.LoadBalancer
-	// Current means that the module declares VersionVariable.
-	Current bool
 }
 
 // BuiltPool is an entry in a module's pools output.
@@ -63,50 +58,77 @@ type Health struct {
 	Settle time.Duration
 }
 
+// Description is what a driver makes of an Input.
+type Description struct {
+	// Value is the value of the driver's variable, with stand-ins for what has to be uploaded first.
+	Value any
+	// Built is the part of Value that only a build can change.
+	Built any
+	// Extras is what the driver keeps beside the module, for `hawser render`. It may be nil.
+	Extras any
+}
+
 // Describer is the part of a driver that does no I/O.
 type Describer interface {
 	Traits() Traits
 	Limits(class config.Class) model.Limits
-	// Value is the value of the driver's variable, with stand-ins for what has to be uploaded first.
-	Value(in Input) (any, error)
-	// Extras describes what the driver builds beside the module, for `hawser render`. It may be nil.
-	Extras(in Input) (any, error)
+	Describe(in Input) (Description, error)
 }
 
-// Driver does for one cloud what OpenTofu cannot. The steps are listed in the order of a run, and each can be
-// repeated.
+// Driver does for one cloud what OpenTofu cannot. Each step can be repeated.
 type Driver interface {
 	Describer
-	// PoolSpec starts the binding for a pool. It reports false for another cloud's.
-	PoolSpec(pool BuiltPool) (v1beta1.TargetBindingSpec, bool)
+	Builder
+	Server
+}
+
+// Builder has the steps around a run of OpenTofu.
+type Builder interface {
 	// Environment gives a run this cloud's credentials, in place of those in base. It returns the variables even with
 	// an error. settings is a provider block for what they cannot say, or empty.
 	Environment(ctx context.Context, credentials string, base []string) (variables []string, settings string, err error)
-
-	// Recover adopts or removes what an earlier run left out of the state.
-	Recover(ctx context.Context, job *Job) error
-	// Prepare uploads what the module refers to, and returns the real Value.
-	Prepare(ctx context.Context, job *Job) (any, error)
-	// Disown drops from a copy of the state what an earlier module built and the driver now keeps by itself.
-	// It reports whether there was any.
-	Disown(job *Job, s *tofu.State) bool
-	// Retire takes out of service what the plan is about to delete.
-	Retire(ctx context.Context, job *Job, plan *tofu.Plan) error
-	// Admit lets the load balancer reach the nodes. It also runs by itself when they change.
-	// It returns ErrMembersRemain if all is done but for closing what members still use.
-	Admit(ctx context.Context, job *Job) error
-	// Check says whether a standby pool is healthy. counts are those of its binding, which has members.
-	Check(ctx context.Context, job *Job, pool model.Pool, counts v1beta1.TargetCounts) (Health, error)
-	// Route makes requests go where job.LoadBalancer says.
-	Route(ctx context.Context, job *Job) error
-	// Weigh gives the splits that exist the weights in job.LoadBalancer. It runs by itself, with no run.
-	Weigh(ctx context.Context, job *Job) error
-	// Tidy removes what nothing uses any more.
-	Tidy(ctx context.Context, job *Job) error
-	// Demolish comes before a destroy, and Sweep after it.
-	Demolish(ctx context.Context, job *Job) error
-	Sweep(ctx context.Context, job *Job) error
+	// Prepare adopts or removes what an earlier run left out of the state, and uploads what the module refers to.
+	Prepare(ctx context.Context, job *Job) (Preparation, error)
+	// Demolish comes before a destroy, and what it returns after it. That may be nil.
+	Demolish(ctx context.Context, job *Job) (sweep func(context.Context) error, err error)
 }
+
+// Preparation is what a driver adds to a run. Each field may be nil.
+type Preparation struct {
+	// Value is the real value of the driver's variable.
+	Value any
+	// State stands in for the stored one. It is without what an earlier module built and the driver keeps by itself.
+	State *tofu.State
+	// Retire takes out of service what the plan is about to delete.
+	Retire func(context.Context, *tofu.Plan) error
+}
+
+// Server has the steps that need no run, and that go on while one is under way.
+type Server interface {
+	// PoolSpec starts the binding for a pool. It reports false for another cloud's.
+	PoolSpec(pool BuiltPool) (v1beta1.TargetBindingSpec, bool)
+	// Check says whether a standby pool is healthy. counts are those of one of its bindings, which has members.
+	Check(ctx context.Context, job *Job, pool model.Pool, counts v1beta1.TargetCounts) (Health, error)
+	// Serve makes one part of what has been built match job.LoadBalancer. A cloud that has no such part does nothing.
+	Serve(ctx context.Context, job *Job, part Part) error
+}
+
+// Part is something that a Server keeps.
+type Part int
+
+const (
+	// Firewall lets the load balancer reach the nodes. It gives ErrMembersRemain if all is done but for closing what
+	// members still use.
+	Firewall Part = iota
+	// Certificates are those of the listeners that exist.
+	Certificates
+	// Weights are those of the splits that exist, where no binding carries them.
+	Weights
+	// Routes send requests to the pools that exist, and open the listeners.
+	Routes
+	// Leftovers are what nothing uses any more. They are never served during a build, whose plan may name them.
+	Leftovers
+)
 
 // Job is one load balancer, as a step sees it.
 type Job struct {
@@ -116,8 +138,10 @@ type Job struct {
 	LoadBalancer *model.LoadBalancer
 	// Active names the driver that the module asks for. Others only clean up after an earlier module.
 	Active string
-	// Current is as in Input.
-	Current bool
+	// Closed has the keys of the listeners that may not open yet.
+	Closed map[string]bool
+	// Verify asks Serve to read even what it has no reason to doubt.
+	Verify bool
 	// OwnProvider has the providers that the module configures itself. Hawser's credentials say nothing of those.
 	OwnProvider map[string]bool
 	Approvals   []string
@@ -128,18 +152,27 @@ type Job struct {
 
 // Input returns what the job's value is made from.
 func (j *Job) Input() Input {
-	return Input{Identity: j.Record.Identity, Class: j.Class, LoadBalancer: j.LoadBalancer, Current: j.Current}
+	return Input{Identity: j.Record.Identity, Class: j.Class, LoadBalancer: j.LoadBalancer}
 }
 
-// ErrMembersRemain asks for Admit to be called again later.
+// ErrMembersRemain asks for the Firewall to be served again later.
 var ErrMembersRemain = errors.New("members that are leaving still need the firewall open")
 
-// RefusedError is how Recover and Prepare say that the cloud cannot use a certificate. The load balancer goes on without it.
+// RefusedError is how a step says that the cloud cannot use a certificate. The load balancer goes on without it.
 type RefusedError struct {
 	Fingerprint, Why string
 }
 
 func (e *RefusedError) Error() string { return e.Why }
+
+// NoRoomError is how Serve says that the cloud will not take one route, or one pool's standby. The others can go on.
+type NoRoomError struct {
+	// Key is that of the route's match, or of the pool.
+	Key string
+	Err error
+}
+
+func (e *NoRoomError) Error() string { return e.Err.Error() }
 
 // ReasonHeld is the reason of an error that an approval lifts.
 const ReasonHeld = "PlanHeld"

@@ -5,20 +5,19 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-	"strings"
 
-	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/intstr"
 	"k8s.io/utils/ptr"
 	gatewayv1 "sigs.k8s.io/gateway-api/apis/v1"
 
 	"hawser.dev/hawser/internal/plural"
-	"hawser.dev/hawser/internal/provision/guard"
+	"hawser.dev/hawser/internal/provision/lookup"
 	"hawser.dev/hawser/internal/provision/model"
 )
 
 // notPlainHTTP are the values of appProtocol whose servers would not understand a load balancer's HTTP/1.1.
-var notPlainHTTP = []string{"kubernetes.io/h2c", "kubernetes.io/wss", "h2c", "http2", "https", "grpc"}
+var notPlainHTTP = []string{"kubernetes.io/h2c", "h2c", "http2", "grpc"}
 
 func (k RouteKind) protocol() model.Protocol {
 	return map[RouteKind]model.Protocol{HTTPRoute: model.HTTP, TCPRoute: model.TCP, UDPRoute: model.UDP}[k]
@@ -31,8 +30,9 @@ func (d *describer) forward(a *attachedRoute, rule gatewayv1.HTTPRouteRule) acti
 	for _, ref := range rule.BackendRefs {
 		weight := ptr.Deref(ref.Weight, 1)
 		pool, unresolved := d.resolve(a, ref.BackendObjectReference)
-		if unresolved != nil {
-			a.unresolved, invalid = cmp.Or(a.unresolved, unresolved), invalid+weight
+		a.unresolved = cmp.Or(a.unresolved, unresolved)
+		if !pool.HasService() {
+			invalid += weight
 			continue
 		}
 		valid += weight
@@ -71,10 +71,14 @@ func (d *describer) divide(r route, rule gatewayv1.HTTPRouteRule, shares []model
 			refusal: fmt.Errorf("on this cloud a rule has %s at most", plural.Count(d.limits.MaxShares, "backend")),
 		}
 	}
-	return action{pool: &model.Pool{
+	split := &model.Pool{
 		Key:      splitKey(r, rule, r.kind.protocol(), shares),
 		Protocol: shares[0].Protocol, Shares: shares, Mixed: d.limits.MixesServices,
-	}}
+	}
+	if split.Mixed && r.kind == HTTPRoute {
+		split.Check, split.StandIn = lookup.CheckOfSplit(shares), d.failed
+	}
+	return action{pool: split}
 }
 
 // failingShare returns the pool for the part of a rule's requests that its invalid backends would have had.
@@ -96,7 +100,7 @@ func (d *describer) mayUseService(r route, key types.NamespacedName) bool {
 	return d.permits(reference{fromKind: string(r.kind), fromNamespace: r.GetNamespace(), toKind: "Service", to: key})
 }
 
-// resolve returns the pool for a backend.
+// resolve returns the pool for a backend. That of a Service that has gone comes with a fault.
 func (d *describer) resolve(a *attachedRoute, ref gatewayv1.BackendObjectReference) (model.Pool, *fault) {
 	r := a.route
 	key := types.NamespacedName{Namespace: namespaceOr(ref.Namespace, r.GetNamespace()), Name: string(ref.Name)}
@@ -110,56 +114,35 @@ func (d *describer) resolve(a *attachedRoute, ref gatewayv1.BackendObjectReferen
 	if refused := d.renderer.Config.Policy.CheckNewPools(key.Namespace, d.class.Credentials); refused != nil {
 		return model.Pool{}, faultf(gatewayv1.RouteReasonRefNotPermitted, "Service %s: %s", key, refused.Message)
 	}
-	service := d.objects.Service(key.Namespace, key.Name)
-	if service == nil {
-		return model.Pool{}, faultf(gatewayv1.RouteReasonBackendNotFound, "Service %s does not exist", key)
+	port := intstr.FromInt32(ptr.Deref(ref.Port, 0))
+	named := lookup.Ref{Namespace: key.Namespace, Service: key.Name, Port: port, Protocol: r.kind.protocol()}
+	found, unusable := d.finder().Backend(named, d.exposureOf(a))
+	switch {
+	case unusable != nil:
+		return found.Pool, &fault{reason: reasons[unusable.Cause], message: unusable.Message}
+	case r.kind == HTTPRoute && slices.Contains(notPlainHTTP, found.AppProtocol):
+		return model.Pool{}, faultf(gatewayv1.RouteReasonUnsupportedProtocol,
+			"port %d of Service %s has the appProtocol %s, and backends get plain HTTP/1.1",
+			port.IntVal, key, found.AppProtocol)
+	case found.Warning != "":
+		d.report(model.ReasonAnnotation, "%s", found.Warning)
 	}
-	port, unusable := d.portOf(service, r.kind, ptr.Deref(ref.Port, 0))
-	if unusable != nil {
-		return model.Pool{}, unusable
-	}
-
-	// No Service's name has a dot, so these keys differ from those of the Gateway's own namespace.
-	namespace := d.otherNamespace(key.Namespace)
-	qualified := strings.TrimPrefix(namespace+"."+key.Name, ".")
-	pool := model.NewPool(r.kind.protocol(), qualified, port, d.settings.ProxyProtocol)
-	pool.Namespace, pool.Service = namespace, key.Name
-	if err := cmp.Or(guard.CheckService(service, pool, d.exposureOf(a)), d.checkTLSPolicies(pool)); err != nil {
+	if err := d.checkTLSPolicies(found.Pool); err != nil {
 		return model.Pool{}, faultf(model.ReasonProtection, "%v", err)
 	}
-	return pool, nil
+	return found.Pool, nil
 }
 
-func (d *describer) portOf(service *corev1.Service, kind RouteKind, number int32) (port corev1.ServicePort, _ *fault) {
-	name, transport := service.Namespace+"/"+service.Name, corev1.ProtocolTCP
-	if kind == UDPRoute {
-		transport = corev1.ProtocolUDP
+// reasons are those of the condition ResolvedRefs.
+var reasons = map[lookup.Cause]string{
+	lookup.Gone:        string(gatewayv1.RouteReasonBackendNotFound),
+	lookup.NotFound:    string(gatewayv1.RouteReasonBackendNotFound),
+	lookup.NoAddresses: string(gatewayv1.RouteReasonInvalidKind),
+	lookup.Unprotected: model.ReasonProtection,
+}
+
+func (d *describer) finder() lookup.Finder {
+	return lookup.Finder{
+		Objects: d.objects, Namespace: d.gateway.Namespace, Limits: d.limits, Serving: d.serving, Refused: d.record.Refused,
 	}
-	if service.Spec.Type == corev1.ServiceTypeExternalName {
-		return port, faultf(gatewayv1.RouteReasonInvalidKind,
-			"Service %s is an ExternalName, which has no addresses to make members of", name)
-	}
-	i := slices.IndexFunc(service.Spec.Ports, func(p corev1.ServicePort) bool {
-		return p.Port == number && cmp.Or(p.Protocol, corev1.ProtocolTCP) == transport
-	})
-	if i < 0 {
-		return port, faultf(
-			gatewayv1.RouteReasonBackendNotFound,
-			"Service %s has no %s port %d",
-			name,
-			transport,
-			number,
-		)
-	}
-	port = service.Spec.Ports[i]
-	spoken := strings.ToLower(ptr.Deref(port.AppProtocol, ""))
-	switch {
-	case kind == HTTPRoute && slices.Contains(notPlainHTTP, spoken):
-		return port, faultf(gatewayv1.RouteReasonUnsupportedProtocol,
-			"port %d of Service %s has the appProtocol %s, and backends get plain HTTP/1.1", number, name, spoken)
-	case port.NodePort == 0 && d.limits.NeedsNodePorts && !d.limits.ReachesPods:
-		return port, faultf(gatewayv1.RouteReasonBackendNotFound,
-			"port %d of Service %s has no node port; set its type to NodePort", number, name)
-	}
-	return port, nil
 }

@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strings"
 
+	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/utils/ptr"
 	gatewayv1 "sigs.k8s.io/gateway-api/apis/v1"
 
@@ -61,6 +62,7 @@ type describer struct {
 	notFound, failed *model.Pool
 	// certificates are those that the listeners name.
 	certificates map[string]model.Certificate
+	secrets      map[types.NamespacedName]bool
 	// interim means that the description is about to change with no edit by anyone.
 	interim bool
 }
@@ -72,8 +74,12 @@ func blueprint(
 	d := &describer{
 		input: in, findings: &findings{}, renderer: r, objects: objects, record: record,
 		serving: cmp.Or(record.Serving, &model.LoadBalancer{}), certificates: map[string]model.Certificate{},
+		secrets: map[types.NamespacedName]bool{},
 	}
 	if err := d.checkUnread(); err != nil {
+		return nil, d.findings, err
+	}
+	if err := d.checkClass(); err != nil {
 		return nil, d.findings, err
 	}
 	b, refusal := d.chooseModule()
@@ -144,9 +150,25 @@ func (d *describer) checkUnread() error {
 	return nil
 }
 
+// checkClass lets a Gateway whose class has been deleted go on as that class built it.
+func (d *describer) checkClass() error {
+	name := string(d.gateway.Spec.GatewayClassName)
+	switch {
+	case d.input.class != nil:
+	case d.record.Blueprint == nil || d.record.Blueprint.ClassName != name:
+		return problem.Errorf(problem.Wait, reasonClassMissing,
+			"the class %q of Gateway %s does not exist, so its load balancer stays as it is", name, d.gateway.Name)
+	default:
+		d.report(reasonClassMissing, "the class %q does not exist; the Gateway is served as it was under that", name)
+	}
+	return nil
+}
+
+const reasonClassMissing = "ClassMissing"
+
 // chooseModule reads the class and the annotations, which decide what builds the load balancer and what that can do.
 func (d *describer) chooseModule() (*state.Blueprint, *fault) {
-	b, err := d.renderer.NewBlueprint(d.input.class.Name, d.record.Blueprint)
+	b, err := d.renderer.NewBlueprint(string(d.gateway.Spec.GatewayClassName), d.record.Blueprint)
 	if err != nil {
 		return nil, faultf(gatewayv1.GatewayReasonInvalidParameters, "%v", err)
 	}
@@ -161,7 +183,12 @@ func (d *describer) chooseModule() (*state.Blueprint, *fault) {
 			"an annotation that limits access is unreadable (%s)", strings.Join(why, "; "))
 	}
 	choice := render.TemplateChoice{Namespace: d.gateway.Namespace, Name: d.settings.Template}
-	d.limits, err = loadTemplate(d.renderer, b, d.input.class, choice, d.objects)
+	if d.input.class == nil {
+		b.Template = d.record.Blueprint.Template // The class may have named it.
+		d.limits, err = d.renderer.Limits(b)
+	} else {
+		d.limits, err = loadTemplate(d.renderer, b, d.input.class, choice, d.objects)
+	}
 	if err != nil {
 		return nil, faultf(gatewayv1.GatewayReasonInvalidParameters, "%v", err)
 	}

@@ -10,12 +10,10 @@ import (
 	gatewayv1 "sigs.k8s.io/gateway-api/apis/v1"
 
 	"hawser.dev/hawser/internal/annotation"
+	"hawser.dev/hawser/internal/provision/lookup"
 	"hawser.dev/hawser/internal/provision/model"
 	"hawser.dev/hawser/internal/provision/settings"
 )
-
-// maxSecrets bounds the Secrets of one Gateway, each of which is read and watched.
-const maxSecrets = 200
 
 const badCertificate = gatewayv1.ListenerReasonInvalidCertificateRef
 
@@ -33,7 +31,7 @@ func (d *describer) readCertificates(l *listener) {
 		return
 	}
 
-	unreadable := false
+	var named []types.NamespacedName
 	for _, ref := range tls.CertificateRefs {
 		key := types.NamespacedName{Namespace: namespaceOr(ref.Namespace, d.gateway.Namespace), Name: string(ref.Name)}
 		var found *fault
@@ -43,15 +41,22 @@ func (d *describer) readCertificates(l *listener) {
 		case !d.mayReadSecret(key):
 			found = faultf(gatewayv1.ListenerReasonRefNotPermitted,
 				"no ReferenceGrant in namespace %s lets this Gateway use Secret %s", key.Namespace, key.Name)
+		case !d.secrets[key] && len(d.secrets) >= lookup.MaxSecrets:
+			found = faultf(badCertificate, "a Gateway takes at most %d Secrets; split it", lookup.MaxSecrets)
 		default:
-			found = d.addCertificate(l, key)
-			unreadable = unreadable || found != nil
+			named, d.secrets[key] = append(named, key), true
 		}
 		l.unresolved = cmp.Or(l.unresolved, found)
 	}
-	// A Secret that has gone bad, or a new one that is not issued yet, must not end HTTPS.
-	if unreadable && d.keepCertificates(l) {
-		l.unresolved.message += "; the listener's last good certificates keep serving"
+	certificates, faults := d.finder().Certificates(named, d.servedCertificates(l))
+	for _, certificate := range certificates {
+		d.certificates[certificate.Name()] = certificate
+		l.section.Certificates = append(l.section.Certificates, certificate.Name())
+	}
+	for _, key := range named {
+		if l.unresolved == nil && faults[key] != nil {
+			l.unresolved = faultf(badCertificate, "%v", faults[key])
+		}
 	}
 	if !l.hasCertificate() && l.unresolved == nil {
 		l.unresolved = faultf(badCertificate, "the listener has no certificate; name a Secret in tls.certificateRefs")
@@ -94,50 +99,13 @@ func (d *describer) mayReadSecret(key types.NamespacedName) bool {
 	return d.permits(reference{fromKind: "Gateway", fromNamespace: d.gateway.Namespace, toKind: "Secret", to: key})
 }
 
-func (d *describer) addCertificate(l *listener, key types.NamespacedName) *fault {
-	namespace := d.otherNamespace(key.Namespace)
-	name := model.Certificate{Namespace: namespace, Secret: key.Name}.Name()
-	if _, known := d.certificates[name]; !known {
-		if len(d.certificates) >= maxSecrets {
-			return faultf(badCertificate, "a Gateway takes at most %d Secrets; split it", maxSecrets)
-		}
-		certificate, err := model.ReadCertificate(d.objects, d.record.Refused, key.Namespace, key.Name)
-		if err != nil {
-			return faultf(badCertificate, "Secret %s: %v", key, err)
-		}
-		certificate.Namespace = namespace
-		d.certificates[name] = certificate
-	}
-	l.section.Certificates = append(l.section.Certificates, name)
-	return nil
-}
-
-// keepCertificates gives a listener those that it serves now, as far as it may still use them.
-func (d *describer) keepCertificates(l *listener) (kept bool) {
-	served, _ := l.sectionIn(d.serving)
-	var names []string
-	for _, name := range served.Certificates {
-		old, exists := d.serving.Certificate(name)
-		key := types.NamespacedName{Namespace: cmp.Or(old.Namespace, d.gateway.Namespace), Name: old.Secret}
-		if !exists || !d.mayReadSecret(key) {
-			continue
-		}
-		names, kept = append(names, name), true
-		if _, fresh := d.certificates[name]; !fresh {
-			alone := &model.LoadBalancer{Certificates: []model.Certificate{old}}
-			d.certificates[name] = model.Renew(alone, d.objects, d.record.Refused, d.gateway.Namespace).Certificates[0]
+// servedCertificates returns those that a listener serves now, as far as it may still use them.
+func (d *describer) servedCertificates(l *listener) (served []model.Certificate) {
+	section, _ := l.sectionIn(d.serving)
+	for _, name := range section.Certificates {
+		if old, exists := d.serving.Certificate(name); exists && d.mayReadSecret(d.finder().SecretOf(old)) {
+			served = append(served, old)
 		}
 	}
-	// They stay in their order, since the first is the one for clients that send no name.
-	added := slices.DeleteFunc(l.section.Certificates, func(name string) bool { return slices.Contains(names, name) })
-	l.section.Certificates = append(names, added...)
-	return kept
-}
-
-// otherNamespace is empty for the Gateway's own, as the model has it.
-func (d *describer) otherNamespace(namespace string) string {
-	if namespace == d.gateway.Namespace {
-		return ""
-	}
-	return namespace
+	return served
 }

@@ -24,9 +24,8 @@ const recheckTemplate = 15 * time.Second
 
 // Classes keeps the status of Hawser's GatewayClasses.
 type Classes struct {
-	Renderer *render.Renderer
-	// Kinds are those whose CRDs the cluster has.
-	Kinds []RouteKind
+	Renderer  *render.Renderer
+	Installed *Installed
 
 	client   client.Client
 	uncached client.Reader
@@ -46,6 +45,9 @@ func (c *Classes) Reconcile(ctx context.Context, request reconcile.Request) (rec
 		return kube.Result(client.IgnoreNotFound(err))
 	}
 	var again reconcile.Result
+	if !c.Installed.Complete() {
+		again.RequeueAfter = recheckTemplate
+	}
 	cluster := &render.Live{Ctx: ctx, Cached: c.client, Direct: c.uncached}
 	cluster.BeforeRead = func(render.Dependency) { again.RequeueAfter = recheckTemplate }
 	limits, err := c.limitsOf(class, cluster)
@@ -59,7 +61,7 @@ func (c *Classes) Reconcile(ctx context.Context, request reconcile.Request) (rec
 	if err != nil {
 		refusal = faultf(gatewayv1.GatewayClassReasonInvalidParameters, "%v", err)
 	} else {
-		class.Status.SupportedFeatures = supportedFeatures(limits, c.Kinds)
+		class.Status.SupportedFeatures = supportedFeatures(limits, c.Installed.routeKinds())
 	}
 	conditionsAt(class).set(&class.Status.Conditions, accepted, refusal, "Hawser serves the class")
 	if equality.Semantic.DeepEqual(before.Status, class.Status) {

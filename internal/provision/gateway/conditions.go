@@ -17,6 +17,8 @@ const (
 	resolvedRefs     conditionType = "ResolvedRefs"
 	conflicted       conditionType = "Conflicted"
 	partiallyInvalid conditionType = "PartiallyInvalid"
+	// This one is Hawser's own.
+	unhealthy conditionType = "hawser.dev/Unhealthy"
 )
 
 const maxMessage = 2000

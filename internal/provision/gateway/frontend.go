@@ -14,11 +14,15 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/equality"
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/client-go/util/workqueue"
 	"sigs.k8s.io/controller-runtime/pkg/builder"
+	"sigs.k8s.io/controller-runtime/pkg/cache"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/handler"
+	"sigs.k8s.io/controller-runtime/pkg/manager"
 	"sigs.k8s.io/controller-runtime/pkg/predicate"
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
+	crsource "sigs.k8s.io/controller-runtime/pkg/source"
 	gatewayv1 "sigs.k8s.io/gateway-api/apis/v1"
 	gatewayv1beta1 "sigs.k8s.io/gateway-api/apis/v1beta1"
 
@@ -33,20 +37,21 @@ import (
 // Controller is the spec.controllerName of Hawser's GatewayClasses.
 const Controller = "hawser.dev/gateway"
 
-// New returns the front end. cache is the manager's, and kinds are those whose CRDs the cluster has.
-func New(cache client.Reader, options provision.Options, kinds []RouteKind, hasTLSPolicies bool) provision.FrontEnd {
+// New returns the front end.
+func New(mgr manager.Manager, options provision.Options, installed *Installed) provision.FrontEnd {
 	return frontEnd{
-		renderer: options.Renderer, cache: cache, log: options.Log,
-		scope: scope{namespaces: options.Namespaces, kinds: kinds, hasTLSPolicies: hasTLSPolicies},
+		renderer: options.Renderer, cache: mgr.GetClient(), informers: mgr.GetCache(), log: options.Log,
+		scope: scope{namespaces: options.Namespaces, installed: installed},
 	}
 }
 
 // frontEnd implements provision.FrontEnd.
 type frontEnd struct {
-	renderer *render.Renderer
-	cache    client.Reader
-	log      *slog.Logger
-	scope    scope
+	renderer  *render.Renderer
+	cache     client.Reader
+	informers cache.Cache
+	log       *slog.Logger
+	scope     scope
 }
 
 // IDOf returns the ID of a Gateway's load balancer.
@@ -61,18 +66,45 @@ func requestFor(gateway types.NamespacedName) reconcile.Request {
 
 func (frontEnd) Kind() source.Kind { return source.Gateway }
 
+func (frontEnd) Definitions(ctx context.Context, reader client.Reader) (provision.Definitions, error) {
+	present, err := readDefinitions(ctx, reader)
+	return provision.Definitions{Owners: Definitions[0], Present: present}, err
+}
+
 func (f frontEnd) Watch(b *builder.Builder) {
 	enqueue := handler.EnqueueRequestsFromMapFunc
 	b.Watches(&gatewayv1.Gateway{}, enqueue(f.forGateway))
 	b.Watches(&gatewayv1.GatewayClass{}, enqueue(f.forAll))
 	b.Watches(&gatewayv1beta1.ReferenceGrant{}, enqueue(f.forAll))
 	b.Watches(&corev1.Namespace{}, enqueue(f.forAll), builder.WithPredicates(predicate.LabelChangedPredicate{}))
-	if f.scope.hasTLSPolicies {
-		b.Watches(&gatewayv1.BackendTLSPolicy{}, enqueue(f.forAll))
+	b.WatchesRawSource(f.onceInstalled(TLSPolicies, &gatewayv1.BackendTLSPolicy{}, f.forAll))
+	for _, kind := range RouteKinds {
+		b.WatchesRawSource(f.onceInstalled(string(kind), kind.newObject(), f.forRoute))
 	}
-	for _, kind := range f.scope.kinds {
-		b.Watches(kind.newObject(), enqueue(f.forRoute))
+}
+
+// onceInstalled watches a kind from the moment that the cluster has it.
+func (f frontEnd) onceInstalled(kind string, obj client.Object, requests handler.MapFunc) crsource.Source {
+	watch := crsource.Kind(f.informers, obj, handler.EnqueueRequestsFromMapFunc(requests))
+	if f.scope.installed.has(kind) {
+		return watch
 	}
+	return crsource.Func(func(ctx context.Context, queue workqueue.TypedRateLimitingInterface[reconcile.Request]) error {
+		go func() {
+			select {
+			case <-f.scope.installed.arrival(kind):
+			case <-ctx.Done():
+				return
+			}
+			if err := watch.Start(ctx, queue); err != nil {
+				f.log.Warn("cannot watch a new kind", "kind", kind, "error", err)
+			}
+			for _, request := range f.forAll(ctx, nil) {
+				queue.Add(request)
+			}
+		}()
+		return nil
+	})
 }
 
 // concerns reports whether a Gateway is Hawser's, or has been. When in doubt it says yes.
@@ -144,15 +176,11 @@ func (f frontEnd) Read(
 	}
 
 	owner, alive := provision.Owner{Object: in.gateway}, in.gateway.DeletionTimestamp == nil
-	if alive && in.class == nil {
-		owner.Undecided = problem.Errorf(problem.Wait, "ClassMissing",
-			"the class %q of Gateway %s does not exist, so its load balancer stays as it is",
-			in.gateway.Spec.GatewayClassName, in.gateway.Name)
-	}
+	joined := slices.Contains(provision.Joined(source.Gateway, in.gateway), key.Name)
 	switch {
-	case alive && isOurs(in.class):
+	case alive && (isOurs(in.class) || in.class == nil && joined):
 		snapshot.Owners = []provision.Owner{owner}
-	case slices.Contains(provision.Joined(source.Gateway, in.gateway), key.Name):
+	case joined:
 		snapshot.Leavers = []provision.Owner{owner}
 	default:
 		snapshot.Others = []provision.Owner{owner}

@@ -59,10 +59,8 @@ func (d *describer) servedFor(owner string, match model.Match) model.Backend {
 func (d *describer) forbiddenPools() map[string]bool {
 	forbidden := map[string]bool{}
 	check := func(owner string, backend model.Backend) {
-		if pool, _ := d.serving.Pool(
-			backend.Pool,
-		); !d.mayGoOn(namespaceOfOwner(owner), pool) ||
-			d.isRefused(owner, pool) {
+		pool, _ := d.serving.Pool(backend.Pool)
+		if !d.mayGoOn(namespaceOfOwner(owner), pool) || d.isRefused(owner, pool) {
 			forbidden[pool.Key] = true
 		}
 	}
@@ -84,19 +82,14 @@ func (d *describer) isRefused(owner string, pool model.Pool) bool {
 	})
 }
 
-// mayGoOn is false if a namespace has lost the right to one of a pool's Services, or to the Gateway. So it is if
-// the pool's only Service is gone, since its addresses may be others' by now.
+// mayGoOn is false if a namespace has lost the right to one of a pool's Services, or to the Gateway.
 func (d *describer) mayGoOn(namespace string, pool model.Pool) bool {
 	for _, feed := range pool.Feeds() {
 		key := types.NamespacedName{Namespace: cmp.Or(feed.Namespace, d.gateway.Namespace), Name: feed.Service}
 		mayUse := func(a *attachedRoute) bool {
 			return a.GetNamespace() == namespace && len(a.listeners) > 0 && d.mayUseService(a.route, key)
 		}
-		switch {
-		case feed.Fallback:
-		case !slices.ContainsFunc(d.attached, mayUse):
-			return false
-		case len(pool.Shares) == 0 && d.objects.Service(key.Namespace, key.Name) == nil:
+		if !feed.Fallback && !slices.ContainsFunc(d.attached, mayUse) {
 			return false
 		}
 	}

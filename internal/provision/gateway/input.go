@@ -36,13 +36,20 @@ type input struct {
 type scope struct {
 	// namespaces is empty for all.
 	namespaces []string
-	kinds      []RouteKind
-	// hasTLSPolicies means that the cluster has the CRD of BackendTLSPolicy.
-	hasTLSPolicies bool
+	installed  *Installed
 }
 
 func isOurs(class *gatewayv1.GatewayClass) bool {
 	return class != nil && class.Spec.ControllerName == Controller
+}
+
+// listIn lists the objects of a namespace. A kind whose CRD has been deleted has none.
+func listIn(ctx context.Context, reader client.Reader, namespace string, list client.ObjectList) error {
+	err := reader.List(ctx, list, client.InNamespace(namespace), client.UnsafeDisableDeepCopy)
+	if meta.IsNoMatchError(err) {
+		return nil
+	}
+	return client.IgnoreNotFound(err)
 }
 
 // readClass returns nil for a class that does not exist.
@@ -55,7 +62,7 @@ func readClass(ctx context.Context, reader client.Reader, gateway *gatewayv1.Gat
 }
 
 func (s scope) read(ctx context.Context, reader client.Reader, balancer types.NamespacedName) (*input, error) {
-	in := &input{kinds: s.kinds, labels: map[string]labels.Set{}, unread: map[string]error{}}
+	in := &input{kinds: s.installed.routeKinds(), labels: map[string]labels.Set{}, unread: map[string]error{}}
 	// A route can name a Gateway in a namespace that is not watched.
 	if len(s.namespaces) == 0 || slices.Contains(s.namespaces, balancer.Namespace) {
 		if err := in.readGateway(ctx, reader, balancer); err != nil {
@@ -85,9 +92,9 @@ func (s scope) read(ctx context.Context, reader client.Reader, balancer types.Na
 func (s scope) readNamespace(
 	ctx context.Context, reader client.Reader, in *input, namespace string, balancer types.NamespacedName,
 ) error {
-	if s.hasTLSPolicies {
+	if s.installed.has(TLSPolicies) {
 		var list gatewayv1.BackendTLSPolicyList
-		if err := reader.List(ctx, &list, client.InNamespace(namespace), client.UnsafeDisableDeepCopy); err != nil {
+		if err := listIn(ctx, reader, namespace, &list); err != nil {
 			return err
 		}
 		in.tlsPolicies = append(in.tlsPolicies, list.Items...)
@@ -112,12 +119,7 @@ func (in *input) readLabels(ctx context.Context, reader client.Reader) {
 
 func (in *input) readGateway(ctx context.Context, reader client.Reader, balancer types.NamespacedName) (err error) {
 	var list gatewayv1.GatewayList
-	if err := reader.List(
-		ctx,
-		&list,
-		client.InNamespace(balancer.Namespace),
-		client.UnsafeDisableDeepCopy,
-	); err != nil {
+	if err := listIn(ctx, reader, balancer.Namespace, &list); err != nil {
 		return err
 	}
 	for i := range list.Items {
@@ -133,7 +135,7 @@ func (in *input) readRoutes(
 	ctx context.Context, reader client.Reader, namespace string, balancer types.NamespacedName,
 ) error {
 	var grants gatewayv1beta1.ReferenceGrantList
-	if err := reader.List(ctx, &grants, client.InNamespace(namespace), client.UnsafeDisableDeepCopy); err != nil {
+	if err := listIn(ctx, reader, namespace, &grants); err != nil {
 		return err
 	}
 	in.grants = append(in.grants, grants.Items...)
@@ -149,7 +151,7 @@ func (in *input) readRoutes(
 
 func listRoutes(ctx context.Context, reader client.Reader, kind RouteKind, namespace string) ([]route, error) {
 	list := kind.newList()
-	if err := reader.List(ctx, list, client.InNamespace(namespace), client.UnsafeDisableDeepCopy); err != nil {
+	if err := listIn(ctx, reader, namespace, list); err != nil {
 		return nil, err
 	}
 	var routes []route

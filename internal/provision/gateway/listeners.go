@@ -120,7 +120,7 @@ func (d *describer) checkListener(l *listener) *fault {
 	case kind != HTTPRoute && d.limits.NoPorts != nil:
 		return faultf(unsupported, "%v", d.limits.NoPorts)
 	case !slices.Contains(d.kinds, kind):
-		return faultf(unsupported, "the cluster lacks the CRD for %s v1; install it and restart Hawser", kind)
+		return faultf(unsupported, "the cluster lacks the CRD for %s v1; install it", kind)
 	case l.Protocol == gatewayv1.HTTPProtocolType && d.noPlainHTTP:
 		return faultf(gatewayv1.ListenerReasonUnsupportedValue, "%v", errPlainHTTP)
 	case l.Port < 1 || l.Port > 65535:
@@ -197,5 +197,11 @@ func (d *describer) portIsTaken(l *listener) bool {
 	byTCP := func(old model.Port) bool {
 		return old.Protocol == model.TCP && old.Port == int(l.Port) && old.Key() != l.key()
 	}
-	return slices.ContainsFunc(d.serving.Listeners, byHTTP) || slices.ContainsFunc(d.serving.Ports, byTCP)
+	// A listener stops serving before a build deletes it.
+	built := d.serving
+	if d.record.Blueprint != nil {
+		built = d.record.Blueprint.LoadBalancer
+	}
+	return slices.ContainsFunc(slices.Concat(d.serving.Listeners, built.Listeners), byHTTP) ||
+		slices.ContainsFunc(slices.Concat(d.serving.Ports, built.Ports), byTCP)
 }

@@ -11,14 +11,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	gatewayv1 "sigs.k8s.io/gateway-api/apis/v1"
-
-	"hawser.dev/hawser/internal/provision"
-	"hawser.dev/hawser/internal/provision/model"
 )
-
-// messageWaits is how the condition Accepted says that the load balancer does not do yet what the route asks.
-const messageWaits = "the load balancer does not serve this version yet: " +
-	"a run is under way, or a new backend has no healthy pod"
 
 // refusedRules words what the cloud cannot do, and where those requests go.
 func (a *attachedRoute) refusedRules() []string {
@@ -61,17 +54,6 @@ func (a *attachedRoute) partialRefusal() *fault {
 		"Dropped Rule %s", strings.Join(refused, "; "))
 }
 
-// waits reports whether a load balancer sends some of a route's requests elsewhere than wanted does.
-func waits(r route, wanted *model.LoadBalancer, progress provision.Progress) bool {
-	if wanted == nil {
-		return false
-	}
-	partOf := func(lb *model.LoadBalancer) *model.LoadBalancer {
-		return cmp.Or(lb, &model.LoadBalancer{}).Of(r.String())
-	}
-	return model.Reroutes(partOf(progress.Record.Serving), partOf(wanted))
-}
-
 // unjudgedLinks are a route's references to a Gateway that is not accepted.
 func unjudgedLinks(r route, balancer types.NamespacedName) (links []link) {
 	for _, ref := range r.parents {
@@ -88,7 +70,7 @@ type routeReport struct {
 	*attachedRoute
 	conditions
 	balancer types.NamespacedName
-	waits    bool
+	standing standing
 }
 
 // write leaves the entries of other Gateways and controllers as they are, and where they are.
@@ -124,14 +106,21 @@ func (r routeReport) setConditions(list *[]metav1.Condition, l link) {
 	switch {
 	case !slices.ContainsFunc(r.listeners, (*listener).usable):
 		message = "the route is attached, but its listener cannot be served"
-	case r.waits:
-		message = messageWaits
+	case r.standing.waits != "":
+		message = "the load balancer does not serve this version yet: " + r.standing.waits
 	}
-	r.set(list, accepted, cmp.Or(l.refusal, r.refusal()), message)
+	refusal := cmp.Or(l.refusal, r.refusal(), r.standing.refusal)
+	if refusal == nil && r.standing.displaces {
+		r.put(list, accepted, metav1.ConditionUnknown,
+			*faultf(gatewayv1.RouteReasonPending, "%s; a former route has its requests meanwhile", message))
+	} else {
+		r.set(list, accepted, refusal, message)
+	}
+	r.flag(list, unhealthy, r.standing.unhealthy)
 	r.set(list, resolvedRefs, r.unresolved, "all references are valid")
 	if l.refusal != nil {
 		r.flag(list, partiallyInvalid, nil)
 	} else {
-		r.flag(list, partiallyInvalid, r.partialRefusal())
+		r.flag(list, partiallyInvalid, cmp.Or(r.partialRefusal(), r.standing.partialRefusal))
 	}
 }

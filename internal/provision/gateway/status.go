@@ -32,7 +32,7 @@ func statusEdits(
 		case found == nil:
 		case found.described:
 			report.attachedRoute = found.attached[i]
-			report.waits = waits(r, found.wanted, progress)
+			report.standing = standingOf(r, found.wanted, progress)
 		case found.refusal != nil:
 			report.links = unjudgedLinks(r, balancer)
 		default:
@@ -53,9 +53,6 @@ type gatewayReport struct {
 func (g gatewayReport) write(obj client.Object) (changed bool) {
 	status := &obj.(*gatewayv1.Gateway).Status
 	before := status.DeepCopy()
-	if g.Record.Serving != nil {
-		status.Addresses = addressesOf(g.Record.Outputs)
-	}
 	// Once it has answered, pods that come and go say nothing more about the load balancer.
 	g.Answers = g.Answers || meta.IsStatusConditionTrue(before.Conditions, string(programmed))
 
@@ -122,6 +119,15 @@ func (g gatewayReport) whyNotProgrammed() *fault {
 	return nil
 }
 
+// awaitsRenewal reports whether a listener serves an older certificate than one of its Secrets has.
+func (g gatewayReport) awaitsRenewal(l *listener) bool {
+	return g.wanted != nil && slices.ContainsFunc(l.section.Certificates, func(name string) bool {
+		fresh, _ := g.wanted.Certificate(name)
+		served, _ := g.Record.Serving.Certificate(name)
+		return fresh.Fingerprint != served.Fingerprint
+	})
+}
+
 func (g gatewayReport) listenerStatus(l *listener, before []gatewayv1.ListenerStatus) gatewayv1.ListenerStatus {
 	status := gatewayv1.ListenerStatus{Name: l.Name, SupportedKinds: []gatewayv1.RouteGroupKind{}}
 	if i := slices.IndexFunc(before, func(old gatewayv1.ListenerStatus) bool { return old.Name == l.Name }); i >= 0 {
@@ -138,7 +144,7 @@ func (g gatewayReport) listenerStatus(l *listener, before []gatewayv1.ListenerSt
 	}
 
 	var notProgrammed *fault
-	served := g.Record.Serving != nil && l.servedBy(g.Record.Serving)
+	served := g.Record.Serving != nil && l.servedBy(g.Record.Serving) && !g.awaitsRenewal(l)
 	wasProgrammed := meta.IsStatusConditionTrue(status.Conditions, string(programmed))
 	switch {
 	case !l.usable():

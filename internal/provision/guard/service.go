@@ -11,6 +11,9 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/utils/ptr"
 
+	"hawser.dev/hawser/internal/annotation"
+	"hawser.dev/hawser/internal/config"
+	"hawser.dev/hawser/internal/lenient"
 	"hawser.dev/hawser/internal/provision/model"
 	"hawser.dev/hawser/internal/provision/settings"
 )
@@ -48,6 +51,21 @@ func CheckService(svc *corev1.Service, pool model.Pool, lb model.Settings) error
 		}
 	}
 	return nil
+}
+
+// CheckAskedBy returns the health check that a Service's annotations name, if any. Another controller's annotation may
+// go with a port or with codes that Hawser does not read, so that check is lenient.
+func CheckAskedBy(svc *corev1.Service) (model.Check, error) {
+	path, own, err := lenient.Lookup(svc.Annotations, annotation.IngressMonitorPath)
+	key := annotation.IngressMonitorPath
+	if !own && err == nil {
+		subject := Subject{Kind: service, Annotations: svc.Annotations}
+		path, key, err = foreignOf(subject).valueOf(annotation.IngressMonitorPath)
+	}
+	if err := cmp.Or(err, config.CheckMonitorPath(path)); err != nil {
+		return model.Check{}, fmt.Errorf("annotation %s: %w", key, err)
+	}
+	return model.Check{Path: path, Lenient: path != "" && !own}, nil
 }
 
 // Forbids reports whether a pool that serves has a Service that is refused now. Its requests must stop at once.

@@ -26,6 +26,12 @@ func Tighten(applied, wanted model.Settings) []string {
 	return ranges
 }
 
+// Narrows reports whether wanted lets fewer clients connect than applied does.
+func Narrows(applied, wanted model.Settings) bool {
+	return wanted.Internal && !applied.Internal ||
+		len(wanted.SourceRanges) > 0 && !within(applied.SourceRanges, wanted.SourceRanges)
+}
+
 // intersect returns the sources that both lists allow. An empty list allows all.
 func intersect(a, b []string) []string {
 	if len(a) == 0 || len(b) == 0 {

@@ -3,29 +3,21 @@ package ingress
 import (
 	"cmp"
 	"errors"
-	"fmt"
 	"maps"
 	"slices"
 	"strconv"
 
-	corev1 "k8s.io/api/core/v1"
 	networkingv1 "k8s.io/api/networking/v1"
+	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/intstr"
 
-	"hawser.dev/hawser/api/v1beta1"
 	"hawser.dev/hawser/internal/annotation"
-	"hawser.dev/hawser/internal/binding/resolve"
-	"hawser.dev/hawser/internal/provision/guard"
+	"hawser.dev/hawser/internal/provision/lookup"
 	"hawser.dev/hawser/internal/provision/model"
 )
 
-// The limits of one load balancer.
-const (
-	// MaxRoutes counts paths, port entries and, with a redirect, the hosts under tls.
-	MaxRoutes = 1000
-	// MaxSecrets counts TLS Secrets, each of which is read and watched.
-	MaxSecrets = 200
-)
+// MaxRoutes bounds one load balancer's paths, port entries and, with a redirect, hosts under tls.
+const MaxRoutes = 1000
 
 // Input is everything that a description is made from.
 type Input struct {
@@ -51,6 +43,10 @@ func Build(in Input) (*model.LoadBalancer, []model.Problem) {
 		lb:    &model.LoadBalancer{Reading: model.Reading, Settings: in.Settings},
 		pools: map[string]model.Pool{}, owners: map[any]string{},
 	}
+	b.finder = lookup.Finder{
+		Objects: in.Objects, Namespace: b.namespace, Limits: in.Limits, Serving: b.serving(), Refused: in.RefusedCertificates,
+	}
+	b.finder.Limits.ReachesPods = false // An Ingress's members are nodes wherever the cloud has a choice.
 	if b.tooLarge() {
 		return nil, b.problems
 	}
@@ -70,7 +66,11 @@ func Build(in Input) (*model.LoadBalancer, []model.Problem) {
 	if !b.lb.Settings.SkipHTTP || b.lb.ServesHTTPS() {
 		b.addDefault(served)
 		for _, ingress := range served {
+			first := len(b.lb.Routes)
 			b.addRules(ingress)
+			for i := first; i < len(b.lb.Routes); i++ {
+				b.lb.Routes[i].Source = ingress.Name
+			}
 		}
 		b.addDeadEnds()
 		b.addFallback()
@@ -98,6 +98,7 @@ type modelBuilder struct {
 	Input
 	reporter
 	namespace string
+	finder    lookup.Finder
 	lb        *model.LoadBalancer
 	pools     map[string]model.Pool
 	// owners maps each match and listener to the Ingress that claimed it.
@@ -130,9 +131,9 @@ func (b *modelBuilder) tooLarge() bool {
 				count += len(entry.Hosts)
 			}
 		}
-		if len(secrets) > MaxSecrets {
+		if len(secrets) > lookup.MaxSecrets {
 			b.report(ingress.Name, model.ReasonLimit, "a load balancer takes at most %d TLS Secrets, "+
-				"so nothing is built or changed; split them over several", MaxSecrets)
+				"so nothing is built or changed; split them over several", lookup.MaxSecrets)
 			return true
 		}
 		for _, rule := range ingress.Spec.Rules {
@@ -148,38 +149,22 @@ func (b *modelBuilder) tooLarge() bool {
 }
 
 func (b *modelBuilder) addCertificates() {
-	var names []string
-	broken := false
+	var named []types.NamespacedName
+	var namedBy []string
 	for _, ingress := range b.Ingresses {
 		for _, entry := range ingress.Spec.TLS {
 			b.lb.WantsTLS = true
-			name := entry.SecretName
-			if name == "" || b.Limits.IgnoresSecrets || slices.Contains(names, name) {
-				continue
+			key := types.NamespacedName{Namespace: b.namespace, Name: entry.SecretName}
+			if key.Name != "" && !b.Limits.IgnoresSecrets && !slices.Contains(named, key) {
+				named, namedBy = append(named, key), append(namedBy, ingress.Name)
 			}
-			names = append(names, name)
-			fresh, err := model.ReadCertificate(b.Objects, b.RefusedCertificates, b.namespace, name)
-			if err == nil {
-				b.lb.Certificates = append(b.lb.Certificates, fresh)
-				continue
-			}
-			outcome := "it is not served"
-			i := slices.IndexFunc(b.serving().Certificates, func(c model.Certificate) bool { return c.Secret == name })
-			if i >= 0 {
-				b.lb.Certificates = append(b.lb.Certificates, b.Serving.Certificates[i])
-				outcome = "its last good certificate keeps serving"
-			} else {
-				broken = true
-			}
-			b.report(ingress.Name, model.ReasonCertificate, "Secret %s: %v; %s", name, err, outcome)
 		}
 	}
-	// A secretName that was changed to one not yet issued must not take the old certificate away.
-	if broken {
-		for _, old := range model.Renew(b.serving(), b.Objects, b.RefusedCertificates, b.namespace).Certificates {
-			if !slices.Contains(names, old.Secret) {
-				b.lb.Certificates = append(b.lb.Certificates, old)
-			}
+	var faults map[types.NamespacedName]error
+	b.lb.Certificates, faults = b.finder.Certificates(named, b.serving().Certificates)
+	for i, key := range named {
+		if faults[key] != nil {
+			b.report(namedBy[i], model.ReasonCertificate, "%v", faults[key])
 		}
 	}
 	if !b.Limits.TakesRefs {
@@ -219,9 +204,6 @@ var (
 	errAction   = errors.New("an action in an annotation is not supported; name a Service")
 )
 
-// refusedError is the guard's word on a Service.
-type refusedError struct{ error }
-
 // keep carries a pool over from what is serving.
 func (b *modelBuilder) keep(backend model.Backend) model.Backend {
 	if _, have := b.pools[backend.Pool]; !have {
@@ -230,7 +212,7 @@ func (b *modelBuilder) keep(backend model.Backend) model.Backend {
 	return backend
 }
 
-func (b *modelBuilder) httpBackend(written networkingv1.IngressBackend) (model.Backend, error) {
+func (b *modelBuilder) httpBackend(ingress string, written networkingv1.IngressBackend) (model.Backend, error) {
 	if written.Service == nil {
 		return model.Backend{}, errResource
 	}
@@ -238,36 +220,21 @@ func (b *modelBuilder) httpBackend(written networkingv1.IngressBackend) (model.B
 		return model.Backend{}, errAction
 	}
 	port := cmp.Or(written.Service.Port.Name, strconv.Itoa(int(written.Service.Port.Number)))
-	return b.backend(model.HTTP, written.Service.Name, port)
+	return b.backend(ingress, model.HTTP, written.Service.Name, port)
 }
 
 // backend finds or adds the pool for a Service's port, which is a name or a number.
-func (b *modelBuilder) backend(protocol model.Protocol, name, port string) (model.Backend, error) {
-	service := b.Objects.Service(b.namespace, name)
-	if service == nil {
-		return model.Backend{}, fmt.Errorf("Service %s does not exist", name)
+func (b *modelBuilder) backend(ingress string, protocol model.Protocol, name, port string) (model.Backend, error) {
+	ref := lookup.Ref{Namespace: b.namespace, Service: name, Port: intstr.Parse(port), Protocol: protocol}
+	found, fault := b.finder.Backend(ref, b.Settings)
+	switch {
+	case fault != nil && fault.Cause != lookup.Gone:
+		return model.Backend{}, fault
+	case fault != nil:
+		b.report(ingress, model.ReasonBackend, "%v; its pool stays, and serves again once it is back", fault)
+	case found.Warning != "":
+		b.report(ingress, model.ReasonAnnotation, "%s", found.Warning)
 	}
-	transport := corev1.ProtocolTCP
-	if protocol == model.UDP {
-		transport = corev1.ProtocolUDP
-	}
-	// One number can be both a TCP and a UDP port of a Service.
-	var usable corev1.Service
-	usable.Spec.Ports = slices.DeleteFunc(slices.Clone(service.Spec.Ports), func(p corev1.ServicePort) bool {
-		return cmp.Or(p.Protocol, corev1.ProtocolTCP) != transport
-	})
-	found, missing := resolve.FindPort(&usable, v1beta1.ServiceRef{Port: new(intstr.FromString(port))})
-	if missing != nil {
-		return model.Backend{}, fmt.Errorf("Service %s has no %s port %s", name, transport, port)
-	}
-	if b.Limits.NeedsNodePorts && found.NodePort == 0 {
-		return model.Backend{}, fmt.Errorf("port %s of Service %s has no node port; set its type to NodePort",
-			port, name)
-	}
-	pool := model.NewPool(protocol, name, found, b.Settings.ProxyProtocol)
-	if err := guard.CheckService(service, pool, b.Settings); err != nil {
-		return model.Backend{}, refusedError{err}
-	}
-	b.pools[pool.Key] = pool
-	return model.Backend{Pool: pool.Key, Port: port}, nil
+	b.pools[found.Pool.Key] = found.Pool
+	return model.Backend{Pool: found.Pool.Key, Port: port}, nil
 }

@@ -38,6 +38,11 @@ type frontEnd struct {
 
 func (frontEnd) Kind() source.Kind { return source.Ingress }
 
+// Definitions has none, since Ingresses are built into Kubernetes.
+func (frontEnd) Definitions(context.Context, client.Reader) (provision.Definitions, error) {
+	return provision.Definitions{}, nil
+}
+
 func (f frontEnd) Watch(b *builder.Builder) {
 	forClass := func(ctx context.Context, _ client.Object) []reconcile.Request { return f.forAll(ctx, "") }
 	b.Watches(&networkingv1.Ingress{}, handler.EnqueueRequestsFromMapFunc(f.forIngress))

@@ -67,7 +67,7 @@ func (b *modelBuilder) addPorts(ingress *networkingv1.Ingress, protocol model.Pr
 		}
 		service, servicePort, err := parsePortEntry(configMap.Data[entry], ingress.Namespace)
 		if err == nil {
-			port.Backend, err = b.backend(protocol, service, servicePort)
+			port.Backend, err = b.backend(ingress.Name, protocol, service, servicePort)
 		}
 		if err != nil {
 			i := slices.IndexFunc(b.serving().Ports, func(p model.Port) bool { return p.Key() == port.Key() })

@@ -10,6 +10,7 @@ import (
 	networkingv1 "k8s.io/api/networking/v1"
 	"k8s.io/utils/ptr"
 
+	"hawser.dev/hawser/internal/provision/lookup"
 	"hawser.dev/hawser/internal/provision/model"
 )
 
@@ -18,8 +19,8 @@ const answersWithError = "it answers with an error"
 // mayKeep reports whether a backend that was serving stands in for one that is invalid, perhaps for a moment.
 func (b *modelBuilder) mayKeep(old model.Backend, err error) bool {
 	pool, _ := b.serving().Pool(old.Pool)
-	_, refused := errors.AsType[refusedError](err)
-	lasts := refused || errors.Is(err, errResource) || errors.Is(err, errAction)
+	fault, _ := errors.AsType[*lookup.Fault](err)
+	lasts := fault != nil && fault.Cause == lookup.Unprotected || errors.Is(err, errResource) || errors.Is(err, errAction)
 	return pool.HasService() && !pool.Fallback && !b.lb.Forbidden[pool.Key] && !lasts
 }
 
@@ -35,7 +36,7 @@ func (b *modelBuilder) addDefault(ingresses []*networkingv1.Ingress) {
 					"the default backend is ignored, because the older Ingress %s has one", owner.Name)
 			}
 		default:
-			backend, err := b.httpBackend(*written)
+			backend, err := b.httpBackend(ingress.Name, *written)
 			if err != nil {
 				old := ptr.Deref(b.serving().Default, model.Backend{})
 				kept := b.mayKeep(old, err)
@@ -140,7 +141,7 @@ func (b *modelBuilder) addRoute(ingress string, match model.Match, written netwo
 		b.dead = append(b.dead, match)
 		return
 	}
-	backend, err := b.httpBackend(written.Backend)
+	backend, err := b.httpBackend(ingress, written.Backend)
 	old, _ := b.serving().Route(match)
 	switch {
 	case err == nil:

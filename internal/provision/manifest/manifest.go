@@ -11,9 +11,11 @@ import (
 	"slices"
 	"strings"
 
+	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/serializer"
 	"k8s.io/cli-runtime/pkg/resource"
@@ -170,6 +172,30 @@ func (f *Files) Secret(namespace, name string) *corev1.Secret {
 // ConfigMap implements render.Cluster.
 func (f *Files) ConfigMap(namespace, name string) *corev1.ConfigMap {
 	return find[*corev1.ConfigMap](f, namespace, name)
+}
+
+// Pods implements render.Cluster. A workload's template stands for its pods.
+func (f *Files) Pods(service *corev1.Service) (specs []corev1.PodSpec) {
+	for _, obj := range f.Objects {
+		var pod corev1.PodTemplateSpec
+		switch obj := obj.(type) {
+		case *corev1.Pod:
+			pod = corev1.PodTemplateSpec{ObjectMeta: obj.ObjectMeta, Spec: obj.Spec}
+		case *appsv1.Deployment:
+			pod = obj.Spec.Template
+		case *appsv1.StatefulSet:
+			pod = obj.Spec.Template
+		case *appsv1.DaemonSet:
+			pod = obj.Spec.Template
+		default:
+			continue
+		}
+		selected := labels.SelectorFromSet(service.Spec.Selector).Matches(labels.Set(pod.Labels))
+		if selected && obj.(metav1.Object).GetNamespace() == service.Namespace {
+			specs = append(specs, pod.Spec)
+		}
+	}
+	return specs
 }
 
 // Nodes implements render.Cluster.

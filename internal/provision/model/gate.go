@@ -1,6 +1,7 @@
 package model
 
 import (
+	"maps"
 	"slices"
 )
 
@@ -11,17 +12,49 @@ type change struct {
 	// pool is where those requests will go, or empty if the route goes away.
 	pool  string
 	owner string
+	// adds means that the load balancer needs a rule for it.
+	adds bool
 	// urgent means that they must stop going where they go.
 	urgent bool
 }
 
-// Gate returns as much of wanted as can serve now. A change waits until its pool is ready, and so does every change
+// Readiness says whether a pool can take its first requests.
+type Readiness int
+
+const (
+	// Ready pools can.
+	Ready Readiness = iota
+	// Unhealthy pools exist, and take only the requests that must stop going where they go.
+	Unhealthy
+	// Unusable pools take none, and are still to be built.
+	Unusable
+	// Refused pools are not even built, since the cloud would not have them.
+	Refused
+)
+
+// Obstacles are what keeps the changes of a load balancer waiting. The zero value has none.
+type Obstacles struct {
+	// Pools are by key.
+	Pools map[string]Readiness
+	// Routes has the keys of the matches that the cloud would not take.
+	Routes map[string]bool
+	// Closed has the keys of the new listeners that may not open yet.
+	Closed map[string]bool
+}
+
+func (o Obstacles) hold(c change) bool {
+	readiness := o.Pools[c.pool]
+	return readiness >= Unusable || readiness == Unhealthy && !c.urgent ||
+		c.adds && (o.Routes[c.match.Key()] || o.Closed[c.match.Listener])
+}
+
+// Gate returns as much of wanted as can serve now. A change waits for its obstacle, and so does every change
 // of its owner that could affect the same requests: each request then goes either where it went or where it will go.
-// All of wanted's pools are in the result, and the new ones are marked Standby.
-func Gate(serving, wanted *LoadBalancer, ready func(pool string) bool) *LoadBalancer {
+// All of wanted's listeners and all pools that are not refused are in the result. The new pools are marked Standby.
+func Gate(serving, wanted *LoadBalancer, obstacles Obstacles) *LoadBalancer {
 	gated := *wanted
 	gated.Routes, gated.Ports = slices.Clone(wanted.Routes), nil
-	for _, c := range waiting(changes(serving, wanted), ready) {
+	for _, c := range waiting(changes(serving, wanted), obstacles) {
 		if c.isDefault {
 			gated.Default = serving.Default
 			continue
@@ -33,25 +66,49 @@ func Gate(serving, wanted *LoadBalancer, ready func(pool string) bool) *LoadBala
 	}
 	for _, port := range wanted.Ports {
 		i := slices.IndexFunc(serving.Ports, func(old Port) bool { return old.Key() == port.Key() })
-		// A new listener takes requests from nobody, so it need not wait.
-		if i >= 0 && !ready(port.Backend.Pool) && !wanted.Forbidden[serving.Ports[i].Backend.Pool] {
+		switch {
+		case i < 0 && obstacles.Pools[port.Backend.Pool] == Refused:
+			continue
+		case i < 0: // A new listener takes requests from nobody.
+		case obstacles.hold(change{pool: port.Backend.Pool, urgent: wanted.Forbidden[serving.Ports[i].Backend.Pool]}):
 			port = serving.Ports[i]
 		}
 		gated.Ports = append(gated.Ports, port)
 	}
 
 	used := gated.usedPools()
-	gated.Pools = slices.Clone(wanted.Pools)
-	for i, pool := range gated.Pools {
-		gated.Pools[i].Standby = needsStandby(serving, pool)
+	gated.Pools = nil
+	for _, pool := range wanted.Pools {
+		if obstacles.Pools[pool.Key] != Refused {
+			pool.Standby = needsStandby(serving, pool)
+			gated.Pools = append(gated.Pools, pool)
+		}
 	}
 	for _, pool := range serving.Pools {
-		if _, have := wanted.Pool(pool.Key); used[pool.Key] && !have {
+		if _, have := gated.Pool(pool.Key); used[pool.Key] && !have {
 			gated.Pools = append(gated.Pools, pool)
 		}
 	}
 	gated.Arrange(serving.Routes)
 	return &gated
+}
+
+// Abandoned returns the keys of the forbidden pools that no route may still use.
+func (lb *LoadBalancer) Abandoned() map[string]bool {
+	abandoned := maps.Clone(lb.Forbidden)
+	maps.DeleteFunc(abandoned, func(key string, _ bool) bool {
+		_, used := lb.Pool(key)
+		return used
+	})
+	return abandoned
+}
+
+// Without returns lb as it is while some of its listeners do not exist, or are switched off.
+func (lb *LoadBalancer) Without(closed map[string]bool) *LoadBalancer {
+	open := *lb
+	open.Listeners = slices.DeleteFunc(slices.Clone(lb.Listeners), func(l Listener) bool { return closed[l.Key()] })
+	open.Ports = slices.DeleteFunc(slices.Clone(lb.Ports), func(p Port) bool { return closed[p.Key()] })
+	return &open
 }
 
 func needsStandby(serving *LoadBalancer, pool Pool) bool {
@@ -76,10 +133,10 @@ func changes(serving, wanted *LoadBalancer) []change {
 		})
 	}
 	for _, route := range wanted.Routes {
-		if !slices.ContainsFunc(serving.Routes, route.same) {
+		if !serving.Serves(route) {
 			old, _ := serving.Route(route.Match)
 			found = append(found, change{
-				match: route.Match, pool: route.Backend.Pool, owner: route.Owner,
+				match: route.Match, pool: route.Backend.Pool, owner: route.Owner, adds: true,
 				// Until its error is in place, the requests of a rule that is refused would go to a wider one.
 				urgent: wanted.Forbidden[old.Backend.Pool] || route.Owner != "" && route.IsError(),
 			})
@@ -95,15 +152,14 @@ func changes(serving, wanted *LoadBalancer) []change {
 	return found
 }
 
-// waiting returns the changes whose pool is not ready, and all that are linked to one by overlapping matches.
-func waiting(all []change, ready func(pool string) bool) []change {
+// waiting returns the changes that have an obstacle, and all that are linked to one by overlapping matches.
+func waiting(all []change, obstacles Obstacles) []change {
 	var held, free []change
 	for _, c := range all {
 		switch {
-		case c.urgent:
-		case c.pool != "" && !ready(c.pool):
+		case obstacles.hold(c):
 			held = append(held, c)
-		default:
+		case !c.urgent:
 			free = append(free, c)
 		}
 	}

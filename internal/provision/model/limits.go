@@ -14,6 +14,8 @@ type Limits struct {
 	Check func(Match) error
 	// Quota refuses a load balancer that is larger than the cloud allows. It may be nil.
 	Quota func(*LoadBalancer) error
+	// ChecksPools means that each pool can have a Check. Probes means that one can come from a readiness probe.
+	ChecksPools, Probes bool
 	// Rewrites means that a route can have a Rewrite.
 	Rewrites bool
 	// TakesRefs means that Settings.CertificateRefs are served.

@@ -60,6 +60,18 @@ func (lb *LoadBalancer) HTTPListeners() []Listener {
 	return listeners
 }
 
+// ListenerKeys names the listeners of every protocol. It is never nil.
+func (lb *LoadBalancer) ListenerKeys() []string {
+	keys := []string{}
+	for _, l := range lb.HTTPListeners() {
+		keys = append(keys, l.Key())
+	}
+	for _, port := range lb.Ports {
+		keys = append(keys, port.Key())
+	}
+	return keys
+}
+
 // Certificate returns the certificate with this name.
 func (lb *LoadBalancer) Certificate(name string) (Certificate, bool) {
 	i := slices.IndexFunc(lb.Certificates, func(c Certificate) bool { return c.Name() == name })

@@ -157,6 +157,8 @@ type Route struct {
 	Rewrite Rewrite `json:"rewrite,omitzero"`
 	// Owner is set where routes have owners of their own. One's changes then never wait for another's.
 	Owner string `json:"owner,omitempty"`
+	// Source names the one of several owners that asks for it. It is empty where all do.
+	Source string `json:"-"`
 	// Off marks a route that exists in the cloud but takes no requests.
 	Off bool `json:"off,omitempty"`
 	// Priority rises along the routes, and stays the same while others come and go.
@@ -224,6 +226,8 @@ const (
 	ReasonLimit       = "LimitExceeded"
 	ReasonIgnored     = "IgnoredAnnotations"
 	ReasonProtection  = "ProtectionMissing"
+	// ReasonUnhealthy says that a backend has nothing that could answer.
+	ReasonUnhealthy = "NoHealthyBackend"
 	// ReasonLiteralPath says that a path looks like a pattern, and is not read as one.
 	ReasonLiteralPath = "LiteralPath"
 	// ReasonNotBuilt says that none of an owner's routes are served. It goes with problems that say why.

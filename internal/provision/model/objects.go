@@ -18,6 +18,8 @@ type Objects interface {
 	Service(namespace, name string) *corev1.Service
 	Secret(namespace, name string) *corev1.Secret
 	ConfigMap(namespace, name string) *corev1.ConfigMap
+	// Pods returns those that a Service selects. They may be some minutes old.
+	Pods(service *corev1.Service) []corev1.PodSpec
 }
 
 // Refusal is why a cloud does not take a certificate.

@@ -1,6 +1,7 @@
 package model
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"strings"
@@ -23,16 +24,49 @@ type Pool struct {
 	// Standby marks a pool that is to be health-checked although no request goes there yet.
 	Standby bool `json:"standby,omitempty"`
 
+	// Check is the Service's own. Read it through CheckOf.
+	Check Check `json:"check,omitzero"`
+	// Unchecked marks a pool whose health check the cloud has refused.
+	Unchecked bool `json:"unchecked,omitempty"`
+
 	// Shares make it a split, which has no Service of its own. Its key does not depend on their weights.
 	Shares []Share `json:"shares,omitempty"`
 	// Mixed means that the cloud has the split as one pool. Otherwise it has a pool for each share.
 	Mixed bool `json:"mixed,omitempty"`
+	// StandIn answers a Mixed pool's requests for Dead shares, with an error. It may be nil.
+	StandIn *Pool `json:"standIn,omitempty"`
+}
+
+// Check is the GET request by which a load balancer checks a pool's members.
+type Check struct {
+	Path string `json:"path"`
+	// Lenient is set for a path that nobody chose for this load balancer. Its requests differ from those that the path
+	// was written for, so only a server error fails.
+	Lenient bool `json:"lenient,omitempty"`
+}
+
+// CheckOf returns a pool's HTTP check. It is empty for the cloud's default.
+func (lb *LoadBalancer) CheckOf(pool Pool) Check {
+	if !pool.ServesHTTP() || pool.Fallback {
+		return Check{}
+	}
+	return cmp.Or(pool.Check, Check{Path: lb.Settings.MonitorPath})
+}
+
+// Codes is the range of status codes that passes.
+func (c Check) Codes() string {
+	if c.Lenient {
+		return "200-499"
+	}
+	return "200-399"
 }
 
 // Share is one Service's part of a split.
 type Share struct {
 	Pool
 	Weight int32 `json:"weight"`
+	// Dead means that its Service has nothing healthy.
+	Dead bool `json:"dead,omitempty"`
 }
 
 // The keys of the pools of `hawser fallback`: one answers 404, the other 500.
@@ -76,7 +110,7 @@ func (p Pool) Feeds() []Feed {
 		return []Feed{{Share: Share{Pool: p, Weight: 1}, Into: p.Key}}
 	}
 	var feeds []Feed
-	for _, share := range p.Shares {
+	for _, share := range p.sharesInEffect() {
 		switch {
 		case !share.HasService():
 		case p.Mixed:
@@ -86,6 +120,36 @@ func (p Pool) Feeds() []Feed {
 		}
 	}
 	return feeds
+}
+
+// sharesInEffect keeps a dead Service's requests from the others, to which one pool would hand them. Without a stand-in
+// all get an error, unless the others would take less than twice their part.
+func (p Pool) sharesInEffect() []Share {
+	var dead, live int32
+	for _, share := range p.Shares {
+		if share.Dead {
+			dead += share.Weight
+		} else {
+			live += share.Weight
+		}
+	}
+	shares := slices.Clone(p.Shares)
+	switch {
+	case !p.Mixed || dead == 0 || live == 0:
+	case p.StandIn != nil:
+		i := slices.IndexFunc(shares, func(s Share) bool { return s.Key == p.StandIn.Key })
+		if i < 0 {
+			return append(shares, Share{Pool: *p.StandIn, Weight: dead})
+		}
+		shares[i].Weight += dead
+	case dead > live:
+		for i := range shares {
+			if !shares[i].Dead {
+				shares[i].Weight = 0
+			}
+		}
+	}
+	return shares
 }
 
 // Parts returns the cloud's pools among which the pool's requests are divided. Most pools are their own only part.
@@ -114,34 +178,39 @@ func (lb *LoadBalancer) CloudPools() []Pool {
 	return pools
 }
 
-// Reweigh returns lb with the weights that wanted gives its splits, and whether any of them differs.
-func Reweigh(lb, wanted *LoadBalancer) (*LoadBalancer, bool) {
-	changed := false
-	reweighed := withWeights(lb, func(split Pool, share Share) int32 {
-		current, _ := wanted.Pool(split.Key)
-		i := slices.IndexFunc(current.Shares, func(s Share) bool { return s.Key == share.Key })
-		if i < 0 {
-			return share.Weight
+// MapPools returns lb with each pool edited. The edit may change a pool's shares.
+func (lb *LoadBalancer) MapPools(edit func(*Pool)) *LoadBalancer {
+	out := *lb
+	out.Pools = slices.Clone(lb.Pools)
+	for i := range out.Pools {
+		out.Pools[i].Shares = slices.Clone(out.Pools[i].Shares)
+		edit(&out.Pools[i])
+	}
+	return &out
+}
+
+// Refresh returns lb with what wanted says of the same pools' members: their node ports, weights and health.
+func Refresh(lb, wanted *LoadBalancer) *LoadBalancer {
+	return lb.MapPools(func(pool *Pool) {
+		if current, stays := wanted.Pool(pool.Key); stays {
+			pool.NodePort, pool.Shares, pool.StandIn = current.NodePort, current.Shares, current.StandIn
 		}
-		changed = changed || current.Shares[i].Weight != share.Weight
-		return current.Shares[i].Weight
 	})
-	return reweighed, changed
+}
+
+// Reweighs reports whether wanted gives one of lb's splits other weights.
+func Reweighs(lb, wanted *LoadBalancer) bool {
+	return slices.ContainsFunc(lb.Pools, func(pool Pool) bool {
+		current, stays := wanted.Pool(pool.Key)
+		return stays && !slices.EqualFunc(pool.Shares, current.Shares, func(a, b Share) bool { return a.Weight == b.Weight })
+	})
 }
 
 // Unweighted returns lb with equal weights. It is the same for two descriptions that differ only in those.
 func Unweighted(lb *LoadBalancer) *LoadBalancer {
-	return withWeights(lb, func(Pool, Share) int32 { return 1 })
-}
-
-func withWeights(lb *LoadBalancer, weightOf func(split Pool, share Share) int32) *LoadBalancer {
-	out := *lb
-	out.Pools = slices.Clone(lb.Pools)
-	for i, pool := range lb.Pools {
-		out.Pools[i].Shares = slices.Clone(pool.Shares)
-		for j, share := range pool.Shares {
-			out.Pools[i].Shares[j].Weight = weightOf(pool, share)
+	return lb.MapPools(func(pool *Pool) {
+		for i := range pool.Shares {
+			pool.Shares[i].Weight = 1
 		}
-	}
-	return &out
+	})
 }

@@ -2,32 +2,40 @@ package model
 
 import (
 	"cmp"
+	"fmt"
 	"slices"
 )
 
 // MaxPriority is the highest priority that a route gets. It leaves a module room below AWS's limit of 50,000.
 const MaxPriority = 49_000
 
-// Stage is the first half of a change: wanted's new pools and routes exist, and requests still go where they went.
-func Stage(serving, wanted *LoadBalancer) *LoadBalancer {
-	staged := *wanted
-	staged.Default, staged.Ports = serving.Default, serving.Ports
-	staged.Routes, staged.Pools = merge(serving, wanted)
-	// A pool that stays may have a new node port.
-	for i, pool := range staged.Pools {
-		if current, stays := wanted.Pool(pool.Key); stays {
-			staged.Pools[i] = current
-		}
-	}
-	return &staged
-}
-
-// Switch has the same objects as Stage, with requests going where wanted says.
+// Switch has the routes and pools of both descriptions, with requests going where wanted says.
 func Switch(serving, wanted *LoadBalancer) *LoadBalancer {
 	switched := *wanted
 	switched.Routes, switched.Pools = merge(wanted, serving)
 	return &switched
 }
+
+// Beside returns lb with the pools that serve too, so that a build of it takes none of those away.
+func Beside(serving, lb *LoadBalancer) *LoadBalancer {
+	both := *lb
+	_, both.Pools = merge(lb, serving)
+	return &both
+}
+
+// WithRoutes returns what was built, with the routes and certificates that have been put into service since.
+func WithRoutes(built, serving *LoadBalancer) *LoadBalancer {
+	lb := Beside(serving, built)
+	lb.Routes, lb.Default, lb.Certificates = serving.Routes, serving.Default, serving.Certificates
+	lb.Ports = serving.Ports
+	if len(serving.Listeners) > 0 {
+		lb.Listeners = serving.Listeners
+	}
+	return lb
+}
+
+// Serves reports whether lb has just this route.
+func (lb *LoadBalancer) Serves(route Route) bool { return slices.ContainsFunc(lb.Routes, route.same) }
 
 // merge unites two descriptions. The routes that only off has are switched off, and rank after their equals.
 func merge(on, off *LoadBalancer) ([]Route, []Pool) {
@@ -59,6 +67,27 @@ func Reroutes(serving, wanted *LoadBalancer) bool {
 	return serving.DefaultPool() != wanted.DefaultPool() ||
 		!slices.EqualFunc(serving.Routes, wanted.Routes, Route.same) ||
 		!slices.EqualFunc(serving.Ports, wanted.Ports, samePort)
+}
+
+// Losses words the routes and ports that serve now, and that wanted lacks or answers with an error.
+func Losses(serving, wanted *LoadBalancer) (losses []string) {
+	for _, old := range serving.Routes {
+		if route, stays := wanted.Route(old.Match); !old.IsError() && (!stays || route.IsError() || route.Owner != old.Owner) {
+			losses = append(losses, old.String())
+		}
+	}
+	for _, old := range serving.Ports {
+		stays := func(p Port) bool { return p.Key() == old.Key() && p.Backend.Pool != "" }
+		if old.Backend.Pool != "" && !slices.ContainsFunc(wanted.Ports, stays) {
+			losses = append(losses, fmt.Sprint(old.Protocol, " port ", old.Port))
+		}
+	}
+	for _, old := range serving.Listeners {
+		if !slices.Contains(wanted.ListenerKeys(), old.Key()) {
+			losses = append(losses, fmt.Sprint("port ", old.Port))
+		}
+	}
+	return losses
 }
 
 // Of returns the routes and ports of one owner.

@@ -162,7 +162,7 @@ func (r *Renderer) Limits(b *state.Blueprint) (model.Limits, error) {
 	if b.Template.IsGo() {
 		return model.Limits{NeedsNodePorts: !b.Template.GoOutputsPools(), IgnoresARNs: true, Basic: true}, nil
 	}
-	module, err := b.Template.Compile(nil)
+	module, err := r.compile(b, nil)
 	if err != nil {
 		return model.Limits{}, err
 	}
@@ -170,9 +170,38 @@ func (r *Renderer) Limits(b *state.Blueprint) (model.Limits, error) {
 	if describer := r.driverOf(module); describer != nil {
 		limits = describer.Limits(b.Class)
 	}
-	limits.Rewrites = limits.Rewrites && module.Variables[RewritesVariable]
 	limits.Basic = !module.Variables[ListenersVariable]
 	return limits, nil
+}
+
+// compile takes a built-in module as this release has it, and refuses a copy of an earlier one.
+func (r *Renderer) compile(b *state.Blueprint, data *template.Data) (module *template.Module, err error) {
+	source := b.Template
+	if source.Builtin {
+		if source, err = template.Builtin(cmp.Or(b.Class.Module, config.ModuleOpenStack)); err != nil {
+			return nil, err
+		}
+	}
+	module, err = source.Compile(data)
+	if err != nil || source.IsGo() || r.driverOf(module) == nil {
+		return module, err
+	}
+	if module.Variables["driver_version"] || !module.Variables[ListenersVariable] {
+		return nil, fmt.Errorf("%s is a copy of an earlier built-in module, which this release cannot run; "+
+			"export the module again with `hawser module export`, and make your changes in that", source.Origin)
+	}
+	return module, nil
+}
+
+// DriverOf describes the driver that a stored blueprint's module asks for. It is empty if there is none.
+func (r *Renderer) DriverOf(b *state.Blueprint) driver.Traits {
+	if b == nil || b.Template.IsGo() {
+		return driver.Traits{}
+	}
+	if module, err := b.Template.Compile(nil); err == nil && r.driverOf(module) != nil {
+		return r.driverOf(module).Traits()
+	}
+	return driver.Traits{}
 }
 
 func (r *Renderer) driverOf(module *template.Module) driver.Describer {

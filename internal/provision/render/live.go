@@ -1,11 +1,17 @@
 package render
 
 import (
+	"cmp"
 	"context"
 	"fmt"
+	"reflect"
+	"slices"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/validation"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -29,6 +35,8 @@ const (
 	Secrets    Resource = "secrets"
 	ConfigMaps Resource = "configmaps"
 	Nodes      Resource = "nodes"
+	// EndpointSlices are keyed by their Service.
+	EndpointSlices Resource = "endpointslices"
 )
 
 // Dependency is one object, or with no key all of a resource.
@@ -46,7 +54,50 @@ type Live struct {
 	LeavingTaints  []string
 	// BeforeRead may be nil.
 	BeforeRead func(Dependency)
+	// Remembered may be nil.
+	Remembered *PodMemory
 	Err        error
+}
+
+// rememberPodsFor bounds how long a changed readiness probe goes unnoticed.
+const rememberPodsFor = 5 * time.Minute
+
+// PodMemory lets passes share what they read of pods, which are not cached. The zero value is empty.
+type PodMemory struct {
+	since      time.Time
+	bySelector map[string][]corev1.PodSpec
+}
+
+// Pods implements Cluster. Of each pod, it keeps the containers' ports and readiness probes.
+func (l *Live) Pods(service *corev1.Service) []corev1.PodSpec {
+	memory := cmp.Or(l.Remembered, &PodMemory{})
+	if time.Since(memory.since) > rememberPodsFor {
+		*memory = PodMemory{since: time.Now(), bySelector: map[string][]corev1.PodSpec{}}
+	}
+	key := service.Namespace + " " + labels.FormatLabels(service.Spec.Selector)
+	if len(memory.bySelector[key]) > 0 {
+		return memory.bySelector[key]
+	}
+	var list corev1.PodList
+	fromServersCache := &client.ListOptions{Raw: &metav1.ListOptions{ResourceVersion: "0"}}
+	err := l.Direct.List(l.Ctx, &list, fromServersCache,
+		client.InNamespace(service.Namespace), client.MatchingLabels(service.Spec.Selector))
+	if err != nil && l.Err == nil {
+		l.Err = fmt.Errorf("list the pods of Service %s/%s: %w", service.Namespace, service.Name, err)
+	}
+	var specs []corev1.PodSpec
+	for _, pod := range list.Items {
+		var spec corev1.PodSpec
+		for _, c := range slices.Concat(pod.Spec.InitContainers, pod.Spec.Containers) {
+			spec.Containers = append(spec.Containers, corev1.Container{Ports: c.Ports, ReadinessProbe: c.ReadinessProbe})
+		}
+		ended := pod.DeletionTimestamp != nil || pod.Status.Phase == corev1.PodSucceeded || pod.Status.Phase == corev1.PodFailed
+		if !ended && !slices.ContainsFunc(specs, func(other corev1.PodSpec) bool { return reflect.DeepEqual(spec, other) }) {
+			specs = append(specs, spec)
+		}
+	}
+	memory.bySelector[key] = specs
+	return specs
 }
 
 func get[T client.Object](l *Live, reader client.Reader, obj T, resource Resource, namespace, name string) (none T) {

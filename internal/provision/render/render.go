@@ -24,8 +24,6 @@ type Rendering struct {
 	Secrets []string
 	// Driver describes the driver that the module asks for. It is empty if there is none.
 	Driver driver.Traits
-	// Current means that the module knows the present form of that driver's value.
-	Current bool
 	// Extras is what that driver builds beside the module, or nil.
 	Extras any
 	// MissingSecret has a key that the module needs and cannot have. Applying would remove its certificate.
@@ -37,8 +35,8 @@ type Rendering struct {
 	// Fingerprint changes when a run is due, and only then.
 	Fingerprint string
 
-	// unweighted is the driver's value as it would be with equal weights.
-	unweighted any
+	// built is the part of the driver's value that only a run can change.
+	built any
 }
 
 // Render compiles a blueprint.
@@ -53,7 +51,7 @@ func (r *Renderer) Render(id model.Identity, b *state.Blueprint, nodes func() []
 	if b.Template.IsGo() {
 		data = r.goData(out, id, b, nodes)
 	}
-	module, err := b.Template.Compile(data)
+	module, err := r.compile(b, data)
 	if err != nil {
 		// text/template quotes the value that it could not use.
 		return nil, problem.Errorf(problem.Invalid, ReasonTemplate, "%s", tofu.Redact(err.Error(), out.Secrets))
@@ -78,18 +76,12 @@ func (r *Renderer) Render(id model.Identity, b *state.Blueprint, nodes func() []
 			out.MissingSecret = c.Name()
 		}
 	}
-	// Such a driver switches the module's resources by more than the variables say.
-	var routing []any
-	if out.Driver.SwitchesRoutes && !out.Current {
-		staged := slices.ContainsFunc(lb.Routes, func(route model.Route) bool { return route.Off })
-		routing = []any{lb.DefaultPool(), routeValues(lb, false), portValues(lb, false), staged}
-	}
-	// A driver changes weights without a run.
 	values := maps.Clone(out.Values)
-	if out.unweighted != nil {
-		values[out.Driver.Name] = out.unweighted
+	if out.built != nil {
+		values[out.Driver.Name] = out.built
+		values[ListenersVariable], values["pools"] = nil, builtPools(id, lb, module)
 	}
-	inputs, err := json.Marshal([]any{module.Files, values, routing, b.Class.Credentials})
+	inputs, err := json.Marshal([]any{module.Files, values, b.Class.Credentials})
 	if err != nil {
 		return nil, fmt.Errorf("encode the variables: %w", err)
 	}
@@ -134,19 +126,10 @@ func (r *Renderer) setModuleValues(
 		out.Values["members"], out.NoNodes = memberValues(members), len(members) == 0
 	}
 	if describer := r.driverOf(out.Module); describer != nil {
-		out.Driver, out.Current = describer.Traits(), out.Variables[driver.VersionVariable]
-		out.Values[driver.VersionVariable] = driver.Version
-		in := driver.Input{Identity: id, Class: b.Class, LoadBalancer: b.LoadBalancer, Current: out.Current}
-		out.Extras, err = describer.Extras(in)
-		if err != nil {
-			return err
-		}
-		out.Values[out.Driver.Name], err = describer.Value(in)
-		if err != nil {
-			return err
-		}
-		in.LoadBalancer = model.Unweighted(b.LoadBalancer)
-		out.unweighted, err = describer.Value(in)
+		var described driver.Description
+		described, err = describer.Describe(driver.Input{Identity: id, Class: b.Class, LoadBalancer: b.LoadBalancer})
+		out.Driver, out.Extras, out.built = describer.Traits(), described.Extras, described.Built
+		out.Values[out.Driver.Name] = described.Value
 	}
 	return err
 }

@@ -3,16 +3,15 @@ package render
 import (
 	"cmp"
 	"maps"
+	"strings"
 
 	"hawser.dev/hawser/internal/provision/model"
+	"hawser.dev/hawser/internal/provision/template"
 )
 
 // ListenersVariable is the variable by which a module says that it knows the full model. One without it gets routes
 // and pools in the form that it was written for, and is never asked for what that form cannot say.
 const ListenersVariable = "http_listeners"
-
-// RewritesVariable is the variable by which a copy of the AWS module says that it applies a rule's rewrite.
-const RewritesVariable = "rewrites_paths"
 
 type object = map[string]any
 
@@ -65,14 +64,30 @@ func poolValues(id model.Identity, lb *model.LoadBalancer, full bool) object {
 		}
 		if p.Mixed {
 			var nodePorts []int32
-			for _, feed := range p.Feeds() {
-				nodePorts = append(nodePorts, feed.NodePort)
+			for _, share := range p.Shares {
+				nodePorts = append(nodePorts, share.NodePort)
 			}
 			pool["node_ports"] = nodePorts
 		}
 		pools[p.Key] = pool
 	}
 	return pools
+}
+
+// builtPools is poolValues for a fingerprint. The bindings follow a new node port, so it starts a run only of a module
+// that uses one.
+func builtPools(id model.Identity, lb *model.LoadBalancer, module *template.Module) object {
+	for _, text := range module.Files {
+		if strings.Contains(text, "node_port") {
+			return poolValues(id, lb, true)
+		}
+	}
+	return poolValues(id, lb.MapPools(func(pool *model.Pool) {
+		pool.NodePort = 0
+		for i := range pool.Shares {
+			pool.Shares[i].NodePort = 0
+		}
+	}), true)
 }
 
 func listenerValues(lb *model.LoadBalancer) object {

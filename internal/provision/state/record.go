@@ -56,8 +56,8 @@ type Record struct {
 
 	// Owners are the UIDs of the objects that it was last built for. Their finalizers can be stripped; this cannot.
 	Owners []types.UID `json:"owners,omitempty"`
-	// Definition is the UID of the CRD that those objects had. Under another one, their absence is no user's deletion.
-	Definition types.UID `json:"definition,omitempty"`
+	// Definitions are the UIDs of the CRDs that its objects had, by name. What went with a CRD, no user has deleted.
+	Definitions map[string]types.UID `json:"definitions,omitempty"`
 	// Unclaimed marks a restored record that no owner has asked for yet. It is not destroyed for the lack of one.
 	Unclaimed bool `json:"unclaimed,omitempty"`
 	// Keeper is the cluster that it was restored into. Cluster stays, since the marks in the cloud have that.
@@ -110,6 +110,13 @@ type Blueprint struct {
 	Interim bool `json:"-"`
 }
 
+// With returns the blueprint with another load balancer.
+func (b *Blueprint) With(lb *model.LoadBalancer) *Blueprint {
+	changed := *b
+	changed.LoadBalancer = lb
+	return &changed
+}
+
 // Object is something in the cloud, by its resource type and ID.
 type Object struct {
 	Type string `json:"type"`
@@ -121,6 +128,8 @@ type Outputs struct {
 	IP       string            `json:"ip,omitempty"`
 	Hostname string            `json:"hostname,omitempty"`
 	Pools    map[string]string `json:"pools,omitempty"`
+	// Listeners has the keys of those that were built. It is nil if an earlier release made that apply.
+	Listeners []string `json:"listeners,omitzero"`
 	// Driver is the output that has the name of the module's driver.
 	Driver json.RawMessage `json:"driver,omitempty"`
 }

@@ -120,8 +120,9 @@ func NewData(in Input) *Data {
 		IsInternal:           settings.Internal || terraform.SubnetID != "" && terraform.FloatingNetworkID == "",
 		ManageSecurityGroups: terraform.ManageSecurityGroups, CreateTLS: len(lb.Certificates) > 0,
 		Monitor: Monitor{
-			CreateMonitor: terraform.CreateMonitor, MaxRetries: uint(terraform.MonitorMaxRetries),
-			Delay: strconv.Itoa(int(terraform.MonitorDelay)), Timeout: strconv.Itoa(int(terraform.MonitorTimeout)),
+			CreateMonitor: terraform.CreateMonitor != nil && *terraform.CreateMonitor,
+			MaxRetries:    uint(terraform.MonitorMaxRetries),
+			Delay:         strconv.Itoa(int(terraform.MonitorDelay)), Timeout: strconv.Itoa(int(terraform.MonitorTimeout)),
 		},
 		Extra: map[string]string{}, Variables: in.Class.Variables, AllowedSourceRanges: settings.SourceRanges,
 		FloatingIP: settings.FloatingIP, RedirectToHTTPS: settings.RedirectToHTTPS,

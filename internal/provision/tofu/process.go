@@ -43,7 +43,7 @@ func (w *Workspace) run(ctx context.Context, stdout io.Writer, args ...string) e
 	runtime.LockOSThread()
 	defer runtime.UnlockOSThread()
 
-	stderr, diagnostics := &cappedBuffer{limit: 16 << 10}, &diagnostics{}
+	stderr, diagnostics := &cappedBuffer{limit: 16 << 10}, &diagnostics{resources: map[string]string{}}
 	cmd := exec.CommandContext(ctx, w.runner.binary, args...)
 	cmd.Dir, cmd.Env, cmd.SysProcAttr = w.dir, w.environment, processAttributes()
 	cmd.Stdout, cmd.Stderr = cmp.Or[io.Writer](stdout, diagnostics), stderr
@@ -67,8 +67,21 @@ func (w *Workspace) run(ctx context.Context, stdout io.Writer, args ...string) e
 	case ctx.Err() != nil:
 		return fmt.Errorf("%s was interrupted: %w", args[0], context.Cause(ctx))
 	}
-	return fmt.Errorf("%s failed: %s", args[0], cmp.Or(message, err.Error()))
+	failed := &FailedError{message: args[0] + " failed: " + cmp.Or(message, err.Error()), Resources: map[string]string{}}
+	for address, why := range diagnostics.resources {
+		failed.Resources[address] = w.redact(why)
+	}
+	return failed
 }
+
+// FailedError is a command that ended in errors of its own.
+type FailedError struct {
+	message string
+	// Resources has the errors that are about one resource, by its address.
+	Resources map[string]string
+}
+
+func (e *FailedError) Error() string { return e.message }
 
 // cappedBuffer keeps the start of what is written to it.
 type cappedBuffer struct {
@@ -87,8 +100,9 @@ func (c *cappedBuffer) String() string { return string(c.data) }
 
 // diagnostics picks the errors out of the CLI's stream of JSON lines.
 type diagnostics struct {
-	line   cappedBuffer
-	errors []string
+	line      cappedBuffer
+	errors    []string
+	resources map[string]string
 }
 
 func (d *diagnostics) Write(p []byte) (int, error) {
@@ -108,8 +122,12 @@ func (d *diagnostics) Write(p []byte) (int, error) {
 			}
 		}
 		err := json.Unmarshal(d.line.data, &message)
-		if err == nil && message.Diagnostic.Severity == "error" && len(d.errors) < 5 {
-			found := message.Diagnostic
+		found := message.Diagnostic
+		isError := err == nil && found.Severity == "error"
+		if isError && found.Address != "" {
+			d.resources[found.Address] = strings.Trim(found.Summary+": "+found.Detail, ": ")
+		}
+		if isError && len(d.errors) < 5 {
 			if found.Address == "" && found.Range.Filename != "" {
 				found.Address = fmt.Sprintf("%s:%d", found.Range.Filename, found.Range.Start.Line)
 			}

@@ -12,7 +12,7 @@ import (
 	"hawser.dev/hawser/internal/provision/driver"
 )
 
-// output is the module's alb output. A copy of an earlier module has none.
+// output is the module's alb output.
 type output struct {
 	// TargetSource is the security group that the targets should let in, or empty.
 	TargetSource string `json:"target_source"`

@@ -87,33 +87,26 @@ func (d *Driver) Environment(ctx context.Context, credentials string, base []str
 		"AWS_SESSION_TOKEN="+keys.SessionToken, "AWS_REGION="+cfg.Region), "", nil
 }
 
-// Prepare implements driver.Driver. There is nothing to upload.
-func (*Driver) Prepare(_ context.Context, job *driver.Job) (any, error) {
-	return valueOf(job.LoadBalancer, job.Current)
+// Prepare implements driver.Builder. There is nothing to upload, and a rule is never half there.
+func (d *Driver) Prepare(ctx context.Context, job *driver.Job) (prepared driver.Preparation, err error) {
+	if err := d.recover(ctx, job); err != nil || job.Active != name {
+		return prepared, err
+	}
+	prepared.Value, err = valueOf(job.Class, job.LoadBalancer)
+	return prepared, err
 }
 
-// Disown implements driver.Driver. The module keeps all that it builds.
-func (*Driver) Disown(*driver.Job, *tofu.State) bool { return false }
-
-// Check implements driver.Driver. AWS checks a group only while a rule names it, and an earlier module has no such
-// rule for a standby pool.
+// Check implements driver.Server.
 func (*Driver) Check(
-	_ context.Context, job *driver.Job, _ model.Pool, counts v1beta1.TargetCounts,
+	_ context.Context, _ *driver.Job, _ model.Pool, counts v1beta1.TargetCounts,
 ) (driver.Health, error) {
-	return driver.Health{Healthy: !job.Current || counts.Healthy+counts.Unchecked > 0}, nil
+	return driver.Health{Healthy: counts.Healthy+counts.Unchecked > 0}, nil
 }
 
-// Retire implements driver.Driver. A rule is created and deleted in one call, so none is ever half there.
-func (*Driver) Retire(context.Context, *driver.Job, *tofu.Plan) error { return nil }
-
-// Admit implements driver.Driver. The pools' bindings keep the targets' security groups.
-func (*Driver) Admit(context.Context, *driver.Job) error { return nil }
-
-// Route implements driver.Driver. The apply itself switches the rules.
-func (*Driver) Route(context.Context, *driver.Job) error { return nil }
-
-// Tidy implements driver.Driver. Everything is in the state.
-func (*Driver) Tidy(context.Context, *driver.Job) error { return nil }
-
-// Sweep implements driver.Driver. Demolish put everything into the state.
-func (*Driver) Sweep(context.Context, *driver.Job) error { return nil }
+// Serve implements driver.Server. The module keeps the rules, and the pools' bindings the targets' security groups.
+func (d *Driver) Serve(ctx context.Context, job *driver.Job, part driver.Part) error {
+	if part != driver.Weights || job.Active != name {
+		return nil
+	}
+	return d.weigh(ctx, job)
+}

@@ -12,7 +12,7 @@ const maxTargetGroups = 100
 
 // checkQuotas refuses what AWS would refuse half way through an apply. The class's variable quotas raises the limits.
 func checkQuotas(class config.Class, lb *model.LoadBalancer) error {
-	v, err := valueOf(lb, true)
+	v, err := valueOf(class, lb)
 	if err != nil {
 		return nil //nolint:nilerr // Rendering reports it.
 	}

@@ -29,16 +29,16 @@ var dependencies = map[string][]string{
 	},
 }
 
-// Demolish implements driver.Driver.
-func (d *Driver) Demolish(ctx context.Context, job *driver.Job) error {
+// Demolish implements driver.Builder. It puts everything into the state, so nothing is left to sweep.
+func (d *Driver) Demolish(ctx context.Context, job *driver.Job) (func(context.Context) error, error) {
 	if !slices.Contains(job.Record.Drivers, name) {
-		return nil
+		return nil, nil
 	}
-	return d.Recover(ctx, job)
+	return nil, d.recover(ctx, job)
 }
 
-// Recover implements driver.Driver. It adopts everything, since a rule takes requests from the moment it exists.
-func (d *Driver) Recover(ctx context.Context, job *driver.Job) error {
+// recover adopts all that a run left out of the state, since a rule takes requests from the moment it exists.
+func (d *Driver) recover(ctx context.Context, job *driver.Job) error {
 	if job.Record.Fingerprint != "" || job.OwnProvider["aws"] {
 		return nil
 	}
@@ -129,14 +129,9 @@ func findTagged(
 	}
 
 	client := elb.NewFromConfig(cfg)
-	var arns []string
-	// A copy of an earlier built-in module names its objects after the ID.
-	for _, id := range slices.Compact([]string{lb.CloudID(), lb.ID}) {
-		named, err := candidates(ctx, client, "hawser-"+id)
-		if err != nil {
-			return nil, err
-		}
-		arns = append(arns, named...)
+	arns, err := candidates(ctx, client, "hawser-"+lb.CloudID())
+	if err != nil {
+		return nil, err
 	}
 	// One at a time, since a batch fails as a whole when another load balancer's group has just been deleted.
 	for _, arn := range slices.DeleteFunc(arns, func(arn string) bool { return known[arn] }) {

@@ -2,6 +2,7 @@
 package alb
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"hash/crc32"
@@ -29,8 +30,13 @@ type value struct {
 	Rules           map[string]rule     `json:"rules"`
 	// Standby has a rule for each pool that is to be checked before it gets requests, by the pool's key.
 	Standby map[string]standby `json:"standby"`
-	// HealthCheckPath is empty for the class's own.
-	HealthCheckPath string `json:"health_check_path"`
+	// Checks are keyed as the pools are.
+	Checks map[string]check `json:"checks"`
+}
+
+type check struct {
+	Path    string `json:"path"`
+	Matcher string `json:"matcher"`
 }
 
 type standby struct {
@@ -67,6 +73,7 @@ type rule struct {
 // Limits implements driver.Describer.
 func (*Driver) Limits(class config.Class) model.Limits {
 	return model.Limits{
+		ChecksPools: true, Probes: classCheck(class).Path == "",
 		Rewrites: true, DefaultARNs: class.CertificateARNs(),
 		NeedsNodePorts: class.Variables["target_type"] == "instance", IgnoresSecrets: true,
 		NoPorts: errors.New("an Application Load Balancer has no TCP or UDP listeners"),
@@ -79,18 +86,34 @@ func (*Driver) Limits(class config.Class) model.Limits {
 	}
 }
 
-// Value implements driver.Describer.
-func (*Driver) Value(in driver.Input) (any, error) { return valueOf(in.LoadBalancer, in.Current) }
+// classCheck is empty unless the class's variable health_check has a path.
+func classCheck(class config.Class) model.Check {
+	variable, _ := class.Variables["health_check"].(map[string]any)
+	path, _ := variable["path"].(string)
+	return model.Check{Path: path}
+}
 
-// Extras implements driver.Describer. The module builds everything.
-func (*Driver) Extras(driver.Input) (any, error) { return nil, nil }
+// Describe implements driver.Describer. The module builds everything.
+func (*Driver) Describe(in driver.Input) (driver.Description, error) {
+	v, err := valueOf(in.Class, in.LoadBalancer)
+	if err != nil {
+		return driver.Description{}, err
+	}
+	unweighted, err := valueOf(in.Class, model.Unweighted(in.LoadBalancer))
+	return driver.Description{Value: v, Built: unweighted}, err
+}
 
-func valueOf(lb *model.LoadBalancer, current bool) (*value, error) {
+func valueOf(class config.Class, lb *model.LoadBalancer) (*value, error) {
 	settings := lb.Settings
 	v := &value{
 		Algorithm: "round_robin", IdleTimeout: 60, CertificateARNs: append([]string{}, settings.CertificateARNs...),
 		Listeners: map[string]listener{}, Rules: map[string]rule{}, Standby: map[string]standby{},
-		HealthCheckPath: settings.MonitorPath,
+		Checks: map[string]check{},
+	}
+	for _, pool := range lb.CloudPools() {
+		// Many applications answer 404 at the root.
+		chosen := cmp.Or(lb.CheckOf(pool), classCheck(class), model.Check{Path: "/", Lenient: true})
+		v.Checks[pool.Key] = check{Path: chosen.Path, Matcher: chosen.Codes()}
 	}
 	switch {
 	case lb.WantsTLS && len(v.CertificateARNs) == 0:
@@ -104,9 +127,6 @@ func valueOf(lb *model.LoadBalancer, current bool) (*value, error) {
 			settings.Method, annotation.IngressMethod)
 	case settings.FloatingIP != "":
 		return nil, fmt.Errorf("an ALB has no fixed address; remove the annotation %s", annotation.IngressFloatingIP)
-	case settings.MonitorPath != "" && !current:
-		return nil, errors.New("the template is a copy of an earlier built-in module, and would ignore the monitor " +
-			"path; start again from `hawser module export aws`")
 	case settings.Method == "LEAST_CONNECTIONS":
 		v.Algorithm = "least_outstanding_requests"
 	}

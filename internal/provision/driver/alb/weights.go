@@ -32,16 +32,13 @@ func weightsOf(split model.Pool) map[string]int32 {
 	return weights
 }
 
-// Weigh implements driver.Driver. The next run gets the same weights, and so finds nothing to change.
-func (d *Driver) Weigh(ctx context.Context, job *driver.Job) error {
-	if job.Active != name {
-		return nil
-	}
+// weigh sets the rules' weights. The next run gets the same, and so finds nothing to change.
+func (d *Driver) weigh(ctx context.Context, job *driver.Job) error {
 	if job.OwnProvider["aws"] {
 		return errors.New("the module configures its own provider, so only a run can change its rules")
 	}
-	applied, appliedErr := valueOf(job.Record.Blueprint.LoadBalancer, job.Current)
-	wanted, wantedErr := valueOf(job.LoadBalancer, job.Current)
+	applied, appliedErr := valueOf(job.Class, job.Record.Blueprint.LoadBalancer)
+	wanted, wantedErr := valueOf(job.Class, job.LoadBalancer)
 	state, stateErr := job.Record.State()
 	cfg, err := d.load(ctx, job.Class.Credentials)
 	if err := errors.Join(appliedErr, wantedErr, stateErr, err); err != nil {

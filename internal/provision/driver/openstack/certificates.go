@@ -13,41 +13,61 @@ import (
 	"github.com/gophercloud/gophercloud/v2/openstack/keymanager/v1/secrets"
 
 	"hawser.dev/hawser/internal/cloud/octavia"
-	"hawser.dev/hawser/internal/provision/driver"
 	"hawser.dev/hawser/internal/provision/model"
 )
 
-// Prepare implements driver.Driver. Keys go to Barbican from here, so that they are never in a plan or the state.
-func (d *Driver) Prepare(ctx context.Context, job *driver.Job) (any, error) {
-	c, err := d.open(ctx, job)
-	if err != nil {
-		return nil, err
-	}
-	if address := job.LoadBalancer.Settings.FloatingIP; address != "" {
-		if err := c.reserveFloatingIP(ctx, address); err != nil {
-			return nil, err
-		}
-	}
+// uploadAll returns the way to a certificate's reference. Keys go to Barbican from here, so that they are never in a
+// plan or the state.
+func (c *cloud) uploadAll(ctx context.Context) (func(model.Certificate) string, error) {
 	refs := map[string]string{}
-	for _, certificate := range job.LoadBalancer.Certificates {
-		refs[certificate.Fingerprint], err = c.upload(ctx, certificate)
+	for _, certificate := range c.LoadBalancer.Certificates {
+		ref, err := c.upload(ctx, certificate)
 		if err == nil && certificate.Bundle != nil && !certificate.Bundle.HasCommonName() {
-			err = c.tryCertificate(ctx, certificate, refs[certificate.Fingerprint])
+			err = c.tryCertificate(ctx, certificate, ref)
 		}
 		if err != nil {
 			return nil, err
 		}
+		refs[certificate.Fingerprint] = ref
 	}
-	v, err := valueOf(job.Input(), func(c model.Certificate) string { return refs[c.Fingerprint] })
+	return func(certificate model.Certificate) string { return refs[certificate.Fingerprint] }, nil
+}
+
+// renew gives the listeners that exist their certificates.
+func (c *cloud) renew(ctx context.Context) error {
+	listeners, err := c.builtListeners(ctx)
 	if err != nil {
-		return nil, err
+		return err
 	}
-	for key, l := range v.Listeners {
-		// A new load balancer has no members until its policies are whole, so its listeners can be on from the start.
-		l.On, l.DefaultPool = job.Record.Serving == nil, l.pool
-		v.Listeners[key] = l
+	for _, listener := range listeners {
+		if listener.Status == octavia.Failed && listener.Certificate != "" {
+			if err := c.revertCertificate(ctx, c.built.LoadBalancer, listener); err != nil {
+				return err
+			}
+		}
 	}
-	return v, nil
+	ref, err := c.uploadAll(ctx)
+	if err != nil {
+		return err
+	}
+	for _, wanted := range c.LoadBalancer.HTTPListeners() {
+		listener, exists := listeners[wanted.Key()]
+		if !exists || !wanted.TLS {
+			continue
+		}
+		refs, byName := refsOf(c.LoadBalancer, wanted, ref), []string{}
+		if len(refs) > 1 {
+			byName = slices.Sorted(slices.Values(refs))
+		}
+		if listener.Certificate == refs[0] && slices.Equal(slices.Sorted(slices.Values(listener.SNI)), byName) {
+			continue
+		}
+		fields := map[string]any{"default_tls_container_ref": refs[0], "sni_container_refs": byName}
+		if err := c.update(ctx, c.built.LoadBalancer, "listener", listener.ID, fields); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 // findUploads returns the references of the secrets with this name, oldest first.

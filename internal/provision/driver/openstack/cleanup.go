@@ -9,25 +9,18 @@ import (
 	"hawser.dev/hawser/internal/provision/state"
 )
 
-// Tidy implements driver.Driver.
-func (d *Driver) Tidy(ctx context.Context, job *driver.Job) error {
-	if len(job.Record.Uploads)+len(job.Record.Inherited) == 0 {
-		return nil
-	}
-	c, err := d.open(ctx, job)
-	if err != nil {
-		return err
-	}
+// tidy removes the certificates that no listener has, and what an import left.
+func (c *cloud) tidy(ctx context.Context) error {
 	used, err := c.certificatesInUse(ctx)
 	if err != nil {
 		return err
 	}
-	if err := c.removeUploads(ctx, used); err != nil || job.Active != Name {
+	if err := c.removeUploads(ctx, used); err != nil || c.Active != Name {
 		return err
 	}
 	// Inherited objects go in the order of the list, which puts users before what they use.
 	var kept []state.Object
-	for _, o := range job.Record.Inherited {
+	for _, o := range c.Record.Inherited {
 		keepsContainer := slices.ContainsFunc(kept, func(k state.Object) bool { return k.Type == TypeContainer })
 		needed := o.Type == TypeSecurityGroup && c.built.SecurityGroup == "" ||
 			o.Type == TypeContainer && used[path.Base(o.ID)] ||
@@ -38,7 +31,7 @@ func (d *Driver) Tidy(ctx context.Context, job *driver.Job) error {
 			return err
 		}
 	}
-	job.Record.Inherited = kept
+	c.Record.Inherited = kept
 	return nil
 }
 
@@ -62,15 +55,20 @@ func (c *cloud) removeInherited(ctx context.Context, o state.Object) error {
 	return deleteAt(ctx, barbican, barbican.ServiceURL(collection, path.Base(o.ID)))
 }
 
-// Demolish implements driver.Driver. It serves custom templates too, since no destroy can remove a load
+// Demolish implements driver.Builder. It serves custom templates too, since no destroy can remove a load
 // balancer in ERROR.
-func (d *Driver) Demolish(ctx context.Context, job *driver.Job) error {
-	if !slices.Contains(job.Record.Drivers, Name) {
-		s, err := job.Record.State()
-		if err != nil || len(s.Instances(TypeLoadBalancer)) == 0 || job.OwnProvider["openstack"] {
-			return err
-		}
+func (d *Driver) Demolish(ctx context.Context, job *driver.Job) (func(context.Context) error, error) {
+	if slices.Contains(job.Record.Drivers, Name) {
+		return func(ctx context.Context) error { return d.sweep(ctx, job) }, d.demolish(ctx, job)
 	}
+	s, err := job.Record.State()
+	if err != nil || len(s.Instances(TypeLoadBalancer)) == 0 || job.OwnProvider["openstack"] {
+		return nil, err
+	}
+	return nil, d.demolish(ctx, job)
+}
+
+func (d *Driver) demolish(ctx context.Context, job *driver.Job) error {
 	c, err := d.open(ctx, job)
 	if err != nil {
 		return err
@@ -92,8 +90,8 @@ func (d *Driver) Demolish(ctx context.Context, job *driver.Job) error {
 	return nil
 }
 
-// Sweep implements driver.Driver.
-func (d *Driver) Sweep(ctx context.Context, job *driver.Job) error {
+// sweep removes what was never in the state.
+func (d *Driver) sweep(ctx context.Context, job *driver.Job) error {
 	c, err := d.open(ctx, job)
 	if err != nil {
 		return err

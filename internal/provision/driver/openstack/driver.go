@@ -5,7 +5,6 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"maps"
 	"net/http"
 	"net/url"
 	"slices"
@@ -101,9 +100,6 @@ type built struct {
 	FloatingIP    string            `json:"floating_ip"`
 	SecurityGroup string            `json:"security_group"`
 	Listeners     map[string]string `json:"listeners"`
-	Policies      map[string]string `json:"policies"`
-	// Version is zero for a module that builds the policies and the security group's rules itself.
-	Version int `json:"driver_version"`
 }
 
 // cloud is one step's view of a load balancer.
@@ -118,7 +114,7 @@ type cloud struct {
 }
 
 func builtOf(job *driver.Job) (b built) {
-	_ = json.Unmarshal(job.Record.Outputs.Driver, &b) // Route reports an output of the wrong shape.
+	_ = json.Unmarshal(job.Record.Outputs.Driver, &b) // checkOutput reports an output of the wrong shape.
 	return b
 }
 
@@ -155,12 +151,8 @@ func (d *Driver) open(ctx context.Context, job *driver.Job) (*cloud, error) {
 
 // checkOutput makes sure that a module only has Hawser act on objects of its own.
 func (c *cloud) checkOutput() error {
-	ids := slices.AppendSeq([]string{c.built.LoadBalancer}, maps.Values(c.built.Listeners))
-	ids = slices.AppendSeq(ids, maps.Values(c.built.Policies))
-	if c.built.SecurityGroup != "" {
-		ids = append(ids, c.built.SecurityGroup)
-	}
-	if slices.ContainsFunc(ids, func(id string) bool { return id == "" || !c.known[id] }) {
+	// Its listeners are looked for on that load balancer only.
+	if !c.known[c.built.LoadBalancer] || c.built.LoadBalancer == "" {
 		return errors.New("a module with an octavia variable needs an octavia output " +
 			"that lists its own resources, as the built-in module has")
 	}

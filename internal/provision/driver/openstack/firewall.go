@@ -19,15 +19,11 @@ import (
 	"hawser.dev/hawser/internal/provision/model"
 )
 
-// Admit implements driver.Driver. It opens before it closes, and closes nothing that a member still needs.
-func (d *Driver) Admit(ctx context.Context, job *driver.Job) error {
-	group := builtOf(job).SecurityGroup
-	if group == "" {
+// admit lets the load balancer reach the nodes. It opens before it closes, and closes nothing that a member still needs.
+func (c *cloud) admit(ctx context.Context) error {
+	group := c.built.SecurityGroup
+	if !c.known[group] {
 		return nil
-	}
-	c, err := d.open(ctx, job)
-	if err != nil || !c.known[group] {
-		return err
 	}
 	spareRules, err := c.openRules(ctx, group)
 	if err != nil {
@@ -82,9 +78,6 @@ func (c *cloud) source(ctx context.Context) (netip.Prefix, error) {
 
 // openRules adds a rule for each node port that has none, and returns the rules that no pool asks for.
 func (c *cloud) openRules(ctx context.Context, group string) ([]groupRule, error) {
-	if c.built.Version == 0 {
-		return nil, nil
-	}
 	source, err := c.source(ctx)
 	if err != nil {
 		return nil, err

@@ -14,11 +14,11 @@ import (
 	"hawser.dev/hawser/internal/provision/model"
 )
 
-// podsMark ends the description of a rule for pods. Admit leaves those alone, since it cannot know of a member that
+// podsMark ends the description of a rule for pods. admit leaves those alone, since it cannot know of a member that
 // is about to be added. They go with the group.
 const podsMark = ":pods"
 
-// AdmitMembers is an octavia.Connector's BeforeAdding. A binding adds a node without waiting for Admit, and requests
+// AdmitMembers is an octavia.Connector's BeforeAdding. A binding adds a node without waiting for admit, and requests
 // would hang until the node's port had the group. The group is found by the mark that it shares with the pool.
 func AdmitMembers(
 	ctx context.Context, s *octavia.Session, mark string, protocol corev1.Protocol, members []target.Change,

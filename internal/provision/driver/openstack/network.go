@@ -152,7 +152,7 @@ func (c *cloud) reserveFloatingIP(ctx context.Context, address string) error {
 }
 
 func (c *cloud) attachFloatingIP(ctx context.Context) error {
-	address := c.LoadBalancer.Settings.FloatingIP
+	address := c.built.FloatingIP // Another that is asked for may be waiting for approval.
 	if address == "" {
 		return nil
 	}

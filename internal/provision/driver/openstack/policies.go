@@ -23,15 +23,15 @@ type policy struct {
 	// Status is that of a redirect.
 	Status int `json:"status,omitempty"`
 
-	// match is the key of its route.
-	match string
-	off   bool
+	// route is the key of its route's match. match is the same, unless the route takes several policies.
+	route, match string
+	off          bool
 }
 
 // name covers only what the policy matches, so that another pool is one write to the same policy.
 func (p policy) name() string { return p.Listener + "_route_" + p.match }
 
-// moduleKey is its key and name where a module builds it. Such a policy is replaced and never edited.
+// moduleKey is the name that it has on a load balancer from the first release, whose module built the policies.
 func (p policy) moduleKey(pool string) string { return p.Listener + "_" + model.Hash(p.match, pool) }
 
 // probeOf returns a policy that matches nothing. Octavia checks a pool's health only while a listener uses it.
@@ -74,7 +74,8 @@ func policiesOf(lb *model.LoadBalancer, listener string) ([]policy, error) {
 		if err != nil {
 			return nil, fmt.Errorf("%s: %w", route.Match, err)
 		}
-		p := policy{Listener: listener, Pool: route.Backend.Pool, Rules: rules, off: route.Off, match: route.Key()}
+		p := policy{Listener: listener, Pool: route.Backend.Pool, Rules: rules, off: route.Off}
+		p.route, p.match = route.Key(), route.Key()
 		if route.Redirect && !route.IsError() {
 			p.Redirect = "https://" + route.Host
 		}

@@ -12,13 +12,9 @@ import (
 	"hawser.dev/hawser/internal/provision/tofu"
 )
 
-// Recover implements driver.Driver. What holds an address is adopted. The rest is removed and
+// recover deals with what a run left out of the state. What holds an address is adopted. The rest is removed and
 // built again, which is safe because nothing takes requests before the state has it.
-func (d *Driver) Recover(ctx context.Context, job *driver.Job) error {
-	c, err := d.open(ctx, job)
-	if err != nil {
-		return err
-	}
+func (c *cloud) recover(ctx context.Context) error {
 	ids, err := c.loadBalancers(ctx)
 	if err != nil {
 		return err
@@ -166,8 +162,8 @@ func (c *cloud) recoverParts(ctx context.Context, lb string) error {
 			return err
 		}
 		for _, policy := range policies {
-			if c.isOwn(policy) || c.Current && policy.Description == c.Record.OwnerTag() {
-				// Route keeps these, and knows them without a state.
+			if c.isOwn(policy) || c.Active == Name && policy.Description == c.Record.OwnerTag() {
+				// The router keeps these, and knows them without a state.
 				if policy.Status == octavia.Failed {
 					err = c.setAdminState(ctx, lb, "l7policy", policy.ID, policy.On)
 				}
@@ -192,8 +188,9 @@ func (c *cloud) recoverParts(ctx context.Context, lb string) error {
 	if err != nil {
 		return err
 	}
-	monitored := c.Class.Terraform.CreateMonitor || c.LoadBalancer.Settings.MonitorPath != ""
+	monitors := monitorsOf(c.Class.Terraform, c.LoadBalancer)
 	for _, pool := range pools {
+		_, monitored := monitors[pool.Name]
 		ours, err := c.recoverPart(ctx, lb, "pool", pool, slices.Contains(defaultPools, pool.ID))
 		if err == nil && ours && pool.Monitor != "" && !c.known[pool.Monitor] && monitored {
 			err = c.remove(ctx, lb, "healthmonitors", pool.Monitor)
@@ -232,19 +229,6 @@ func (c *cloud) recoverNetwork(ctx context.Context) error {
 			if err := c.removeGroup(ctx, group.ID); err != nil {
 				return err
 			}
-			continue
-		}
-		if c.Current {
-			continue // Admit keeps its rules.
-		}
-		rules, err := c.groupRules(ctx, group.ID)
-		for _, rule := range rules {
-			if err == nil && !c.known[rule.ID] {
-				err = deleteAt(ctx, c.neutron, c.neutron.ServiceURL("security-group-rules", rule.ID))
-			}
-		}
-		if err != nil {
-			return err
 		}
 	}
 	return nil

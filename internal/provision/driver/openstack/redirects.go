@@ -120,7 +120,7 @@ func redirectPolicies(route model.Route, earlier []model.Route) ([]policy, error
 	var policies []policy
 	for _, r := range regions {
 		p := policy{Listener: route.Listener, Redirect: prefix, Status: route.Reply.Status, Rules: r.rules()}
-		p.match = redirectMark + model.Hash(route.Key(), fmt.Sprint(p.Redirect, p.Status, p.Rules))
+		p.route, p.match = route.Key(), redirectMark+model.Hash(route.Key(), fmt.Sprint(p.Redirect, p.Status, p.Rules))
 		policies = append(policies, p)
 	}
 	return policies, nil

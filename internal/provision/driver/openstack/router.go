@@ -10,6 +10,8 @@ import (
 	"strings"
 
 	"hawser.dev/hawser/internal/cloud/octavia"
+	"hawser.dev/hawser/internal/problem"
+	"hawser.dev/hawser/internal/provision/driver"
 	"hawser.dev/hawser/internal/provision/model"
 )
 
@@ -27,7 +29,7 @@ type router struct {
 // isOwn reports whether the driver keeps a policy, and no module does.
 func (c *cloud) isOwn(p object) bool {
 	return p.Description == c.Record.OwnerTag() && !c.known[p.ID] &&
-		(c.built.Version > 0 || strings.Contains(p.Name, "_route_"))
+		(c.built.LoadBalancer != "" || strings.Contains(p.Name, "_route_"))
 }
 
 func isProbe(p object) bool { return strings.Contains(p.Name, "_route_standby_") }
@@ -39,20 +41,6 @@ func (r *router) table() table {
 		current.policies = append(current.policies, slot{id: p.ID, on: p.On && !isProbe(p), pool: p.Pool})
 	}
 	return current
-}
-
-// modulesPolicies finds the policies that a module has built, switched off.
-func (r *router) modulesPolicies(policies []policy) ([]slot, error) {
-	var slots []slot
-	for _, p := range policies {
-		key := p.moduleKey(p.Pool)
-		i := slices.IndexFunc(r.present, func(o object) bool { return o.ID == r.built.Policies[key] })
-		if i < 0 || len(r.present[i].Rules) < len(p.Rules) {
-			return nil, fmt.Errorf("the policy %s is missing or incomplete, so nothing is switched", key)
-		}
-		slots = append(slots, slot{id: r.present[i].ID, on: !p.off})
-	}
-	return slots, nil
 }
 
 // ownPolicies makes sure that each policy exists with its rules. It sends no request elsewhere.
@@ -73,22 +61,40 @@ func (r *router) ownPolicies(ctx context.Context, policies []policy) ([]slot, er
 		quiet := !r.listener.On || r.Record.Serving == nil
 		id, err := r.ensure(ctx, p, quiet)
 		if err != nil {
-			return nil, err
+			return nil, ifNoRoom(p.route, err)
 		}
 		slots = append(slots, slot{id: id, on: true, pool: r.Record.Outputs.Pools[p.Pool]})
 	}
 	for _, p := range r.probes() {
 		if _, err := r.ensure(ctx, p, true); err != nil {
-			return nil, err
+			return nil, ifNoRoom(p.Pool, err)
 		}
 	}
 	return slots, nil
 }
 
+// ifNoRoom lays a quota or a refusal at the door of the route or pool that met it.
+func ifNoRoom(key string, err error) error {
+	if kind := problem.Classify(err).Kind; kind == problem.Full || kind == problem.Refused {
+		return &driver.NoRoomError{Key: key, Err: err}
+	}
+	return err
+}
+
+// probingListener returns the key of the listener that has the standby pools checked. It is empty if none is open.
+func probingListener(job *driver.Job) string {
+	for _, l := range job.LoadBalancer.HTTPListeners() {
+		if !job.Closed[l.Key()] {
+			return l.Key()
+		}
+	}
+	return ""
+}
+
 // probes returns the policies that have the standby pools checked. One listener has them all.
 func (r *router) probes() []policy {
 	lb := r.LoadBalancer
-	if listeners := lb.HTTPListeners(); len(listeners) == 0 || listeners[0].Key() != r.key {
+	if probingListener(r.Job) != r.key {
 		return nil
 	}
 	var probes []policy
@@ -103,7 +109,7 @@ func (r *router) probes() []policy {
 	return probes
 }
 
-// find also knows the names that a module gave, so that its policies are taken over as they are.
+// find also knows the names that the first release gave, so that its policies are taken over as they are.
 func (r *router) find(p policy) *object {
 	names := []string{p.name(), p.moduleKey(p.Pool)}
 	var found *object
@@ -115,7 +121,7 @@ func (r *router) find(p policy) *object {
 	return found
 }
 
-// formerName is what a module would have called p, had it sent requests where o does.
+// formerName is what that release would have called p, had it sent requests where o does.
 func (r *router) formerName(p policy, o object) string {
 	for key, id := range r.Record.Outputs.Pools {
 		if id == o.Pool {
@@ -128,6 +134,10 @@ func (r *router) formerName(p policy, o object) string {
 // ensure returns the ID of a policy that has exactly p's rules. A new one comes last.
 func (r *router) ensure(ctx context.Context, p policy, startOn bool) (string, error) {
 	if found := r.find(p); found != nil {
+		// Its name covers its match, and it is switched on only once it has its rules.
+		if !r.Verify && found.Name == p.name() && found.On && len(found.Rules) == len(p.Rules) {
+			return found.ID, nil
+		}
 		path := []string{"lbaas", "l7policies", found.ID, "rules"}
 		present, err := octavia.List[presentRule](ctx, r.Octavia, "rules", nil, path...)
 		if err != nil {

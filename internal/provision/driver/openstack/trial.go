@@ -80,7 +80,7 @@ func (c *cloud) uploads(ctx context.Context) ([]upload, error) {
 }
 
 // revertCertificate frees a listener in ERROR of one certificate that Octavia cannot read, if it has one. The upload
-// before it takes its place: Tidy deletes none while a listener is in ERROR.
+// before it takes its place: tidy deletes none while a listener is in ERROR.
 func (c *cloud) revertCertificate(ctx context.Context, lb string, listener object) error {
 	uploads, err := c.uploads(ctx)
 	if err != nil {

@@ -8,6 +8,8 @@ import (
 	"maps"
 	"slices"
 
+	"k8s.io/utils/ptr"
+
 	"hawser.dev/hawser/internal/config"
 	"hawser.dev/hawser/internal/provision/driver"
 	"hawser.dev/hawser/internal/provision/model"
@@ -37,8 +39,6 @@ type value struct {
 	Monitor           map[string]int      `json:"monitor"`
 	Timeouts          map[string]int      `json:"timeouts"`
 	Listeners         map[string]listener `json:"listeners"`
-	// Policies are for a module that builds them itself, as the first built-in one did.
-	Policies map[string]policy `json:"policies,omitzero"`
 
 	Flavor           string `json:"flavor_id"`
 	AvailabilityZone string `json:"availability_zone"`
@@ -48,8 +48,9 @@ type value struct {
 }
 
 type monitor struct {
-	Type string `json:"type"`
-	Path string `json:"path"`
+	Type  string `json:"type"`
+	Path  string `json:"path"`
+	Codes string `json:"codes"`
 }
 
 type listener struct {
@@ -69,6 +70,7 @@ func (*Driver) Limits(class config.Class) model.Limits {
 	limits := model.Limits{
 		NeedsNodePorts: true, IgnoresARNs: true, TakesRefs: true, NeedsFallback: true, ProxyDropsHeaders: true,
 		MixesServices: true, CheckRedirect: checkRedirect, ReachesPods: true,
+		ChecksPools: true, Probes: class.Terraform.Monitors(),
 	}
 	limits.Check = func(m model.Match) error {
 		_, err := rulesOf(m)
@@ -82,25 +84,24 @@ func (*Driver) Limits(class config.Class) model.Limits {
 	return limits
 }
 
-// Value implements driver.Describer.
-func (*Driver) Value(in driver.Input) (any, error) {
-	return valueOf(in, func(c model.Certificate) string { return "barbican:" + uploadName(in.Identity, c) })
-}
-
-// Extras implements driver.Describer. It lists the L7 policies, each listener's in order.
-func (*Driver) Extras(in driver.Input) (any, error) {
-	if !in.Current {
-		return nil, nil
+// Describe implements driver.Describer. Its extras are the L7 policies, each listener's in order.
+func (*Driver) Describe(in driver.Input) (described driver.Description, err error) {
+	v, err := valueOf(in, func(c model.Certificate) string { return "barbican:" + uploadName(in.Identity, c) })
+	if err != nil {
+		return described, err
 	}
 	all := []policy{}
-	for _, key := range slices.Sorted(maps.Keys(listenersOf(in.LoadBalancer))) {
+	for _, key := range slices.Sorted(maps.Keys(v.Listeners)) {
 		policies, err := policiesOf(in.LoadBalancer, key)
 		if err != nil {
-			return nil, err
+			return described, err
 		}
 		all = append(all, policies...)
 	}
-	return map[string]any{"policies": all, "default_pool": in.LoadBalancer.DefaultPool()}, nil
+	uncertified := *v
+	uncertified.Listeners = listenersOf(in.LoadBalancer)
+	extras := map[string]any{"policies": all, "default_pool": in.LoadBalancer.DefaultPool()}
+	return driver.Description{Value: v, Built: uncertified, Extras: extras}, nil
 }
 
 // check refuses what the module could not honour.
@@ -113,9 +114,6 @@ func check(in driver.Input) error {
 	case t.Provider == ovn && len(s.SourceRanges) > 0:
 		return errors.New("Octavia's ovn provider cannot limit the sources, and would serve everyone; " +
 			"use a class with the amphora provider, or remove the source ranges")
-	case !in.Current && (s.Flavor+s.AvailabilityZone+s.MemberSubnet+s.MonitorPath != "" || s.ConnectionLimit != 0):
-		return errors.New("the template is a copy of an earlier built-in module, and would ignore the flavor, zone, " +
-			"member subnet, connection limit or monitor path; start again from `hawser module export openstack`")
 	}
 	return nil
 }
@@ -141,56 +139,45 @@ func valueOf(in driver.Input, ref func(model.Certificate) string) (*value, error
 	if !settings.Internal && settings.FloatingIP == "" {
 		v.FloatingNetworkID, v.FloatingSubnetID = t.FloatingNetworkID, t.FloatingSubnetID
 	}
-	if t.CreateMonitor || settings.MonitorPath != "" {
+	if len(v.Monitors) > 0 {
 		v.Monitor = map[string]int{
 			"delay": int(t.MonitorDelay), "timeout": int(t.MonitorTimeout), "max_retries": t.MonitorMaxRetries,
 		}
 	}
 	for _, described := range lb.HTTPListeners() {
 		l := v.Listeners[described.Key()]
-		for _, c := range lb.CertificatesOf(described) {
-			if !slices.Contains(l.Certificates, ref(c)) {
-				l.Certificates = append(l.Certificates, ref(c))
-			}
-		}
-		l.Certificates = append(l.Certificates, described.Stored()...)
+		l.Certificates = refsOf(lb, described, ref)
 		v.Listeners[described.Key()] = l
 	}
-	if in.Current {
-		return v, nil
-	}
-	v.Policies = map[string]policy{}
-	for key := range v.Listeners {
-		policies, err := policiesOf(lb, key)
-		if err != nil {
-			return nil, err
-		}
-		for _, p := range policies {
-			v.Policies[p.moduleKey(p.Pool)] = p
-		}
-	}
 	return v, nil
+}
+
+// refsOf returns a listener's certificates, with the default one first. It is never nil.
+func refsOf(lb *model.LoadBalancer, l model.Listener, ref func(model.Certificate) string) []string {
+	refs := []string{}
+	for _, c := range lb.CertificatesOf(l) {
+		if !slices.Contains(refs, ref(c)) {
+			refs = append(refs, ref(c))
+		}
+	}
+	return append(refs, l.Stored()...)
 }
 
 func monitorsOf(t config.Terraform, lb *model.LoadBalancer) map[string]monitor {
 	monitors := map[string]monitor{}
 	for _, pool := range lb.Pools {
-		switch {
-		case !pool.HasService():
-		case lb.Settings.MonitorPath != "" && pool.ServesHTTP() && !answersErrors(pool):
-			monitors[pool.Key] = monitor{Type: "HTTP", Path: lb.Settings.MonitorPath}
-		case t.CreateMonitor && pool.Protocol == model.UDP:
-			monitors[pool.Key] = monitor{Type: "UDP-CONNECT"}
-		case t.CreateMonitor:
+		switch check := lb.CheckOf(pool); {
+		case !pool.HasService() || pool.Unchecked:
+		case check.Path != "":
+			monitors[pool.Key] = monitor{Type: "HTTP", Path: check.Path, Codes: check.Codes()}
+		case pool.Protocol != model.UDP && t.Monitors():
 			monitors[pool.Key] = monitor{Type: "TCP"}
+		// This check takes silence for health, and a firewall's refusal for sickness, so it has to be asked for.
+		case ptr.Deref(t.CreateMonitor, false):
+			monitors[pool.Key] = monitor{Type: "UDP-CONNECT"}
 		}
 	}
 	return monitors
-}
-
-// answersErrors reports whether some of a pool's members answer every request with an error, and so fail an HTTP check.
-func answersErrors(pool model.Pool) bool {
-	return slices.ContainsFunc(pool.Feeds(), func(feed model.Feed) bool { return feed.Fallback })
 }
 
 func listenersOf(lb *model.LoadBalancer) map[string]listener {
