@@ -30,6 +30,7 @@ var layers = [][]string{
 	{"provision"},
 	{"provision/render", "provision/driver/*"},
 	{"provision/driver"},
+	{"provision/guard"},
 	{"provision/state"},
 	{"provision/template", "provision/manifest", "provision/settings"},
 	{"provision/model"},

@@ -3,6 +3,7 @@ package v1beta1
 import (
 	"cmp"
 
+	"k8s.io/apimachinery/pkg/api/equality"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/intstr"
 )
@@ -125,6 +126,11 @@ func (s *TargetBindingSpec) Cloud() string {
 		return "octavia"
 	}
 	return ""
+}
+
+// SamePool reports whether two specs name their pool in the same way.
+func (s *TargetBindingSpec) SamePool(other *TargetBindingSpec) bool {
+	return equality.Semantic.DeepEqual(s.AWS, other.AWS) && equality.Semantic.DeepEqual(s.Octavia, other.Octavia)
 }
 
 // SetDefaults fills in the modes and policies as the API server would, so that a spec compares equal to a stored one.

@@ -147,7 +147,7 @@ func check(spec v1beta1.TargetLedgerSpec, others []v1beta1.LedgerTarget) error {
 		}
 	}
 	if spec.Peak != nil && (spec.Peak.Unlisted < 0 || spec.Peak.Unlisted > 2*resolve.MaxTargets) {
-		return fmt.Errorf("its peak has %d other targets", spec.Peak.Unlisted)
+		return fmt.Errorf("its peak has %s", plural.Count(spec.Peak.Unlisted, "other target"))
 	}
 	return nil
 }

@@ -3,8 +3,6 @@ package source
 import (
 	"slices"
 
-	"k8s.io/apimachinery/pkg/api/equality"
-
 	"hawser.dev/hawser/api/v1beta1"
 )
 
@@ -18,7 +16,7 @@ func InheritsSuspension(next *v1beta1.TargetBinding, unasked []v1beta1.TargetBin
 		if old.Spec.Service.Name == next.Spec.Service.Name {
 			ofService = append(ofService, old)
 		}
-		if samePool(&old.Spec, &next.Spec) {
+		if old.Spec.SamePool(&next.Spec) {
 			ofPool = append(ofPool, old)
 		}
 	}
@@ -27,8 +25,4 @@ func InheritsSuspension(next *v1beta1.TargetBinding, unasked []v1beta1.TargetBin
 		return slices.ContainsFunc(ofPool, suspended)
 	}
 	return slices.ContainsFunc(ofService, suspended)
-}
-
-func samePool(a, b *v1beta1.TargetBindingSpec) bool {
-	return equality.Semantic.DeepEqual(a.AWS, b.AWS) && equality.Semantic.DeepEqual(a.Octavia, b.Octavia)
 }
