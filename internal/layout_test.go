@@ -30,6 +30,7 @@ var layers = [][]string{
 	{"provision"},
 	{"provision/render", "provision/driver/*"},
 	{"provision/driver"},
+	{"provision/lookup", "provision/backup"},
 	{"provision/guard"},
 	{"provision/state"},
 	{"provision/template", "provision/manifest", "provision/settings"},

@@ -57,7 +57,7 @@ func (s *Installation) checkCRDs(ctx context.Context) Finding {
 				"Gateways are not served, since the cluster lacks %s",
 				strings.Join(lacking, ", "),
 			).
-				withFix("install the Gateway API's CRDs and restart Hawser")
+				withFix("install the Gateway API's CRDs; Hawser notices them within seconds")
 		}
 	}
 	return Finding{Level: OK, Subject: "CRDs", Message: "all are served"}

@@ -59,7 +59,7 @@ func (s *Installation) leaderless(ctx context.Context) bool {
 func (s *Installation) unanswered(ctx context.Context) Progress {
 	why := s.leader(ctx)
 	if why.Level == OK {
-		why = finding(Warning, why.Subject, "%s, and has not reported", why.Message).withFix(restartFix)
+		why = finding(Warning, why.Subject, "%s, and has not reported", why.Message).withFix(unreportedFix)
 	}
 	return Progress{Condition{Reconciling, ReasonNotSeen, "no controller has answered"}, []Finding{why}}
 }

@@ -20,8 +20,8 @@ import (
 const KindDrain = "Drain"
 
 const (
-	installDrainsFix = "upgrade the Helm release, or run kubectl apply --server-side -f config/crd; then restart Hawser"
-	restartFix       = "if the CRD for Drains was installed after Hawser started, restart Hawser"
+	installDrainsFix = "upgrade the Helm release, or run kubectl apply --server-side -f config/crd"
+	unreportedFix = "a CRD that was just installed takes 5 s to be noticed; if this lasts, see the leader's log"
 )
 
 // readDrains lists the Drains that cover one of the namespaces, or all Drains.
@@ -104,7 +104,7 @@ func (s *Installation) checkDrains(ctx context.Context) ([]Finding, access.Insta
 		f := finding(Warning, subject, "Drain %s is in force: %s", d.Name, c.Message)
 		f.Fix = undrainFix([]string{d.Name})
 		if c.Reason == ReasonNotSeen {
-			f = finding(Warning, subject, "Hawser has not reported on Drain %s", d.Name).withFix(restartFix)
+			f = finding(Warning, subject, "Hawser has not reported on Drain %s", d.Name).withFix(unreportedFix)
 		}
 		found = append(found, f)
 	}

@@ -1,13 +1,16 @@
 package provision
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"fmt"
 	"log/slog"
 	"slices"
 	"strings"
+	"sync"
 	"testing"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -44,7 +47,12 @@ output "pools" { value = {} }`
 
 // serviceFrontEnd makes Services the owners, which shows that the reconciler needs no Ingress.
 type serviceFrontEnd struct {
-	FrontEnd // Only Add calls Watch.
+	FrontEnd    // Only Add calls Watch.
+	definitions *Definitions
+}
+
+func (f serviceFrontEnd) Definitions(context.Context, client.Reader) (Definitions, error) {
+	return *f.definitions, nil
 }
 
 func (serviceFrontEnd) Kind() source.Kind { return source.Service }
@@ -110,7 +118,13 @@ func (f serviceFrontEnd) Unpublish(owner client.Object, _ *state.Record) bool {
 
 // fakeCloud is both the driver and OpenTofu. It notes each step that is taken.
 type fakeCloud struct {
-	steps []string
+	mu     sync.Mutex
+	steps  []string
+	served map[driver.Part]int
+	// defaultPool is where requests go.
+	defaultPool string
+	// during, if set, is called in the middle of the next step of that name.
+	during map[string]func()
 	// change is what each plan holds, and applyErr what each apply returns.
 	change   tofu.Change
 	applyErr error
@@ -118,7 +132,14 @@ type fakeCloud struct {
 }
 
 func (c *fakeCloud) note(step string) error {
+	c.mu.Lock()
 	c.steps = append(c.steps, step)
+	during := c.during[step]
+	delete(c.during, step)
+	c.mu.Unlock()
+	if during != nil {
+		during()
+	}
 	return nil
 }
 
@@ -128,8 +149,8 @@ func (*fakeCloud) Traits() driver.Traits {
 
 func (*fakeCloud) Limits(config.Class) model.Limits { return model.Limits{} }
 
-func (*fakeCloud) Value(driver.Input) (any, error) {
-	return "", nil
+func (*fakeCloud) Describe(driver.Input) (driver.Description, error) {
+	return driver.Description{Value: "", Built: ""}, nil
 }
 
 func (*fakeCloud) PoolSpec(pool driver.BuiltPool) (v1beta1.TargetBindingSpec, bool) {
@@ -140,25 +161,31 @@ func (*fakeCloud) Environment(_ context.Context, _ string, base []string) ([]str
 	return base, "", nil
 }
 
-func (c *fakeCloud) Recover(context.Context, *driver.Job) error            { return c.note("recover") }
-func (c *fakeCloud) Prepare(context.Context, *driver.Job) (any, error)     { return "", c.note("prepare") }
-func (c *fakeCloud) Retire(context.Context, *driver.Job, *tofu.Plan) error { return c.note("retire") }
-func (c *fakeCloud) Admit(context.Context, *driver.Job) error              { return c.note("admit") }
-func (c *fakeCloud) Weigh(context.Context, *driver.Job) error              { return c.note("weigh") }
-func (c *fakeCloud) Tidy(context.Context, *driver.Job) error               { return c.note("tidy") }
-func (c *fakeCloud) Demolish(context.Context, *driver.Job) error           { return c.note("demolish") }
-func (c *fakeCloud) Sweep(context.Context, *driver.Job) error              { return c.note("sweep") }
+func (c *fakeCloud) Prepare(context.Context, *driver.Job) (driver.Preparation, error) {
+	return driver.Preparation{Value: ""}, c.note("prepare")
+}
 
-func (*fakeCloud) Extras(driver.Input) (any, error) { return nil, nil }
-
-func (*fakeCloud) Disown(*driver.Job, *tofu.State) bool { return false }
+func (c *fakeCloud) Demolish(context.Context, *driver.Job) (func(context.Context) error, error) {
+	return func(context.Context) error { return c.note("sweep") }, c.note("demolish")
+}
 
 func (c *fakeCloud) Check(context.Context, *driver.Job, model.Pool, v1beta1.TargetCounts) (driver.Health, error) {
 	return c.health, nil
 }
 
-func (c *fakeCloud) Route(_ context.Context, job *driver.Job) error {
-	return c.note("route:" + job.LoadBalancer.DefaultPool())
+// Serve notes only what changes where requests go, and counts the rest.
+func (c *fakeCloud) Serve(_ context.Context, job *driver.Job, part driver.Part) error {
+	c.mu.Lock()
+	c.served[part]++
+	moved := part == driver.Routes && c.defaultPool != job.LoadBalancer.DefaultPool()
+	if moved {
+		c.defaultPool = job.LoadBalancer.DefaultPool()
+	}
+	c.mu.Unlock()
+	if moved {
+		return c.note("route:" + job.LoadBalancer.DefaultPool())
+	}
+	return nil
 }
 
 type fakeWorkspace struct {
@@ -175,9 +202,8 @@ func (w fakeWorkspace) Plan(context.Context, bool) (*tofu.Plan, error) {
 }
 
 func (w fakeWorkspace) Apply(ctx context.Context) error {
-	w.cloud.steps = append(w.cloud.steps, "apply")
-	if w.cloud.applyErr != nil {
-		return w.cloud.applyErr
+	if err := cmp.Or(w.cloud.note("apply"), w.cloud.applyErr); err != nil {
+		return err
 	}
 	ids := map[string]string{}
 	pools, _ := w.job.Variables["pools"].(map[string]any)
@@ -196,7 +222,10 @@ func (w fakeWorkspace) Apply(ctx context.Context) error {
 type world struct {
 	*testing.T
 	*reconciler
-	cloud *fakeCloud
+	cloud       *fakeCloud
+	definitions Definitions
+	// buildEnded has an entry for each build that has ended since the last look.
+	buildEnded chan struct{}
 }
 
 // fakeIndexer hands the indexes that a manager would get to a fake client.
@@ -209,7 +238,8 @@ func (f fakeIndexer) IndexField(_ context.Context, obj client.Object, field stri
 
 func newWorld(t *testing.T) *world {
 	w := &world{T: t, cloud: &fakeCloud{change: tofu.Change{Address: "fake_pool.this", Creates: true}}}
-	w.cloud.health.Healthy = true
+	w.cloud.health.Healthy, w.cloud.served, w.cloud.during = true, map[driver.Part]int{}, map[string]func(){}
+	w.buildEnded = make(chan struct{}, 100)
 	scheme := runtime.NewScheme()
 	w.must(corev1.AddToScheme(scheme))
 	w.must(v1beta1.AddToScheme(scheme))
@@ -226,10 +256,11 @@ func newWorld(t *testing.T) *world {
 			Store:    state.Store{Reader: api, Writer: api, Namespace: "hawser", Cluster: "cluster"},
 			Log:      slog.New(slog.DiscardHandler),
 		},
-		frontEnd: serviceFrontEnd{}, client: api, reader: api, tracker: newTracker(nil), limiter: newLimiter(cfg.Runs),
+		frontEnd: serviceFrontEnd{definitions: &w.definitions}, client: api, reader: api,
+		tracker: newTracker(nil, nil), limiter: newLimiter(cfg.Runs),
 		open: func(_ context.Context, job tofu.Job) (workspace, error) { return fakeWorkspace{w.cloud, job}, nil },
 	}
-	w.tracker.start(t.Context(), func(reconcile.Request) {})
+	w.tracker.start(t.Context(), func(reconcile.Request) { w.buildEnded <- struct{}{} })
 	w.addOwner("web", "one")
 	return w
 }
@@ -237,6 +268,8 @@ func newWorld(t *testing.T) *world {
 // newServingWorld has built the load balancer of the owner web, with the backend one.
 func newServingWorld(t *testing.T) *world {
 	w := newWorld(t)
+	w.pass()
+	w.fillPools()
 	w.pass()
 	return w
 }
@@ -255,13 +288,38 @@ func (w *world) expect(what string, got, want any) {
 	}
 }
 
-// pass reconciles once, and returns the steps that the cloud saw.
+// pass reconciles, and again after each build. It returns the steps that the cloud saw.
 func (w *world) pass() string {
 	w.Helper()
 	w.cloud.steps = nil
+	for w.reconcileOnce(); w.awaitBuild(); {
+		w.reconcileOnce()
+	}
+	return strings.Join(w.cloud.steps, " ")
+}
+
+func (w *world) reconcileOnce() {
+	w.Helper()
 	_, err := w.Reconcile(w.Context(), Request(namespace, balancerID))
 	w.must(err)
-	return strings.Join(w.cloud.steps, " ")
+}
+
+// awaitBuild reports false if the last pass has started none. A build holds the limiter's lock until it has asked for
+// the next pass.
+func (w *world) awaitBuild() bool {
+	// A writer that waits would turn away the passes that a test makes in the middle of a build.
+	for !w.limiter.stopped() && !w.limiter.passes.TryLock() {
+		time.Sleep(time.Millisecond)
+	}
+	if !w.limiter.stopped() {
+		w.limiter.passes.Unlock()
+	}
+	select {
+	case <-w.buildEnded:
+		return true
+	default:
+		return false
+	}
 }
 
 func (w *world) history() *history {
@@ -329,7 +387,8 @@ func (w *world) fillPools() {
 	var list v1beta1.TargetBindingList
 	w.must(w.client.List(w.Context(), &list))
 	for _, binding := range list.Items {
-		binding.Status.ObservedGeneration, binding.Status.Targets.Registered = binding.Generation, 1
+		binding.Status.ObservedGeneration = binding.Generation
+		binding.Status.Targets = v1beta1.TargetCounts{Wanted: 1, Registered: 1, Healthy: 1}
 		w.must(w.client.Update(w.Context(), &binding))
 	}
 }

@@ -17,9 +17,9 @@ import (
 
 // These tests need no cluster and no OpenTofu. test/provision has both.
 
-func runTo(backend string) string {
-	return "recover prepare plan retire apply admit route:http_" + backend + "_80 tidy"
-}
+const aRun = "prepare plan apply"
+
+func routeTo(backend string) string { return "route:http_" + backend + "_80" }
 
 // approve sets the hash from the one held plan.
 func (w *world) approve() {
@@ -34,7 +34,10 @@ func (w *world) approve() {
 
 func TestANewOwnerGetsALoadBalancerAndThenNothingHappens(t *testing.T) {
 	w := newWorld(t)
-	w.expect("the first pass", w.pass(), runTo("one"))
+	w.expect("the first pass", w.pass(), aRun+" "+routeTo("one"))
+	w.expect("the address while the pool is empty", w.frontEnd.Address(w.owner("web")), "")
+	w.fillPools()
+	w.expect("the pass once it is filled", w.pass(), "")
 	built := w.owner("web")
 	w.expect("the address", w.frontEnd.Address(built), address)
 	w.expect("the finalizers", built.Finalizers, []string{"service.hawser.dev/" + balancerID})
@@ -51,13 +54,13 @@ func TestANewOwnerGetsALoadBalancerAndThenNothingHappens(t *testing.T) {
 func TestRequestsMoveOnlyOnceTheNewPoolHasMembers(t *testing.T) {
 	w := newServingWorld(t)
 	w.annotate(backendKey, "two")
-	w.expect("the first apply", w.pass(), runTo("one"))
+	w.expect("the first apply", w.pass(), aRun)
 	w.expect("while the pool is empty", w.pass(), "")
 	w.expect("the bindings meanwhile", w.bindings(), []string{"web:one", "web:two"})
 	w.expect("the events", len(w.events("WaitingForMembers")), 1)
 
 	w.fillPools()
-	w.expect("the switch and the second apply", w.pass(), "route:http_two_80 "+runTo("two"))
+	w.expect("the switch and the second apply", w.pass(), routeTo("two")+" "+aRun)
 	w.expect("the bindings afterwards", w.bindings(), []string{"web:two"})
 }
 
@@ -71,8 +74,8 @@ func TestRequestsMoveOnlyOnceTheNewPoolHasStayedHealthy(t *testing.T) {
 	w.expect("what status shows", w.record().Trouble.Reason, ReasonWaiting)
 	w.cloud.health = driver.Health{Healthy: true, Settle: time.Hour}
 	w.expect("when it has only just turned healthy", w.pass(), "")
-	w.history().healthySince.put("http_two_80", time.Now().Add(-time.Hour))
-	w.expect("once that has lasted", w.pass(), "route:http_two_80 "+runTo("two"))
+	w.history().healthySince.put("http_two_80 http_two_80", time.Now().Add(-time.Hour))
+	w.expect("once that has lasted", w.pass(), routeTo("two")+" "+aRun)
 	w.expect("what status shows afterwards", w.record().Trouble.Reason, "")
 }
 
@@ -108,7 +111,7 @@ func TestALoadBalancerWhoseRemovalIsHeldKeepsItsBindings(t *testing.T) {
 func TestAFailedRunWaitsUnlessItsInputsChange(t *testing.T) {
 	w := newWorld(t)
 	w.cloud.applyErr = errors.New("quota exceeded")
-	w.expect("the first pass", w.pass(), "recover prepare plan retire apply")
+	w.expect("the first pass", w.pass(), aRun)
 	for key, entry := range w.history().failures {
 		entry.value.until = time.Now().Add(time.Hour) // However slow this machine is.
 		w.history().failures[key] = entry
@@ -119,7 +122,7 @@ func TestAFailedRunWaitsUnlessItsInputsChange(t *testing.T) {
 
 	w.cloud.applyErr = nil
 	w.annotate(backendKey, "two")
-	w.expect("with other inputs", w.pass(), runTo("two"))
+	w.expect("with other inputs", w.pass(), aRun+" "+routeTo("two"))
 }
 
 func TestAKilledRunStaysOnRecord(t *testing.T) {
@@ -139,10 +142,10 @@ func TestAPlanThatLosesTheAddressNeedsApproval(t *testing.T) {
 			w := newServingWorld(t)
 			w.cloud.change = change
 			w.history().drift.checked = time.Time{}
-			w.expect("the drift check", w.pass(), "recover prepare plan")
+			w.expect("the drift check", w.pass(), "prepare plan")
 			w.approve()
 			w.history().drift.checked = time.Time{}
-			w.expect("once approved", w.pass(), runTo("one"))
+			w.expect("once approved", w.pass(), aRun)
 		})
 	}
 }
@@ -152,7 +155,7 @@ func TestBadInputIsReportedOnceAndWhatServesIsStillRepaired(t *testing.T) {
 	w.annotate(backendKey, "invalid")
 	w.expect("the first pass", w.pass(), "")
 	w.history().drift.checked = time.Time{}
-	w.expect("the drift check", w.pass(), runTo("one"))
+	w.expect("the drift check", w.pass(), aRun)
 	w.expect("the events", w.events(model.ReasonBackend), []string{"no such backend"})
 
 	for _, backend := range []string{"one", "invalid"} {
@@ -200,7 +203,7 @@ func TestALostStateIsNotRebuiltWithoutApproval(t *testing.T) {
 	w.must(w.Store.Delete(t.Context(), w.record()))
 	w.expect("without approval", w.pass(), "")
 	w.approve()
-	w.expect("with it", w.pass(), runTo("one"))
+	w.expect("with it", w.pass(), aRun)
 }
 
 func TestAnotherNamespaceCannotDestroyALoadBalancerByItsID(t *testing.T) {
@@ -213,8 +216,9 @@ func TestAnotherNamespaceCannotDestroyALoadBalancerByItsID(t *testing.T) {
 func TestAChangeOfNodesReachesTheFirewallWithoutARun(t *testing.T) {
 	w := newServingWorld(t)
 	w.forNode(t.Context(), nil)
-	w.expect("the first pass", w.pass(), "admit")
-	w.expect("the second pass", w.pass(), "")
+	before := w.cloud.served[driver.Firewall]
+	w.expect("the steps of two passes", w.pass()+w.pass(), "")
+	w.expect("the looks at the firewall", w.cloud.served[driver.Firewall]-before, 1)
 }
 
 func TestADryRunPlansOnceAndWritesNothing(t *testing.T) {
@@ -230,7 +234,7 @@ func TestADryRunPlansOnceAndWritesNothing(t *testing.T) {
 func TestNoRunStartsAfterADrainOrWithoutTheLease(t *testing.T) {
 	w := newWorld(t)
 	w.Fence = func() error { return errors.New("the lease is lost") }
-	w.expect("without the lease", w.pass(), "recover prepare plan")
+	w.expect("without the lease", w.pass(), "prepare plan")
 
 	w = newWorld(t)
 	w.limiter.Drain()

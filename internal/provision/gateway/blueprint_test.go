@@ -90,10 +90,18 @@ func TestOneRoutesUnreadyBackendHoldsUpOnlyThatRoute(t *testing.T) {
 	).lb
 	wanted := describe(t, serving, edge,
 		httpRoute("red/shop", rule("/", "two")), httpRoute("blue/api", rule("/api", "two"), rule("/api/new", "one"))).lb
-	gated := model.Gate(serving, wanted, func(pool string) bool { return pool != "http_blue.two_80" })
+	gated := model.Gate(serving, wanted, unhealthyPools("http_blue.two_80"))
 	if got, want := tableOf(gated), "/api http_blue.one_80; / http_red.two_80"; got != want {
 		t.Errorf("got %s, want %s", got, want)
 	}
+}
+
+func unhealthyPools(pools ...string) model.Obstacles {
+	obstacles := model.Obstacles{Pools: map[string]model.Readiness{}}
+	for _, pool := range pools {
+		obstacles.Pools[pool] = model.Unhealthy
+	}
+	return obstacles
 }
 
 func TestARevokedGrantDoesNotWaitForAnotherBackend(t *testing.T) {
@@ -105,7 +113,7 @@ func TestARevokedGrantDoesNotWaitForAnotherBackend(t *testing.T) {
 	first.expect(t, "/ http_blue.one_80")
 	describe(t, first.lb, edge, borrowing).expect(t, "/ fallback_error", "RefNotPermitted")
 
-	unready, never := httpRoute("red/shop", rule("/", "two")), func(string) bool { return false }
+	unready, never := httpRoute("red/shop", rule("/", "two")), unhealthyPools("http_red.two_80", "http_blue.two_80")
 	if got := tableOf(
 		model.Gate(first.lb, describe(t, first.lb, edge, grant, unready).lb, never),
 	); got != "/ http_blue.one_80" {
@@ -137,7 +145,7 @@ func TestARefusedRuleDoesNotWaitForTheOtherRulesOfItsRoute(t *testing.T) {
 	edge, wide := gatewayOf("octavia", plainListener), httpRoute("blue/shop", rule("/", "one"))
 	serving := describe(t, nil, edge, wide).lb
 	wanted := describe(t, serving, edge, wide, httpRoute("red/shop", rule("/a", "one"), rule("/a/admin", "gone"))).lb
-	gated := model.Gate(serving, wanted, func(pool string) bool { return pool != "http_red.one_80" })
+	gated := model.Gate(serving, wanted, unhealthyPools("http_red.one_80"))
 	if got, want := tableOf(gated), "/a/admin fallback_error; / http_blue.one_80"; got != want {
 		t.Errorf("got %s, want %s", got, want)
 	}

@@ -13,6 +13,9 @@ import (
 	gatewayv1 "sigs.k8s.io/gateway-api/apis/v1"
 )
 
+// messageWaits starts the message of a route that is accepted, and does not get its requests yet.
+const messageWaits = "the load balancer does not serve this version yet: "
+
 // refusedRules words what the cloud cannot do, and where those requests go.
 func (a *attachedRoute) refusedRules() []string {
 	var found []string
@@ -107,7 +110,7 @@ func (r routeReport) setConditions(list *[]metav1.Condition, l link) {
 	case !slices.ContainsFunc(r.listeners, (*listener).usable):
 		message = "the route is attached, but its listener cannot be served"
 	case r.standing.waits != "":
-		message = "the load balancer does not serve this version yet: " + r.standing.waits
+		message = messageWaits + r.standing.waits
 	}
 	refusal := cmp.Or(l.refusal, r.refusal(), r.standing.refusal)
 	if refusal == nil && r.standing.displaces {

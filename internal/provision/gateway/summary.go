@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"slices"
+	"strings"
 
 	"k8s.io/apimachinery/pkg/api/equality"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -134,7 +135,7 @@ func (s *Summary) addFaults(subject string, list []metav1.Condition, generation 
 		case !good:
 			pending := c.Reason == string(gatewayv1.GatewayReasonPending)
 			s.Faults = append(s.Faults, Fault{subject, c.Reason, c.Message, pending})
-		case c.Message == messageWaits:
+		case strings.HasPrefix(c.Message, messageWaits):
 			s.Faults = append(s.Faults, Fault{subject, string(gatewayv1.RouteReasonPending), c.Message, true})
 		}
 	}

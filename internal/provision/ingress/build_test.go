@@ -40,6 +40,8 @@ func (n namespace) Secret(_, name string) *corev1.Secret {
 	return nil
 }
 
+func (namespace) Pods(*corev1.Service) []corev1.PodSpec { return nil }
+
 func (n namespace) ConfigMap(_, _ string) *corev1.ConfigMap {
 	if n.ports == nil {
 		return nil

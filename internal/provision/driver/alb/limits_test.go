@@ -8,6 +8,7 @@ import (
 	"pgregory.net/rapid"
 
 	"hawser.dev/hawser/internal/config"
+	"hawser.dev/hawser/internal/config"
 	"hawser.dev/hawser/internal/provision/model"
 )
 
@@ -36,7 +37,7 @@ func matches() *rapid.Generator[model.Match] {
 func TestEveryRuleIsWithinAWSsLimits(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
 		route := model.Route{Match: matches().Draw(t, "match"), Backend: model.Backend{Pool: model.Unavailable.Key}}
-		v, err := valueOf(&model.LoadBalancer{Routes: []model.Route{route}}, true)
+		v, err := valueOf(config.Class{}, &model.LoadBalancer{Routes: []model.Route{route}})
 		if err != nil || len(v.Rules) != 1 {
 			t.Fatalf("got %+v, %v", v, err)
 		}

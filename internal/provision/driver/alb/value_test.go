@@ -53,7 +53,7 @@ func TestRulesRouteAsTheSpecificationSays(t *testing.T) {
 		for _, spec := range rapid.SliceOfN(routing.Specs(), 1, 3).Draw(t, "history") {
 			settings := model.Settings{RedirectToHTTPS: rapid.Bool().Draw(t, "redirect")}
 			lb := routing.Build(spec, settings, limits, serving)
-			v, err := valueOf(lb, true)
+			v, err := valueOf(config.Class{}, lb)
 			if err != nil {
 				t.Fatal(err)
 			}
@@ -90,7 +90,7 @@ func TestWhatAnALBCannotDoIsRefused(t *testing.T) {
 		`character "*"`:    {Routes: []model.Route{{Match: model.Match{Path: "/a*"}}}},
 		"at most 128":      {Routes: []model.Route{{Match: model.Match{Path: "/" + strings.Repeat("a", 128)}}}},
 	} {
-		if _, err := valueOf(&lb, true); err == nil || !strings.Contains(err.Error(), want) {
+		if _, err := valueOf(config.Class{}, &lb); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("got %v, want %s", err, want)
 		}
 	}
@@ -101,7 +101,7 @@ func TestAPathThatAnALBCannotExpressIsStillCoveredClosely(t *testing.T) {
 		Match:   model.Match{Path: "/a,é", Type: model.PathPrefix},
 		Backend: model.Backend{Pool: model.Unavailable.Key},
 	}}}
-	v, err := valueOf(lb, true)
+	v, err := valueOf(config.Class{}, lb)
 	if err != nil {
 		t.Fatal(err)
 	}

@@ -3,7 +3,6 @@ package openstack
 import (
 	"cmp"
 	"context"
-	"fmt"
 	"maps"
 	"net/http"
 	"slices"

@@ -28,8 +28,6 @@ func build(spec routing.Spec, serving *model.LoadBalancer) *model.LoadBalancer {
 type haproxy struct {
 	table
 	policies map[string]policy
-	// byModule means that a module builds the policies, as the first built-in one did.
-	byModule bool
 }
 
 func rulesFor(rules map[string]rule) (out []routing.Rule) {
@@ -48,23 +46,23 @@ func (h *haproxy) service(r routing.Request) string {
 	return routing.PoolService(h.pool)
 }
 
-// apply does what the module does: it adds what is missing, switched off and in any order, and deletes the rest.
+// apply does what the router does around a cutover: it adds what is missing, switched off and in any order, and deletes the rest.
 func (h *haproxy) apply(t *rapid.T, lb *model.LoadBalancer) {
 	wanted, err := policiesOf(lb, httpListener)
 	if err != nil {
 		t.Fatal(err)
 	}
 	h.table.policies = slices.DeleteFunc(h.table.policies, func(s slot) bool {
-		deleted := !slices.ContainsFunc(wanted, func(p policy) bool { return h.id(p) == s.id })
+		deleted := !slices.ContainsFunc(wanted, func(p policy) bool { return p.name() == s.id })
 		if deleted && s.on {
 			t.Fatalf("policy %s is deleted while it is on", s.id)
 		}
 		return deleted
 	})
 	for _, p := range rapid.Permutation(wanted).Draw(t, "order of creation") {
-		if !slices.ContainsFunc(h.table.policies, func(s slot) bool { return s.id == h.id(p) }) {
-			h.policies[h.id(p)] = p
-			h.table.policies = append(h.table.policies, slot{id: h.id(p), pool: p.Pool})
+		if !slices.ContainsFunc(h.table.policies, func(s slot) bool { return s.id == p.name() }) {
+			h.policies[p.name()] = p
+			h.table.policies = append(h.table.policies, slot{id: p.name(), pool: p.Pool})
 		}
 	}
 }
@@ -90,20 +88,13 @@ func (h *haproxy) route(lb *model.LoadBalancer, limit int, check func()) int {
 	return len(steps)
 }
 
-func (h *haproxy) id(p policy) string {
-	if h.byModule {
-		return p.moduleKey(p.Pool)
-	}
-	return p.name()
-}
-
 func (h *haproxy) tableOf(lb *model.LoadBalancer) table {
 	wanted := table{pool: lb.DefaultPool()}
 	policies, _ := policiesOf(lb, httpListener)
 	for _, p := range policies {
 		// Of two routes with one match, the one that is on comes first.
-		if !slices.ContainsFunc(wanted.policies, func(s slot) bool { return s.id == h.id(p) }) {
-			wanted.policies = append(wanted.policies, slot{id: h.id(p), on: !p.off, pool: p.Pool})
+		if !slices.ContainsFunc(wanted.policies, func(s slot) bool { return s.id == p.name() }) {
+			wanted.policies = append(wanted.policies, slot{id: p.name(), on: !p.off, pool: p.Pool})
 		}
 	}
 	return wanted
@@ -132,15 +123,14 @@ func TestPoliciesRouteAsTheSpecificationSaysAndChangeWithoutADrop(t *testing.T) 
 		before, after := routing.Specs().Draw(t, "before"), routing.Specs().Draw(t, "after")
 		serving := build(before, nil)
 		wanted := build(after, serving)
-		h := &haproxy{policies: map[string]policy{}, byModule: rapid.Bool().Draw(t, "by the module")}
+		h := &haproxy{policies: map[string]policy{}}
 		h.apply(t, serving)
 		h.route(serving, all, func() {})
 		h.expect(t, before)()
 
-		staged, switched, either := model.Stage(serving, wanted), model.Switch(
-			serving,
-			wanted,
-		), h.expect(t, before, after)
+		switched, either := model.Switch(serving, wanted), h.expect(t, before, after)
+		// Every route of both exists, and requests go where they went.
+		staged := model.Switch(wanted, serving)
 		h.apply(t, staged)
 		if writes := h.route(staged, all, either); writes > 0 {
 			t.Fatalf("the first apply was followed by %d writes", writes)
@@ -163,22 +153,24 @@ func TestWhilePoolsAreUnreadyEachRequestGoesWhereItWentOrWillGo(t *testing.T) {
 		before, after := routing.Specs().Draw(t, "before"), routing.Specs().Draw(t, "after")
 		serving := build(before, nil)
 		wanted := build(after, serving)
-		unready := map[string]bool{}
+		obstacles := model.Obstacles{Pools: map[string]model.Readiness{}}
 		for _, pool := range wanted.Pools {
-			_, inUse := serving.Pool(pool.Key)
-			unready[pool.Key] = !inUse && rapid.Bool().Draw(t, "unready")
+			if _, inUse := serving.Pool(pool.Key); !inUse {
+				readiness := rapid.IntRange(int(model.Ready), int(model.Refused)).Draw(t, "readiness")
+				obstacles.Pools[pool.Key] = model.Readiness(readiness)
+			}
 		}
-		gated := model.Gate(serving, wanted, func(pool string) bool { return !unready[pool] })
+		gated := model.Gate(serving, wanted, obstacles)
 		h := &haproxy{policies: map[string]policy{}}
 		h.apply(t, gated)
 		h.route(gated, all, func() {})
 		h.expect(t, before, after)()
 		for _, pool := range model.Active(gated).Pools {
-			if unready[pool.Key] {
+			if obstacles.Pools[pool.Key] != model.Ready {
 				t.Fatalf("requests go to %s", pool.Key)
 			}
 		}
-		if model.Reroutes(model.Gate(model.Active(gated), wanted, func(string) bool { return true }), wanted) {
+		if model.Reroutes(model.Gate(model.Active(gated), wanted, model.Obstacles{}), wanted) {
 			t.Fatal("something still waits when all is ready")
 		}
 	})
