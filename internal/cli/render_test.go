@@ -184,6 +184,9 @@ func TestManifestsThatWereWrittenForOtherControllers(t *testing.T) {
 		"tls-to-backend":                 {has: []string{"backend-protocol"}, fails: true},
 		"cookie-rule":                    {has: []string{`"pool":"http_web_80"`}, lacks: `"status":500`},
 		"nginx-rewrite":                  {has: []string{`"paths":["/api","/api/*"]`, `"replace":"/$2"`}, lacks: "warning"},
+		"health-check-on-service": {has: []string{
+			`"http_api_80":{"path":"/ready","matcher":"200-499"}`, `"http_web_80":{"path":"/","matcher":"200-499"}`,
+		}},
 		"not-a-valid-ingress":            {has: []string{"paths[0].pathType:Unsupportedvalue"}, fails: true},
 	} {
 		out, err := executeWith("", "render", "--config=testdata/ingress/config.yaml", "testdata/ingress/"+name+".yaml")

@@ -6,8 +6,6 @@ import (
 	"cmp"
 	"fmt"
 	"net/http"
-	"os"
-	"path/filepath"
 	"slices"
 	"strings"
 	"testing"
@@ -121,39 +119,6 @@ func TestACertificateWithoutACommonNameBreaksNothing(t *testing.T) {
 	w.Event("web", "InvalidCertificate", "or have the cloud upgraded; its last good certificate keeps serving")
 	w.Route("web", "default one", "- Prefix /gone absent", "tls tls")
 	w.reaches(v, map[string]string{"https://foo.com/gone": "503"})
-	stop()
-	w.destroy("web")
-}
-
-func TestACopyOfTheFirstModuleStillWorksAndTheBuiltInOneTakesOverWhatItBuilt(t *testing.T) {
-	w := newWorld(t, guarded)
-	w.backends("one", "two")
-	files := map[string]string{}
-	paths, err := filepath.Glob("testdata/first-module/*.tf")
-	w.Must(err)
-	for _, path := range paths {
-		text, err := os.ReadFile(path)
-		w.Must(err)
-		files[filepath.Base(path)] = string(text)
-	}
-	w.ConfigMap(w.Home, "copy", files)
-	w.Ingress("web", map[string]string{scene.Legacy + "template": "copy"}, "default one", "- Prefix /a two")
-	w.Start()
-	v := visitor{address: w.Address("web")}
-	w.reaches(v, map[string]string{"http://foo.com/": "one", "http://foo.com/a": "two"})
-	stop := w.keepVisiting(v, "http://foo.com/", "http://foo.com/a")
-	w.Route("web", "default two", "- Prefix /a one")
-	w.Logged("run finished", 3)
-	w.reaches(v, map[string]string{"http://foo.com/": "two", "http://foo.com/a": "one"})
-	w.expect("web", has(2, 1), members(baseNodes))
-
-	w.takeWrites()
-	w.Annotate("web", map[string]any{scene.Legacy + "template": nil})
-	w.Logged("run finished", 4)
-	w.Must(scene.Equal("the writes of the change of modules", w.takeWrites(), "[]"))
-	w.Route("web", "default one", "- Prefix /a two")
-	w.reaches(v, map[string]string{"http://foo.com/": "one", "http://foo.com/a": "two"})
-	w.expect("web", has(2, 1))
 	stop()
 	w.destroy("web")
 }

@@ -40,10 +40,7 @@ func TestConformance(t *testing.T) {
 	)
 	w.Start()
 	v := visitor{address: w.Address("web")}
-	w.reaches(v, map[string]string{"http://exact/foo": "one", "http://prefix/aaa/bbb": "two", "http://x/": "404"})
-	w.expect("web", members(baseNodes))
-	// A load balancer, its address, its listener, and 8 policies of 2 rules; 3 pools, each with a write of members.
-	w.Must(scene.Equal("writes to Octavia", len(w.octaviaWrites()), 2+8*3+3*2))
+	// Like the suite, it asks as soon as the address shows.
 	w.check(v,
 		scenario{"an exact path matches itself", "http://exact/foo", "one"},
 		scenario{"an exact path does not match with a slash", "http://exact/foo/", "404"},
@@ -62,6 +59,9 @@ func TestConformance(t *testing.T) {
 		scenario{"a prefix with a slash matches with", "http://slash/aaa/bbb/", "two"},
 		scenario{"an exact path with a slash needs it", "http://slash/foo", "404"},
 	)
+	w.expect("web", members(baseNodes))
+	// A load balancer, its listener, and 8 policies of 2 rules; 3 pools, each with a write of members; 2 monitors.
+	w.Must(scene.Equal("writes to Octavia", len(w.octaviaWrites()), 2+8*3+3*2+2))
 
 	v.trust = []certs.Chain{w.Certificate("tls", "foo.bar.com", certs.ECDSASEC1)}
 	w.Route("web", "*.foo.com Prefix / one", "foo.bar.com Prefix / two:http", "tls tls")

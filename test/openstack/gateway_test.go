@@ -35,19 +35,8 @@ func (w *world) startPods(
 	gates ...string,
 ) (last *corev1.Pod) {
 	w.Helper()
-	server := &http.Server{Handler: http.HandlerFunc(func(rw http.ResponseWriter, _ *http.Request) {
-		_, _ = io.WriteString(rw, name)
-	})}
-	w.Cleanup(func() { server.Close() })
 	for range count {
-		n := podsStarted.Add(1)
-		address := fmt.Sprintf("10.244.%d.%d", 1+n/250, 1+n%250)
-		listener, err := net.Listen("tcp", fmt.Sprint(address, ":", sandbox.PodPort))
-		w.Must(err)
-		go server.Serve(listener) //nolint:errcheck // It ends with the test.
-
-		last = sandbox.Pod(namespace, fmt.Sprint(name, "-", n), name)
-		last.Annotations = map[string]string{sandbox.PodIPAnnotation: address}
+		last = sandbox.Pod(namespace, name, name)
 		if labels != nil {
 			last.Labels = labels
 		}
@@ -55,9 +44,29 @@ func (w *world) startPods(
 			last.Spec.ReadinessGates = append(last.Spec.ReadinessGates,
 				corev1.PodReadinessGate{ConditionType: corev1.PodConditionType(gate)})
 		}
-		w.Put(last)
+		w.startPod(last, saying(name))
 	}
 	return last
+}
+
+func saying(text string) http.HandlerFunc {
+	return func(rw http.ResponseWriter, _ *http.Request) { _, _ = io.WriteString(rw, text) }
+}
+
+// startPod gives a pod a number and an address of its own, and answers there.
+func (w *world) startPod(pod *corev1.Pod, handler http.Handler) {
+	w.Helper()
+	n := podsStarted.Add(1)
+	address := fmt.Sprintf("10.244.%d.%d", 1+n/250, 1+n%250)
+	listener, err := net.Listen("tcp", fmt.Sprint(address, ":", sandbox.PodPort))
+	w.Must(err)
+	server := &http.Server{Handler: handler}
+	w.Cleanup(func() { server.Close() })
+	go server.Serve(listener) //nolint:errcheck // It ends with the test.
+
+	pod.Name = fmt.Sprint(pod.Name, "-", n)
+	pod.Annotations = map[string]string{sandbox.PodIPAnnotation: address}
+	w.Put(pod)
 }
 
 // podService makes a ClusterIP Service with one pod.
@@ -160,7 +169,7 @@ func (w *world) startExample() visitor {
 }
 
 func TestCanaryStepsNeedNoRunAndHoldWhateverTheNumberOfPods(t *testing.T) {
-	w := newWorld(t, guarded, "create-monitor: true")
+	w := newWorld(t, guarded)
 	v := w.startExample()
 	w.awaitCanaryShare(v, 10)
 	// The lab's pods are behind no Neutron port, so no request shows this.

@@ -11,6 +11,7 @@ import (
 	"maps"
 	"net"
 	"net/http"
+	"slices"
 	"sync"
 	"time"
 
@@ -164,6 +165,30 @@ func (w *world) reaches(v visitor, answers map[string]string) {
 		}
 		return nil
 	})
+}
+
+// record sends requests until answers is called, which lists who has answered. A failed connection is no answer.
+func (w *world) record(v visitor, url string) (answers func() []string) {
+	ctx, cancel := context.WithCancel(w.Context())
+	var visits sync.WaitGroup
+	seen := map[string]bool{}
+	visit := func() {
+		if reply, err := v.do(w.Context(), http.MethodGet, url); err == nil {
+			seen[reply.String()] = true
+		}
+	}
+	visits.Go(func() {
+		for ctx.Err() == nil {
+			visit()
+			time.Sleep(50 * time.Millisecond)
+		}
+		visit()
+	})
+	return func() []string {
+		cancel()
+		visits.Wait()
+		return slices.Sorted(maps.Keys(seen))
+	}
 }
 
 // keepVisiting sends requests until stop is called. It fails the test for any that no Service answers.

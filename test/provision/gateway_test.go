@@ -10,7 +10,6 @@ import (
 	gatewayv1 "sigs.k8s.io/gateway-api/apis/v1"
 
 	"hawser.dev/hawser/test/provision/scene"
-	"hawser.dev/hawser/test/sandbox"
 )
 
 const (
@@ -139,25 +138,6 @@ func TestAClassWithBadParametersIsNotAccepted(t *testing.T) {
 	w.ConfigMap(w.Home, "later", map[string]string{"main.tf": module})
 	w.Programmed("edge")
 	w.HasCondition("HTTPRoute", "shop", "Accepted=True", "ResolvedRefs=True")
-}
-
-func TestWithoutItsCRDsTheFlagChangesNothingAndSaysSo(t *testing.T) {
-	t.Parallel()
-	bare, err := sandbox.Start(t.Context(), sandbox.Options{CRDs: []string{sandbox.HawserCRDs}})
-	if err != nil {
-		t.Fatal(err)
-	}
-	t.Cleanup(bare.Stop)
-	s := scene.New(t, bare)
-	s.Config += "classes: {terraform: {template: module}}\n"
-	s.ConfigMap(s.Home, "module", map[string]string{"main.tf": `output "lb_ip" { value = "192.0.2.1" }`})
-	s.Services("one")
-	s.Ingress("web", nil, "default one")
-	s.Args = []string{"--gateway-api"}
-	s.Start()
-	s.Address("web")
-	s.Logged("the cluster lacks the Gateway API's CRDs", 1)
-	s.Logged("httproutes.gateway.networking.k8s.io", 1)
 }
 
 func TestABindingCannotLoseItsWeight(t *testing.T) {

@@ -87,7 +87,9 @@ func newWorld(t *testing.T) *world {
 	return newSerialWorld(t)
 }
 
-func newSerialWorld(t *testing.T) *world {
+func newSerialWorld(t *testing.T) *world { return newWorldIn(t, cluster) }
+
+func newWorldIn(t *testing.T, cluster *sandbox.Cluster) *world {
 	w := &world{Scene: scene.New(t, cluster), folder: t.TempDir()}
 	w.Config += fmt.Sprintf("classes:\n  terraform: &class {template: module, variables: {folder: %q}}\n  %s: *class\n",
 		w.folder, w.Namespace)

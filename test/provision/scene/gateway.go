@@ -2,6 +2,7 @@ package scene
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -11,6 +12,8 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	gatewayv1 "sigs.k8s.io/gateway-api/apis/v1"
+
+	"hawser.dev/hawser/test/sandbox"
 )
 
 // ServeGateways makes a GatewayClass that is named after the namespace, and has Hawser serve it from the next Start.
@@ -18,6 +21,35 @@ func (s *Scene) ServeGateways() {
 	s.Helper()
 	s.Args = append(s.Args, "--gateway-api")
 	s.ApplyAPI("GatewayClass", s.Namespace, "{controllerName: hawser.dev/gateway}")
+}
+
+// InstallGatewayCRDs installs the standard channel in a cluster that lacks it.
+func (s *Scene) InstallGatewayCRDs() {
+	s.Helper()
+	folder, err := sandbox.GatewayAPI(sandbox.GatewayCRDs)
+	s.Must(err)
+	s.Must(s.Cluster.InstallCRDs(folder))
+}
+
+// DeleteGatewayCRDs deletes them one right after the other, as `kubectl delete -f` does, and waits until they are gone.
+// With no plural named, it deletes all.
+func (s *Scene) DeleteGatewayCRDs(plurals ...string) {
+	s.Helper()
+	s.Eventually(func() error {
+		crds := &unstructured.UnstructuredList{}
+		crds.SetAPIVersion("apiextensions.k8s.io/v1")
+		crds.SetKind("CustomResourceDefinitionList")
+		s.Must(s.Cluster.Client.List(s.Context(), crds))
+		var left []string
+		for _, crd := range crds.Items {
+			plural, group, _ := strings.Cut(crd.GetName(), ".")
+			if group == gatewayv1.GroupName && (len(plurals) == 0 || slices.Contains(plurals, plural)) {
+				s.Must(client.IgnoreNotFound(s.Cluster.Client.Delete(s.Context(), &crd)))
+				left = append(left, plural)
+			}
+		}
+		return Equal("the CRDs that are left", left, "[]")
+	})
 }
 
 // Gateway applies one of that class, with the given listeners.

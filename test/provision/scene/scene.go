@@ -26,6 +26,9 @@ const patience = 15 * time.Minute
 // Legacy is the prefix of ingress-terraform's annotations.
 const Legacy = "terraform.ingress.kubernetes.io/"
 
+// Types are those that a scene's client needs.
+var Types = []func(*runtime.Scheme) error{v1beta1.AddToScheme, drain.AddToScheme, gateway.AddToScheme}
+
 // StartCluster starts a cluster that knows Hawser's types, and the Gateway API's.
 func StartCluster(controllers bool) (*sandbox.Cluster, error) {
 	gatewayCRDs, err := sandbox.GatewayAPI(sandbox.GatewayCRDs)
@@ -34,7 +37,7 @@ func StartCluster(controllers bool) (*sandbox.Cluster, error) {
 	}
 	return sandbox.Start(context.Background(), sandbox.Options{
 		Controllers: controllers, CRDs: []string{sandbox.HawserCRDs, gatewayCRDs},
-		AddToScheme: []func(*runtime.Scheme) error{v1beta1.AddToScheme, drain.AddToScheme, gateway.AddToScheme},
+		AddToScheme: Types,
 	})
 }
 

@@ -8,7 +8,6 @@ import (
 	"pgregory.net/rapid"
 
 	"hawser.dev/hawser/internal/config"
-	"hawser.dev/hawser/internal/config"
 	"hawser.dev/hawser/internal/provision/model"
 )
 

@@ -1,0 +1,83 @@
+//go:build openstack
+
+package openstack
+
+import (
+	"cmp"
+	"fmt"
+	"net/http"
+	"testing"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/util/intstr"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"hawser.dev/hawser/test/provision/scene"
+	"hawser.dev/hawser/test/sandbox"
+)
+
+// quickChecks shorten the wait for a new pool's first health check.
+var quickChecks = []string{"monitor-delay: 2", "monitor-timeout: 2"}
+
+func TestEachServiceHasItsOwnCheckByDefault(t *testing.T) {
+	w := newWorld(t)
+	for _, name := range []string{"plain", "annotated", "probed"} {
+		service := sandbox.Service(w.Namespace, name)
+		if name == "annotated" {
+			service.Annotations = map[string]string{"hawser.dev/monitor-path": "/ready"}
+		}
+		w.Put(service)
+	}
+	w.startPod(sandbox.Pod(w.Namespace, "plain", "plain"), http.NotFoundHandler())
+	w.startPods(w.Namespace, "annotated", 1, nil)
+	probed := sandbox.Pod(w.Namespace, "probed", "probed")
+	probed.Spec.Containers[0].ReadinessProbe = &corev1.Probe{ProbeHandler: corev1.ProbeHandler{
+		HTTPGet: &corev1.HTTPGetAction{Path: "/probe", Port: intstr.FromInt(sandbox.PodPort)},
+	}}
+	w.startPod(probed, saying("probed"))
+	w.Ingress("web", nil, "default plain", "- Prefix /a annotated", "- Prefix /p probed")
+	w.Start()
+	v := visitor{address: w.Address("web")}
+	w.check(v,
+		scenario{"an application with no page at / is served", "http://x/", "404"},
+		scenario{"so is one with a path of its own", "http://x/a", "annotated"},
+		scenario{"and one with a probe", "http://x/p", "probed"},
+	)
+	checks := func(pool, want string) func(*balancer) error {
+		return func(b *balancer) error {
+			monitor := w.call(http.MethodGet, "/v2/lbaas/healthmonitors/"+b.pool(pool).Monitor, "")
+			return cmp.Or(scene.Equal("the check of "+pool, monitor.Type+monitor.Path, want),
+				scene.Equal("its member", b.pool(pool).children[0].Health, "ONLINE"))
+		}
+	}
+	w.expect("web", checks("http_plain_80", "TCP"), checks("http_annotated_80", "HTTP/ready"),
+		checks("http_probed_80", "HTTP/probe"))
+	w.destroy("web")
+}
+
+func TestADeadServicesShareGetsAnErrorAndNotTheCanary(t *testing.T) {
+	w := newWorld(t, guarded)
+	w.runFallback()
+	v := w.startExample()
+	w.step(99, 1)
+	w.awaitCanaryShare(v, 1)
+
+	w.Must(w.Cluster.Client.DeleteAllOf(t.Context(), &corev1.Pod{},
+		client.InNamespace(w.Namespace), client.MatchingLabels(track("stable"))))
+	w.HasCondition("HTTPRoute", "shop", "hawser.dev/Unhealthy=True")
+	w.Eventually(func() error {
+		answers := map[string]int{}
+		for range 200 {
+			answers[v.get(t.Context(), shop)]++
+		}
+		if answers["canary"] == 0 || answers["canary"] > 8 || answers["canary"]+answers["500"] != 200 {
+			return fmt.Errorf("the answers are %v", answers)
+		}
+		return nil
+	})
+
+	w.startPods(w.Namespace, "stable", 1, track("stable"))
+	w.Eventually(func() error { return scene.Equal("an answer", v.get(t.Context(), shop), "stable") })
+	w.HasCondition("HTTPRoute", "shop", "Accepted=True/Accepted: the load balancer serves")
+	w.destroyGateway("edge")
+}
