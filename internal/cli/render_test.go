@@ -82,6 +82,16 @@ func TestAnExportedModuleRendersAsTheBuiltInOneDoes(t *testing.T) {
 		t.Errorf("%v\n%s", err, custom)
 	}
 
+	for _, earlier := range []string{
+		strings.Replace(exported, `variable "http_listeners"`, `variable "unused"`, 1),
+		strings.Replace(exported, `variable "owner"`, "variable \"driver_version\" {}\n    variable \"owner\"", 1),
+	} {
+		out, err := executeWith(earlier+"---\n"+templated, args...)
+		if err == nil || !strings.Contains(fmt.Sprint(out, err), "export the module again") {
+			t.Errorf("a copy of an earlier module: %v\n%s", err, out)
+		}
+	}
+
 	folder := t.TempDir()
 	out, err := executeWith("", "module", "export", "aws", folder)
 	if err != nil || !strings.Contains(out, "main.tf") {

@@ -40,6 +40,7 @@ const (
 
 	module = `
 variable "fake" {}
+variable "http_listeners" {}
 variable "pools" {}
 output "lb_ip" { value = "" }
 output "pools" { value = {} }`
@@ -214,8 +215,12 @@ func (w fakeWorkspace) Apply(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
+	instances := `{"attributes": {"id": "lb"}}`
+	for _, id := range ids {
+		instances += fmt.Sprintf(`, {"attributes": {"id": %q}}`, id)
+	}
 	return w.job.Save(ctx, fmt.Appendf(nil, `{"version": 4, "outputs": {"lb_ip": {"value": %q}, "pools": {"value": %s}},
-		"resources": [{"mode": "managed", "instances": [{"attributes": {"id": "lb"}}]}]}`, address, output))
+		"resources": [{"mode": "managed", "instances": [%s]}]}`, address, output, instances))
 }
 
 // world is a reconciler with a fake API server and a fake cloud.
@@ -387,6 +392,9 @@ func (w *world) fillPools() {
 	var list v1beta1.TargetBindingList
 	w.must(w.client.List(w.Context(), &list))
 	for _, binding := range list.Items {
+		if binding.DeletionTimestamp != nil {
+			binding.Finalizers = nil
+		}
 		binding.Status.ObservedGeneration = binding.Generation
 		binding.Status.Targets = v1beta1.TargetCounts{Wanted: 1, Registered: 1, Healthy: 1}
 		w.must(w.client.Update(w.Context(), &binding))

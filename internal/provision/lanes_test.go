@@ -58,6 +58,7 @@ func TestALoadBalancerOutlivesItsOwnersCRD(t *testing.T) {
 		w.expect(name+": what status shows", w.record().Trouble.Reason, "DefinitionDeleted")
 
 		w.definitions.Present = map[string]types.UID{"crd": "third"}
+		w.fillPools()
 		w.addOwner("web", "one")
 		w.expect(name+": the pass with a new owner", w.pass(), "")
 		w.expect(name+": the bindings", w.bindings(), []string{"web:one"})

@@ -123,7 +123,7 @@ func TestATemplateGetsTheWholeModelAndTheCommandsShowIt(t *testing.T) {
 		"*.example.com/ (Prefix) on listener http_8080 with method PUT",
 		"weight 9: service/one:80",
 	)
-	w.says([]string{"explain", "httproute/bad"}, "Service "+w.Namespace+"/gone does not exist", "/bad (Prefix)")
+	w.says([]string{"explain", "httproute/bad"}, "Service gone does not exist", "/bad (Prefix)")
 }
 
 func TestAClassWithBadParametersIsNotAccepted(t *testing.T) {

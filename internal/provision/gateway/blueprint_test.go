@@ -53,7 +53,7 @@ func TestInvalidBackendsKeepTheirShare(t *testing.T) {
 			gatewayOf(c.class, plainListener),
 			httpRoute("shop", rule("/", strings.Fields(c.services)...)),
 		).
-			expect(t, c.want, "BackendNotFound: Service infra/gone does not exist")
+			expect(t, c.want, "BackendNotFound: Service gone does not exist")
 	}
 	edge := gatewayOf("octavia", plainListener)
 	describe(t, nil, edge, httpRoute("shop", rule("/", "one:0", "two:0"))).expect(t, "/ fallback_error")
@@ -196,7 +196,7 @@ func TestACertificateOutlivesItsSecretButNotItsGrant(t *testing.T) {
 		"a deleted Secret":   describe(t, first.lb, naming("tls"), grant),
 		"one not issued yet": describe(t, first.lb, naming("next"), grant, tls),
 	} {
-		o.says(t, "InvalidCertificateRef", "keep serving")
+		o.says(t, "InvalidCertificateRef", "keeps serving")
 		if kept := o.lb.CertificatesOf(
 			o.lb.HTTPListeners()[0],
 		); kept[0].Fingerprint != first.lb.Certificates[0].Fingerprint {

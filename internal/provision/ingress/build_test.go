@@ -14,6 +14,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"hawser.dev/hawser/internal/annotation"
+	"hawser.dev/hawser/internal/provision/lookup"
 	"hawser.dev/hawser/internal/provision/model"
 	"hawser.dev/hawser/test/certs"
 )
@@ -115,7 +116,7 @@ func TestBadInputIsSkippedAndWhatIsServingKeepsServing(t *testing.T) {
 	}
 
 	kept, problems := build(i, namespace{}, serving)
-	expectProblems(t, problems, "keeps serving", "keeps serving", "with an error", "with an error", "stay as they were")
+	expectProblems(t, problems, "keeps serving", "its pool stays", "with an error", "with an error", "stay as they were")
 	if diff := cmp.Diff(serving, kept, cmpopts.IgnoreFields(model.Certificate{}, "Bundle")); diff != "" {
 		t.Error(diff)
 	}
@@ -278,7 +279,7 @@ func TestLimits(t *testing.T) {
 		route(paths, "", fmt.Sprint("/", n), "one")
 		hosts.Spec.TLS = append(hosts.Spec.TLS, networkingv1.IngressTLS{Hosts: []string{fmt.Sprint("host", n)}})
 		secrets.Spec.TLS = append(secrets.Spec.TLS,
-			networkingv1.IngressTLS{SecretName: fmt.Sprint("tls", n*MaxSecrets/MaxRoutes)})
+			networkingv1.IngressTLS{SecretName: fmt.Sprint("tls", n*lookup.MaxSecrets/MaxRoutes)})
 		objects.ports[fmt.Sprint(1000+n)] = "one:80"
 	}
 	for n := range MaxRoutes {

@@ -34,8 +34,10 @@ func (f Finder) Certificates(
 		case last >= 0:
 			found = append(found, served[last])
 			faults[key] = fmt.Errorf("Secret %s: %w; its last good certificate keeps serving", name, err)
-		default:
+		case len(served) > 0:
 			awaited = true
+			faults[key] = fmt.Errorf("Secret %s: %w; it is not served, and what the listener has keeps serving", name, err)
+		default:
 			faults[key] = fmt.Errorf("Secret %s: %w; it is not served", name, err)
 		}
 	}
