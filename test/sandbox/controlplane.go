@@ -148,6 +148,8 @@ func (c *Cluster) startControllers(ctx context.Context, managerArgs []string) er
 		"--secure-port=0",
 		"--kube-api-qps=500",
 		"--kube-api-burst=1000",
+		// Tests set a node's condition themselves. On a busy machine, a late lease would cut off the nodes of them all.
+		"--node-monitor-grace-period=10m",
 		// By default it creates this folder under /usr.
 		"--flex-volume-plugin-dir=" + c.path("flexvolume"),
 	}, managerArgs...), func(ctx context.Context) error {
