@@ -115,7 +115,7 @@ func TestDeletingTheCRDsDestroysNothing(t *testing.T) {
 	w.DeleteGatewayCRDs()
 	w.Event("edge", "DefinitionDeleted", "keeps serving")
 	w.Restart()
-	w.Logged("the cluster lacks the Gateway API's CRDs", 1)
+	w.Logged("until the cluster has the Gateway API's CRDs", 1)
 
 	t.Log("the same manifests take it over again, with no restart")
 	w.InstallGatewayCRDs()

@@ -24,13 +24,14 @@ func newWorldWith(t *testing.T, crds ...string) *world {
 }
 
 func TestCRDsThatComeAfterTheStartAreServed(t *testing.T) {
-	w := newWorldWith(t, filepath.Join(sandbox.HawserCRDs, "hawser.dev_targetbindings.yaml"))
+	w := newWorldWith(t, filepath.Join(sandbox.HawserCRDs, "hawser.dev_targetbindings.yaml"),
+		filepath.Join(sandbox.HawserCRDs, "hawser.dev_targetledgers.yaml"))
 	w.Ingress("web", nil, "default one")
 	w.Args = []string{"--gateway-api"}
 	w.UseChartAccount()
 	w.Start()
 	w.Address("web")
-	w.Logged("the cluster lacks the Gateway API's CRDs", 1)
+	w.Logged("until the cluster has the Gateway API's CRDs", 1)
 	w.Logged("httproutes.gateway.networking.k8s.io", 1)
 
 	w.InstallGatewayCRDs()
