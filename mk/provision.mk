@@ -20,14 +20,16 @@ openstack-tools:
 test-openstack: build openstack-tools ## Test provisioning with real requests through a local OpenStack (Debian 12, root)
 	$(PROVISION_TEST) $(IN_LAB) -timeout 40m -tags openstack ./test/openstack/
 
-bin/released/hawser:
+RELEASES = bin/released/3802d839/hawser bin/released/c4cb54f0/hawser
+
+bin/released/%/hawser:
 	mkdir -p $(@D)/source
-	git archive 3802d839 | tar -x -C $(@D)/source
+	git archive $* | tar -x -C $(@D)/source
 	go build -C $(@D)/source -o ../hawser ./cmd/hawser
 	rm -r $(@D)/source
 
-soak-openstack: build openstack-tools bin/released/hawser ## Run the longer tests against it: kills, a failing cloud, drift, logins
-	HAWSER_RELEASED=$(CURDIR)/bin/released/hawser $(PROVISION_TEST) $(IN_LAB) -timeout 2h -tags openstack,soak -v -run '^TestSoak' ./test/openstack/
+soak-openstack: build openstack-tools $(RELEASES) ## Run the longer tests against it: kills, a failing cloud, drift, logins
+	HAWSER_RELEASED=$(CURDIR)/bin/released $(PROVISION_TEST) $(IN_LAB) -timeout 2h -tags openstack,soak -v -run '^TestSoak' ./test/openstack/
 
 # The suite is a module of its own. Nothing can be downloaded inside the lab, so it is built first.
 conformance: build openstack-tools ## Run the Gateway API's conformance suite against the lab, and print its report

@@ -56,7 +56,9 @@ func TestSIGTERMLetsARunFinish(t *testing.T) {
 	sandbox.Consistently(t, 2*time.Second, func() error { return scene.Equal("exited", w.Hawser.Exited(), false) })
 	open()
 	w.Must(w.Hawser.Wait())
-	w.Must(scene.Equal("the address", w.Published("web"), "192.0.2.1"))
+	w.Start()
+	w.Must(scene.Equal("the address", w.Address("web"), "192.0.2.1"))
+	w.Must(scene.Equal("plans of the next process", w.Runs("plan"), 0))
 }
 
 func TestARunIsInterruptedWithItsStateSaved(t *testing.T) {
