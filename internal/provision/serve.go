@@ -173,6 +173,10 @@ func (c *converger) serveFirewall(ctx context.Context) error {
 }
 
 func (c *converger) serveCertificates(ctx context.Context, target *model.LoadBalancer) error {
+	// An imported load balancer has no driver's output until its first build.
+	if len(c.record.Outputs.Driver) == 0 && c.record.Outputs.Listeners == nil {
+		return nil
+	}
 	err := c.servePart(ctx, driver.Certificates, c.job(target), target.Certificates, target.HTTPListeners())
 	if err == nil && c.record.Serving != nil {
 		renewed := *c.record.Serving

@@ -3,7 +3,6 @@
 package openstack
 
 import (
-	"cmp"
 	"fmt"
 	"net/http"
 	"testing"
@@ -35,24 +34,23 @@ func TestEachServiceHasItsOwnCheckByDefault(t *testing.T) {
 		HTTPGet: &corev1.HTTPGetAction{Path: "/probe", Port: intstr.FromInt(sandbox.PodPort)},
 	}}
 	w.startPod(probed, saying("probed"))
-	w.Ingress("web", nil, "default plain", "- Prefix /a annotated", "- Prefix /p probed")
+	w.ServeGateways()
+	w.Gateway("edge", onPort80)
+	w.HTTPRoute("shop", "edge", toService("/", "plain"), toService("/a", "annotated"), toService("/p", "probed"))
 	w.Start()
-	v := visitor{address: w.Address("web")}
+	v := visitor{address: w.Programmed("edge")}
 	w.check(v,
 		scenario{"an application with no page at / is served", "http://x/", "404"},
 		scenario{"so is one with a path of its own", "http://x/a", "annotated"},
 		scenario{"and one with a probe", "http://x/p", "probed"},
 	)
-	checks := func(pool, want string) func(*balancer) error {
-		return func(b *balancer) error {
-			monitor := w.call(http.MethodGet, "/v2/lbaas/healthmonitors/"+b.pool(pool).Monitor, "")
-			return cmp.Or(scene.Equal("the check of "+pool, monitor.Type+monitor.Path, want),
-				scene.Equal("its member", b.pool(pool).children[0].Health, "ONLINE"))
-		}
+	for name, want := range map[string]string{"plain": "TCP", "annotated": "HTTP/ready", "probed": "HTTP/probe"} {
+		pool := w.list("/v2/lbaas/pools?name=http_" + name + "_80")[0]
+		monitor := w.call(http.MethodGet, "/v2/lbaas/healthmonitors/"+pool.Monitor, "")
+		w.Must(scene.Equal("the check of "+name, monitor.Type+monitor.Path, want))
+		w.Must(scene.Equal("its member", w.list("/v2/lbaas/pools/" + pool.ID + "/members")[0].Health, "ONLINE"))
 	}
-	w.expect("web", checks("http_plain_80", "TCP"), checks("http_annotated_80", "HTTP/ready"),
-		checks("http_probed_80", "HTTP/probe"))
-	w.destroy("web")
+	w.destroyGateway("edge")
 }
 
 func TestADeadServicesShareGetsAnErrorAndNotTheCanary(t *testing.T) {

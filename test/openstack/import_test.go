@@ -137,6 +137,10 @@ func TestImportIntoTheBuiltInModule(t *testing.T) {
 	})
 	w.runImport(true, "keep load balancer "+before.ID, "--yes")
 	w.Logged("run finished", 1)
+	w.Eventually(func() error {
+		return scene.Equal("old keys and groups", len(w.list(fmt.Sprintf("/v1/secrets?name=%s_tls_private_key", w.Namespace)))+
+			len(w.list(fmt.Sprintf("/v2.0/security-groups?name=sg_pool_pool_%s_one_80", w.Namespace))), 0)
+	})
 	stop()
 	after := w.expect("web", has(2, 1), presents(chain), routes(plain, scene.Spec(lines...)),
 		routes(secure, scene.Spec(lines...)))
@@ -146,8 +150,7 @@ func TestImportIntoTheBuiltInModule(t *testing.T) {
 			[]string{w.Published("web"), w.list("/v2.0/floatingips?port_id=" + after.VIPPort)[0].FloatingIP},
 			[]string{address, address}),
 		scene.Equal("the old Secret", w.secret(old.Name).ResourceVersion, old.ResourceVersion),
-		scene.Equal("old keys and groups", len(w.list(fmt.Sprintf("/v1/secrets?name=%s_tls_private_key", w.Namespace)))+
-			len(w.list(fmt.Sprintf("/v2.0/security-groups?name=sg_pool_pool_%s_one_80", w.Namespace))), 0),
+		scene.Equal("a failure was reported", strings.Contains(w.Hawser.Log(), "RunFailed"), false),
 	))
 	w.Settled()
 	w.runImport(true, "already imported", "--yes")
