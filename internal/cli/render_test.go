@@ -197,7 +197,7 @@ func TestManifestsThatWereWrittenForOtherControllers(t *testing.T) {
 		"health-check-on-service": {has: []string{
 			`"http_api_80":{"path":"/ready","matcher":"200-499"}`, `"http_web_80":{"path":"/","matcher":"200-499"}`,
 		}},
-		"not-a-valid-ingress":            {has: []string{"paths[0].pathType:Unsupportedvalue"}, fails: true},
+		"not-a-valid-ingress": {has: []string{"paths[0].pathType:Unsupportedvalue"}, fails: true},
 	} {
 		out, err := executeWith("", "render", "--config=testdata/ingress/config.yaml", "testdata/ingress/"+name+".yaml")
 		text := strings.Join(strings.Fields(fmt.Sprint(out, err)), "")

@@ -21,7 +21,7 @@ const KindDrain = "Drain"
 
 const (
 	installDrainsFix = "upgrade the Helm release, or run kubectl apply --server-side -f config/crd"
-	unreportedFix = "a CRD that was just installed takes 5 s to be noticed; if this lasts, see the leader's log"
+	unreportedFix    = "a CRD that was just installed takes 5 s to be noticed; if this lasts, see the leader's log"
 )
 
 // readDrains lists the Drains that cover one of the namespaces, or all Drains.

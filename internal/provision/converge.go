@@ -103,9 +103,12 @@ func (c *converger) reportUpkeep(ctx context.Context, err, failure error) {
 	}
 }
 
-// tightened closes a load balancer to the sources that a held plan would shut out, if its module can.
+// tightened closes a load balancer to the sources and the routes that a held plan would shut out, if its module can.
 func (c *converger) tightened(last, wanted *state.Blueprint) *state.Blueprint {
 	lb := *last.LoadBalancer
+	if !c.built.SwitchesRoutes {
+		lb = *model.Shut(&lb, wanted.LoadBalancer)
+	}
 	lb.Settings.SourceRanges = guard.Tighten(lb.Settings, wanted.LoadBalancer.Settings)
 	narrowed := last.With(&lb)
 	if _, err := c.Renderer.Render(c.record.Identity, narrowed, c.cluster.Nodes); err != nil {

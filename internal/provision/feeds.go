@@ -23,6 +23,8 @@ type bindingState struct {
 	filled, serving bool
 	// failing means that it has members, and that the load balancer finds fault with all of them.
 	failing bool
+	// ailing means that some member is not healthy, and the status says why.
+	ailing bool
 	// empty means that its Service has nothing to offer, and gone that it does not exist.
 	empty, gone bool
 	// broken is the reason why the pool or its load balancer does not work, or empty.
@@ -38,6 +40,7 @@ func bindingStateOf(b *v1beta1.TargetBinding) bindingState {
 	s.stalled = meta.IsStatusConditionTrue(status.Conditions, v1beta1.ConditionStalled)
 	s.filled = s.settled && n.Registered > 0
 	s.failing = !s.serving && n.Registered > 0 && len(status.Problems) > 0
+	s.ailing = n.Healthy+n.Unchecked < n.Registered && len(status.Problems) > 0
 	s.gone = ready.Reason == resolve.ReasonServiceNotFound
 	s.empty = !s.serving && n.Wanted == 0 && (ready.Status == metav1.ConditionTrue || s.gone)
 	if ready.Reason == problem.ReasonPoolNotFound || ready.Reason == problem.ReasonBalancerFailed {

@@ -48,9 +48,11 @@ func (r refusals) learn(err error, lb, serving *model.LoadBalancer) {
 	if !ok {
 		return
 	}
+	// Once it serves, one that fails for any reason must not hold up the rest, such as a new limit on access.
+	anyFailure := serving != nil
 	serving = cmp.Or(serving, &model.LoadBalancer{})
 	for address, why := range failed.Resources {
-		if !noRoom.MatchString(why) {
+		if !anyFailure && !noRoom.MatchString(why) {
 			continue
 		}
 		for _, pool := range lb.CloudPools() {

@@ -22,15 +22,24 @@ func (c *converger) serve(
 	ctx context.Context, goal *state.Blueprint, module driver.Traits, gates bool,
 ) (*state.Blueprint, error) {
 	lb := c.history.refusals.mark(goal.LoadBalancer)
+	if module.SwitchesRoutes {
+		lb = lb.WithErrorPool()
+	}
 	if c.DryRun || c.record.Blueprint == nil || c.record.Outputs.Address() == "" {
 		c.survey.noteRefusals(c.history.refusals, lb, &model.LoadBalancer{})
 		return goal.With(c.withoutRefused(lb)), nil
 	}
+	// A split that waits for its successor still serves, so it still follows its Services.
+	former := c.serving()
+	if c.built.SwitchesRoutes {
+		former = model.WithAborts(former, lb)
+	}
+	former, formerErr := c.markDead(ctx, former)
 	lb, err := c.markDead(ctx, lb)
-	if err != nil {
+	if err := cmp.Or(err, formerErr); err != nil {
 		return goal, err
 	}
-	c.followMembers(ctx, lb)
+	c.followMembers(ctx, model.Beside(former, lb))
 	// The firewall opens before a member is added, or its first health checks would fail.
 	errs := []error{c.serveFirewall(ctx), c.binder.bind(ctx)}
 

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"slices"
+	"time"
 
 	"hawser.dev/hawser/internal/provision/model"
 	"hawser.dev/hawser/internal/provision/state"
@@ -50,6 +51,10 @@ func (c *converger) progress(ctx context.Context) (progress Progress, pending ma
 			}
 			if s.broken != "" {
 				progress.Trouble = state.Trouble{Reason: s.broken, Message: s.message}
+			}
+			// In a rollout that changes the readiness probe, the new pods fail the check that came from the old one.
+			if built, _ := c.record.Blueprint.LoadBalancer.Pool(pool.Key); s.ailing && (built.Check.Lenient || feed.Check.Lenient) {
+				c.next.within(max(c.history.pods.Doubt(), time.Second))
 			}
 			if feed.Weight == 0 {
 				continue

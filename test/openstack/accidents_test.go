@@ -73,7 +73,9 @@ func TestASplitAndANewListenerTakeNoRequestUntilTheyAreWhole(t *testing.T) {
 	answers := w.record(v, shop)
 	w.HasCondition("HTTPRoute", "shop",
 		"Accepted=True/Accepted: the load balancer does not serve this version yet: port 80 of Service stable")
-	w.Eventually(func() error { return scene.Equal("the canary's members", w.bindingOf("canary").Status.Targets.Healthy, 1) })
+	w.Eventually(func() error {
+		return scene.Equal("the canary's members", w.bindingOf("canary").Status.Targets.Healthy, 1)
+	})
 	w.Must(scene.Equal("who has answered", answers(), "[old]"))
 	w.startPods(w.Namespace, "stable", 1, nil)
 	w.reaches(v, map[string]string{shop: "stable"})

@@ -60,8 +60,8 @@ func TestConformance(t *testing.T) {
 		scenario{"an exact path with a slash needs it", "http://slash/foo", "404"},
 	)
 	w.expect("web", members(baseNodes))
-	// A load balancer, its listener, and 8 policies of 2 rules; 3 pools, each with a monitor and a write of members.
-	w.Must(scene.Equal("writes to Octavia", len(w.octaviaWrites()), 2+8*3+3*3))
+	// A load balancer, its listener, its error pool, and 8 policies of 2 rules; 3 pools, each with a monitor and a write of members.
+	w.Must(scene.Equal("writes to Octavia", len(w.octaviaWrites()), 3+8*3+3*3))
 
 	v.trust = []certs.Chain{w.Certificate("tls", "foo.bar.com", certs.ECDSASEC1)}
 	w.Route("web", "*.foo.com Prefix / one", "foo.bar.com Prefix / two:http", "tls tls")

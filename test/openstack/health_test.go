@@ -19,7 +19,7 @@ import (
 var quickChecks = []string{"monitor-delay: 2", "monitor-timeout: 2"}
 
 func TestEachServiceHasItsOwnCheckByDefault(t *testing.T) {
-	w := newWorld(t)
+	w := newWorld(t, quickChecks...)
 	for _, name := range []string{"plain", "annotated", "probed"} {
 		service := sandbox.Service(w.Namespace, name)
 		if name == "annotated" {
@@ -29,11 +29,15 @@ func TestEachServiceHasItsOwnCheckByDefault(t *testing.T) {
 	}
 	w.startPod(sandbox.Pod(w.Namespace, "plain", "plain"), http.NotFoundHandler())
 	w.startPods(w.Namespace, "annotated", 1, nil)
-	probed := sandbox.Pod(w.Namespace, "probed", "probed")
-	probed.Spec.Containers[0].ReadinessProbe = &corev1.Probe{ProbeHandler: corev1.ProbeHandler{
-		HTTPGet: &corev1.HTTPGetAction{Path: "/probe", Port: intstr.FromInt(sandbox.PodPort)},
-	}}
-	w.startPod(probed, saying("probed"))
+	probedAt := func(path string) *corev1.Pod {
+		pod := sandbox.Pod(w.Namespace, "probed", "probed")
+		pod.Spec.Containers[0].ReadinessProbe = &corev1.Probe{ProbeHandler: corev1.ProbeHandler{
+			HTTPGet: &corev1.HTTPGetAction{Path: path, Port: intstr.FromInt(sandbox.PodPort)},
+		}}
+		return pod
+	}
+	first := probedAt("/probe")
+	w.startPod(first, saying("probed"))
 	w.ServeGateways()
 	w.Gateway("edge", onPort80)
 	w.HTTPRoute("shop", "edge", toService("/", "plain"), toService("/a", "annotated"), toService("/p", "probed"))
@@ -50,6 +54,18 @@ func TestEachServiceHasItsOwnCheckByDefault(t *testing.T) {
 		w.Must(scene.Equal("the check of "+name, monitor.Type+monitor.Path, want))
 		w.Must(scene.Equal("its member", w.list("/v2/lbaas/pools/" + pool.ID + "/members")[0].Health, "ONLINE"))
 	}
+
+	t.Log("the check follows a rollout that moves the probe")
+	second := http.NewServeMux()
+	second.Handle("/", saying("second"))
+	second.HandleFunc("/probe", func(rw http.ResponseWriter, _ *http.Request) { rw.WriteHeader(http.StatusBadGateway) })
+	w.startPod(probedAt("/moved"), second)
+	w.Must(w.Cluster.Client.Delete(t.Context(), first))
+	w.Eventually(func() error {
+		pool := w.list("/v2/lbaas/pools?name=http_probed_80")[0]
+		return scene.Equal("the path", w.call(http.MethodGet, "/v2/lbaas/healthmonitors/"+pool.Monitor, "").Path, "/moved")
+	})
+	w.reaches(v, map[string]string{"http://x/p": "second"})
 	w.destroyGateway("edge")
 }
 

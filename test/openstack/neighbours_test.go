@@ -13,6 +13,9 @@ import (
 	"hawser.dev/hawser/test/provision/scene"
 )
 
+const askForLogin = `[{"op": "add", "path": "/metadata/annotations",
+	"value": {"nginx.ingress.kubernetes.io/auth-type": "basic"}}]`
+
 // limitPools sets the project's quota. -1 lifts it.
 func (w *world) limitPools(limit int) {
 	admin, err := openStack.Login("admin")
@@ -47,6 +50,12 @@ func TestARouteOverAQuotaAndADeletedClassHoldUpNoOtherChange(t *testing.T) {
 	w.reaches(v, map[string]string{site + "/a": "two", site + "/b": "one"})
 	w.HasCondition("Gateway", "edge", "Programmed=True", "https Programmed=True")
 	w.HasCondition("HTTPRoute", "shop", "Accepted=True/Accepted: the load balancer serves")
+
+	t.Log("a route that asks for a login is shut, although no pool can be built")
+	w.HTTPRoute("admin", "edge", toService("/admin", "one"))
+	w.reaches(v, map[string]string{site + "/admin": "one"})
+	w.PatchAPI("HTTPRoute", "admin", askForLogin)
+	w.reaches(v, map[string]string{site + "/admin": "503", site + "/b": "one"})
 
 	t.Log("the route comes by itself once there is room")
 	w.limitPools(-1)
@@ -84,5 +93,35 @@ func TestACanaryStepAndItsStatusDoNotWaitForAnotherTeamsRun(t *testing.T) {
 	release()
 	w.reaches(v, map[string]string{"http://other.example.com/other": "other"})
 	w.awaitCanaryShare(v, 50)
+	w.destroyGateway("edge")
+}
+
+func TestAPoolThatCannotBeBuiltKeepsNothingOpen(t *testing.T) {
+	w := newWorld(t)
+	w.ServeGateways()
+	w.runFallback()
+	w.podService(w.Namespace, "web")
+	w.podService(w.Namespace, "failing")
+	w.Gateway("edge", onPort80)
+	w.HTTPRoute("shop", "edge", toService("/", "web"))
+	w.HTTPRoute("admin", "edge", toService("/admin", "web"))
+	w.Start()
+	v := visitor{address: w.Programmed("edge"), from: "198.51.100.7"}
+	w.watch(func(write string, forward func()) {
+		if !strings.HasPrefix(write, "POST") || !strings.HasSuffix(write, "/pools") {
+			forward()
+		}
+	})
+	w.HTTPRoute("failing", "edge", toService("/failing", "failing"))
+	w.PatchAPI("HTTPRoute", "admin", askForLogin)
+	w.reaches(v, map[string]string{shop + "admin": "503", shop: "web"})
+
+	w.PatchAPI("Gateway", "edge",
+		`[{"op": "add", "path": "/metadata/annotations", "value": {"hawser.dev/allowed-source-ranges": "10.0.0.0/8"}}]`)
+	w.Eventually(func() error {
+		_, err := v.do(t.Context(), http.MethodGet, shop)
+		return scene.Equal("a client outside the range is shut out", err != nil, true)
+	})
+	w.watch(nil)
 	w.destroyGateway("edge")
 }

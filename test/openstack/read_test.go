@@ -21,6 +21,7 @@ import (
 	"software.sslmate.com/src/go-pkcs12"
 
 	"hawser.dev/hawser/internal/provision/ingress"
+	"hawser.dev/hawser/internal/provision/model"
 	"hawser.dev/hawser/test/certs"
 	"hawser.dev/hawser/test/provision/routing"
 	"hawser.dev/hawser/test/provision/scene"
@@ -135,6 +136,9 @@ func (w *world) read(name string) (*balancer, error) {
 		b.listeners[fmt.Sprint(l.Protocol, ":", l.Port)] = l
 	}
 	for _, p := range each("/v2/lbaas/pools?loadbalancer_id=" + b.ID) {
+		if p.Name == model.Unavailable.Key {
+			continue // Every load balancer has it, and it never has a member.
+		}
 		p.children = each("/v2/lbaas/pools/" + p.ID + "/members")
 		b.pools[p.ID] = p
 	}

@@ -25,12 +25,12 @@ func useRelease(t *testing.T, commit string) (upgrade func()) {
 	return func() { t.Setenv("HAWSER_BINARY", present) }
 }
 
-// rebuilds reports whether a write makes or deletes something that carries requests.
+// rebuilds reports whether a write replaces something that carries requests.
 func rebuilds(write string) bool {
 	if strings.Contains(write, "/security-group") || strings.Contains(write, "/floatingips") {
 		return true
 	}
-	return !strings.HasPrefix(write, "PUT") && (strings.Contains(write, "/l7policies") || strings.Contains(write, "/pools"))
+	return strings.HasPrefix(write, "DELETE") || strings.HasPrefix(write, "POST") && strings.Contains(write, "/l7policies")
 }
 
 func TestSoakAnUpgradeFromTheLastReleaseCutsNothingOff(t *testing.T) {

@@ -73,7 +73,9 @@ func TestRoutesThatGoWithTheirCRDKeepServingAndThoseThatAUserDeletesDoNot(t *tes
 	w.HTTPRoute("shop", "edge", toOne)
 	w.Programmed("edge")
 	w.DeleteAPI("HTTPRoute", "shop")
-	w.Eventually(func() error { return scene.Equal("the route is served", strings.Contains(w.read("seen"), "/a "), false) })
+	w.Eventually(func() error {
+		return scene.Equal("the route is served", strings.Contains(w.read("seen"), "/a "), false)
+	})
 }
 
 func TestAGatewayOutlivesItsCRDInAHawserThatKeepsRunning(t *testing.T) {

@@ -35,16 +35,20 @@ var equivalents = map[string]equivalent{
 	"allowlist-source-range": {key: annotation.IngressSourceRanges},
 	"force-ssl-redirect":     {key: annotation.IngressRedirect, convert: ifTrue},
 	"ssl-redirect":           {key: annotation.IngressRedirect, convert: ifTrue},
+	"redirect-to-https":      {key: annotation.IngressRedirect, convert: ifTrue},
+	"http-to-https":          {key: annotation.IngressRedirect, convert: ifTrue},
+	"force-https":            {key: annotation.IngressRedirect, convert: ifOneOf("true", "enabled")},
+	"redirect-entry-point":   {key: annotation.IngressRedirect, convert: ifOneOf("https", "websecure")},
+	"allow-http":             {key: annotation.IngressSkipHTTP, convert: ifFalse},
 
-	"haproxy.org/allow-list":                                 {key: annotation.IngressSourceRanges},
-	"haproxy.org/whitelist":                                  {key: annotation.IngressSourceRanges},
-	"kubernetes.io/ingress.allow-http":                       {key: annotation.IngressSkipHTTP, convert: ifFalse},
-	"appgw.ingress.kubernetes.io/use-private-ip":             {key: annotation.IngressInternal},
-	"service.beta.kubernetes.io/load-balancer-source-ranges": {key: annotation.IngressSourceRanges},
-	"service.beta.kubernetes.io/aws-load-balancer-scheme": {
-		key:     annotation.IngressInternal,
-		convert: fromScheme,
-	},
+	"aws-load-balancer-scheme": {key: annotation.IngressInternal, convert: fromScheme},
+	"disable-public-network":   {key: annotation.IngressInternal},
+
+	"haproxy.org/allow-list":                                      {key: annotation.IngressSourceRanges},
+	"haproxy.org/whitelist":                                       {key: annotation.IngressSourceRanges},
+	"kubernetes.io/ingress.allow-http":                            {key: annotation.IngressSkipHTTP, convert: ifFalse},
+	"appgw.ingress.kubernetes.io/use-private-ip":                  {key: annotation.IngressInternal},
+	"service.beta.kubernetes.io/load-balancer-source-ranges":      {key: annotation.IngressSourceRanges},
 	"service.beta.kubernetes.io/aws-load-balancer-internal":       {key: annotation.IngressInternal},
 	"service.beta.kubernetes.io/openstack-internal-load-balancer": {key: annotation.IngressInternal},
 	"service.beta.kubernetes.io/azure-load-balancer-internal":     {key: annotation.IngressInternal},
@@ -53,8 +57,7 @@ var equivalents = map[string]equivalent{
 	"cloud.google.com/load-balancer-type":      {key: annotation.IngressInternal, convert: ifOneOf("internal")},
 	"networking.istio.io/service-type":         {key: annotation.IngressInternal, convert: ifOneOf("clusterip")},
 	"traefik.ingress.kubernetes.io/router.tls": {key: annotation.IngressSkipHTTP, convert: ifTrue},
-	"konghq.com/protocols":                     {key: annotation.IngressRedirect, convert: ifOneOf("https")},
-	"nginx.org/redirect-to-https":              {key: annotation.IngressRedirect, convert: ifTrue},
+	"konghq.com/protocols":                     {key: annotation.IngressRedirect, convert: ifAllOverTLS},
 
 	albPrefix + "scheme":           {key: annotation.IngressInternal, convert: fromScheme},
 	albPrefix + "inbound-cidrs":    {key: annotation.IngressSourceRanges},
@@ -89,6 +92,14 @@ func ifOneOf(words ...string) func(string) (string, error) {
 		}
 		return "", nil
 	}
+}
+
+func ifAllOverTLS(value string) (string, error) {
+	protocols := lenient.List(value)
+	if len(protocols) == 0 || slices.ContainsFunc(protocols, func(p string) bool { return !tlsProtocol.MatchString(p) }) {
+		return "", nil
+	}
+	return "true", nil
 }
 
 func fromScheme(value string) (string, error) {
@@ -138,7 +149,7 @@ var (
 	notControllers = regexp.MustCompile(`(^|\.)(hawser\.dev|terraform\.ingress\.kubernetes\.io|cert-manager\.io|` +
 		`kubectl\.kubernetes\.io|external-dns\.alpha\.kubernetes\.io|helm\.sh|argoproj\.io|fluxcd\.io)$`)
 	controllers = regexp.MustCompile(`ingress|nginx|haproxy|traefik|kong|contour|apisix|higress|ambassador|pomerium|` +
-		`zalando|istio|caddy|citrix|f5\.com|gke\.io|cloud\.google\.com|ngrok|tailscale|^service\.beta\.`)
+		`zalando|openshift|oraclecloud|hetzner|^service\.kubernetes\.io$|istio|caddy|citrix|f5\.com|gke\.io|cloud\.google\.com|ngrok|tailscale|^service\.beta\.`)
 	// protection is a name that keeps someone out, whoever's it is.
 	protection = regexp.MustCompile(`(^|-)(auth|authn|authz|authentication|authorization|basicauth|oauth2?|oidc|jwt|` +
 		`saml|ldap|sso|login|mtls|waf|wafv2|modsecurity|firewall|(white|black|allow|deny|block)-?list|` +
@@ -146,16 +157,17 @@ var (
 	// controllersProtection is a name that can do so when a controller reads it, mostly by holding its configuration.
 	controllersProtection = regexp.MustCompile(`(^|-)(snippets?|middlewares?|plugins?|polic(y|ies)$|filters?|` +
 		`predicates?|conditions|deny|allow-(any|public)|allowed|internal|private|shield|protect|owasp|` +
-		`passthrough|tls-options|entrypoints|acl|access-control|apikey|api-key|canary|backend-config|frontendconfig|ssl-cert|ssl-ports)(-|$)`)
+		`passthrough|tls-options|entrypoints|acl|access-control|apikey|api-key|canary|backend-config|` +
+		`frontendconfig|ssl-cert|ssl-ports|config-(backend|frontend)|block)(-|$)`)
 	// harmless has the names that only look like one of those.
-	harmless = regexp.MustCompile(`(^|-)(cors|ssl-policy|(lb|retry|load-balancing)-policy)(-|$)`)
+	harmless = regexp.MustCompile(`(^|-)(cors|limit-whitelist|ssl-policy|(lb|retry|load-balancing)-policy)(-|$)`)
 	// backendTLS is a name that turns TLS to the backend on. backendProtocol is one that does with a value in tlsProtocol.
 	backendTLS = regexp.MustCompile(`(^|-)(secure-backends|server-(ssl|ca|crt)|ssl-services|proxy-ssl|` +
 		`serverstransport|upstream-protocol-(tls|h2))(-|$)`)
 	backendProtocol = regexp.MustCompile(
-		`(^|-)(backend-protocol|serversscheme|upstream-scheme|app-protocols)$|^protocol$`,
+		`(^|-)(backend-protocol|serversscheme|upstream-scheme|app-protocols)$|^(protocol|termination)$`,
 	)
-	tlsProtocol = regexp.MustCompile(`(?i)\b(https|grpcs|wss|tls|ssl|http2|h1-ssl|h2-ssl)\b`)
+	tlsProtocol = regexp.MustCompile(`(?i)\b(https|grpcs|wss|tls|ssl|http2|h1-ssl|h2-ssl|reencrypt|passthrough)\b`)
 	dividers    = strings.NewReplacer(".", "-", "_", "-")
 )
 
@@ -180,7 +192,13 @@ func foreignOf(s Subject) foreign {
 	for _, key := range slices.Sorted(maps.Keys(s.Annotations)) {
 		lower, value := strings.ToLower(key), s.Annotations[key]
 		prefix, _ := split(key)
-		if notControllers.MatchString(prefix) || slices.Contains(waived, lower) {
+		if slices.Contains(waived, lower) {
+			continue
+		}
+		if notControllers.MatchString(prefix) {
+			if isMisnamedProtection(key) && !switchedOff(value) {
+				found.protections = append(found.protections, key)
+			}
 			continue
 		}
 		found.active[lower] = lenient.Word(value)
@@ -189,7 +207,7 @@ func foreignOf(s Subject) foreign {
 		switch {
 		case has && !overridden:
 			found.honoured[same.key] = append(found.honoured[same.key], key)
-		case !has && (protects(key) && !switchedOff(value) || asksForBackendTLS(key, value)):
+		case !has && (protects(key) && !switchedOff(value) || asksForBackendTLS(key, value) || asksForPrivacy(key, value)):
 			found.protections = append(found.protections, key)
 		case s.Kind == Ingress && (lower == UseRegex || lower == RewriteTarget):
 		case has || controllers.MatchString(prefix):
@@ -221,6 +239,25 @@ func LimitsAccess(key string) bool {
 		return settings.LimitsAccess(same.key)
 	}
 	return settings.LimitsAccess(key) || protects(key)
+}
+
+// isMisnamedProtection reports whether a key under Hawser's own prefix is unknown, and is another controller's name for
+// something that keeps clients out.
+func isMisnamedProtection(key string) bool {
+	if prefix, _ := split(key); prefix != "hawser.dev" {
+		return false
+	}
+	if slices.ContainsFunc(annotation.Docs(), func(doc annotation.Doc) bool { return lenient.Key(doc.Key) == lenient.Key(key) }) {
+		return false
+	}
+	same, has := equivalentOf(key)
+	return has && settings.LimitsAccess(same.key) || protects(key)
+}
+
+// asksForPrivacy goes by the value, since each cloud has its own name for the kind of a load balancer's address.
+func asksForPrivacy(key, value string) bool {
+	prefix, _ := split(key)
+	return controllers.MatchString(prefix) && slices.Contains([]string{"internal", "intranet", "private"}, lenient.Key(value))
 }
 
 func asksForBackendTLS(key, value string) bool {

@@ -15,7 +15,6 @@ import (
 	"hawser.dev/hawser/internal/config"
 	"hawser.dev/hawser/internal/lenient"
 	"hawser.dev/hawser/internal/provision/model"
-	"hawser.dev/hawser/internal/provision/settings"
 )
 
 var (
@@ -29,8 +28,7 @@ var (
 func CheckService(svc *corev1.Service, pool model.Pool, lb model.Settings) error {
 	annotations := maps.Clone(svc.Annotations)
 	maps.DeleteFunc(annotations, func(key, value string) bool {
-		forAnother := svc.Spec.Type == corev1.ServiceTypeLoadBalancer &&
-			(ownLoadBalancer.MatchString(key) || settings.LimitsAccess(key))
+		forAnother := svc.Spec.Type == corev1.ServiceTypeLoadBalancer && ownLoadBalancer.MatchString(key)
 		// A TCP listener passes the client's own TLS on.
 		return forAnother || !pool.ServesHTTP() && asksForBackendTLS(key, value)
 	})

@@ -22,12 +22,12 @@ func (f Finder) checkOf(
 	switch {
 	case err != nil:
 		return present, err
-	case annotated.Path != "" || lb.MonitorPath != "" || !f.Limits.Probes || len(service.Spec.Selector) == 0:
+	case annotated.Path != "" || lb.MonitorPath != "" || f.Limits.ProbeTimeout == 0 || len(service.Spec.Selector) == 0:
 		return annotated, nil
 	}
 	var paths []string
 	for _, pod := range f.Objects.Pods(service) {
-		paths = append(paths, probedPath(pod, port))
+		paths = append(paths, probedPath(pod, port, f.Limits.ProbeTimeout))
 	}
 	switch paths = slices.Compact(paths); {
 	case len(paths) == 0 && present.Lenient:
@@ -39,8 +39,9 @@ func (f Finder) checkOf(
 	return model.Check{Path: paths[0], Lenient: true}, nil
 }
 
-// probedPath returns the path of a pod's readiness probe, if that is a plain GET on the Service's target port.
-func probedPath(pod corev1.PodSpec, port corev1.ServicePort) string {
+// probedPath returns the path of a pod's readiness probe, if that is a plain GET on the Service's target port, and
+// is to answer within so many seconds.
+func probedPath(pod corev1.PodSpec, port corev1.ServicePort, timeout int) string {
 	containers := slices.Concat(pod.Containers, pod.InitContainers)
 	target := numberOf(cmp.Or(port.TargetPort, intstr.FromInt32(port.Port)), containers)
 	for _, container := range containers {
@@ -50,7 +51,8 @@ func probedPath(pod corev1.PodSpec, port corev1.ServicePort) string {
 		get := container.ReadinessProbe.HTTPGet
 		path := "/" + strings.TrimPrefix(get.Path, "/")
 		plain := get.Scheme != corev1.URISchemeHTTPS && get.Host == "" && len(get.HTTPHeaders) == 0
-		if plain && numberOf(get.Port, containers) == target && config.CheckMonitorPath(path) == nil {
+		quick := int(container.ReadinessProbe.TimeoutSeconds) <= timeout
+		if plain && quick && numberOf(get.Port, containers) == target && config.CheckMonitorPath(path) == nil {
 			return path
 		}
 	}

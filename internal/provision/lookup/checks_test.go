@@ -22,6 +22,7 @@ func TestWhichCheckAServiceGets(t *testing.T) {
 		"a probe":                {probes: []string{ready, ready}, want: "/ready 200-499"},
 		"on a named port":        {probes: []string{"{httpGet: {path: ready, port: web}}"}, want: "/ready 200-499"},
 		"on another port":        {probes: []string{"{httpGet: {path: /ready, port: 9090}}"}, want: ""},
+		"a slow one":             {probes: []string{"{httpGet: {path: /ready, port: 8080}, timeoutSeconds: 10}"}, want: ""},
 		"over TLS":               {probes: []string{"{httpGet: {path: /ready, port: 8080, scheme: HTTPS}}"}, want: ""},
 		"a probe that changes":   {probes: []string{ready, "{httpGet: {path: /up, port: 8080}}"}, want: ""},
 		"a probe that is new":    {probes: []string{ready, "null"}, want: ""},
@@ -49,7 +50,7 @@ spec: {containers: [{name: web, image: web, ports: [{name: web, containerPort: 8
 			t.Fatal(err)
 		}
 		lb := &model.LoadBalancer{Settings: model.Settings{MonitorPath: c.balancer}}
-		finder := Finder{Objects: files, Namespace: "shop", Serving: lb, Limits: model.Limits{ChecksPools: true, Probes: true}}
+		finder := Finder{Objects: files, Namespace: "shop", Serving: lb, Limits: model.Limits{ChecksPools: true, ProbeTimeout: 3}}
 		ref := Ref{Namespace: "shop", Service: "web", Port: intstr.FromInt32(80), Protocol: model.HTTP}
 		found, fault := finder.Backend(ref, lb.Settings)
 		if fault != nil {

@@ -48,8 +48,44 @@ func (o Obstacles) hold(c change) bool {
 		c.adds && (o.Routes[c.match.Key()] || o.Closed[c.match.Listener])
 }
 
+// canShut reports whether a route can be given the pool Unavailable now.
+func (o Obstacles) canShut(wanted *LoadBalancer, match Match, served bool) bool {
+	_, asked := wanted.Pool(Unavailable.Key)
+	return asked && o.Pools[Unavailable.Key] == Ready && (served || !o.Routes[match.Key()] && !o.Closed[match.Listener])
+}
+
+func (r Route) shut() Route {
+	r.Backend, r.Reply, r.Rewrite = Backend{Pool: Unavailable.Key}, Reply{}, Rewrite{}
+	return r
+}
+
+// WithErrorPool returns lb with the pool Unavailable, so that a route can be shut without a build.
+func (lb *LoadBalancer) WithErrorPool() *LoadBalancer {
+	if len(lb.HTTPListeners()) == 0 {
+		return lb
+	}
+	return Beside(&LoadBalancer{Pools: []Pool{Unavailable}}, lb)
+}
+
+// Shut returns lb with an error for each route whose requests wanted says must stop going where they go.
+func Shut(lb, wanted *LoadBalancer) *LoadBalancer {
+	shut := *lb
+	shut.Routes = slices.Clone(lb.Routes)
+	for i, old := range lb.Routes {
+		route, stays := wanted.Route(old.Match)
+		if !old.IsError() && (wanted.Forbidden[old.Backend.Pool] || stays && route.IsError()) {
+			shut.Routes[i], shut.Pools = old.shut(), shut.WithErrorPool().Pools
+		}
+	}
+	if wanted.Forbidden[lb.DefaultPool()] {
+		shut.Default = nil
+	}
+	return &shut
+}
+
 // Gate returns as much of wanted as can serve now. A change waits for its obstacle, and so does every change
 // of its owner that could affect the same requests: each request then goes either where it went or where it will go.
+// Those that must stop going where they go get an error meanwhile.
 // All of wanted's listeners and all pools that are not refused are in the result. The new pools are marked Standby.
 func Gate(serving, wanted *LoadBalancer, obstacles Obstacles) *LoadBalancer {
 	gated := *wanted
@@ -57,10 +93,17 @@ func Gate(serving, wanted *LoadBalancer, obstacles Obstacles) *LoadBalancer {
 	for _, c := range waiting(changes(serving, wanted), obstacles) {
 		if c.isDefault {
 			gated.Default = serving.Default
+			if c.urgent {
+				gated.Default = nil
+			}
 			continue
 		}
 		gated.Routes = slices.DeleteFunc(gated.Routes, func(r Route) bool { return r.Match == c.match })
-		if old, served := serving.Route(c.match); served {
+		old, served := serving.Route(c.match)
+		if c.urgent && obstacles.canShut(wanted, c.match, served) {
+			old, _ = wanted.Route(c.match)
+			gated.Routes = append(gated.Routes, old.shut())
+		} else if served {
 			gated.Routes = append(gated.Routes, old)
 		}
 	}
@@ -70,7 +113,11 @@ func Gate(serving, wanted *LoadBalancer, obstacles Obstacles) *LoadBalancer {
 		case i < 0 && obstacles.Pools[port.Backend.Pool] == Refused:
 			continue
 		case i < 0: // A new listener takes requests from nobody.
-		case obstacles.hold(change{pool: port.Backend.Pool, urgent: wanted.Forbidden[serving.Ports[i].Backend.Pool]}):
+		case wanted.Forbidden[serving.Ports[i].Backend.Pool]:
+			if obstacles.hold(change{pool: port.Backend.Pool, urgent: true}) {
+				port.Backend = Backend{}
+			}
+		case obstacles.hold(change{pool: port.Backend.Pool}):
 			port = serving.Ports[i]
 		}
 		gated.Ports = append(gated.Ports, port)
@@ -134,11 +181,11 @@ func changes(serving, wanted *LoadBalancer) []change {
 	}
 	for _, route := range wanted.Routes {
 		if !serving.Serves(route) {
-			old, _ := serving.Route(route.Match)
+			old, served := serving.Route(route.Match)
 			found = append(found, change{
 				match: route.Match, pool: route.Backend.Pool, owner: route.Owner, adds: true,
 				// Until its error is in place, the requests of a rule that is refused would go to a wider one.
-				urgent: wanted.Forbidden[old.Backend.Pool] || route.Owner != "" && route.IsError(),
+				urgent: wanted.Forbidden[old.Backend.Pool] || route.IsError() && (route.Owner != "" || served && !old.IsError()),
 			})
 		}
 	}

@@ -14,8 +14,10 @@ type Limits struct {
 	Check func(Match) error
 	// Quota refuses a load balancer that is larger than the cloud allows. It may be nil.
 	Quota func(*LoadBalancer) error
-	// ChecksPools means that each pool can have a Check. Probes means that one can come from a readiness probe.
-	ChecksPools, Probes bool
+	// ChecksPools means that each pool can have a Check.
+	ChecksPools bool
+	// ProbeTimeout is how many seconds a Check waits, if one can come from a readiness probe. Otherwise it is 0.
+	ProbeTimeout int
 	// Rewrites means that a route can have a Rewrite.
 	Rewrites bool
 	// TakesRefs means that Settings.CertificateRefs are served.

@@ -198,6 +198,28 @@ func Refresh(lb, wanted *LoadBalancer) *LoadBalancer {
 	})
 }
 
+// WithAborts returns serving with no weight for each Service to which its route's next split gives none. A canary is
+// then stopped at once, although that split is not ready yet.
+func WithAborts(serving, wanted *LoadBalancer) *LoadBalancer {
+	return serving.MapPools(func(old *Pool) {
+		at := slices.IndexFunc(serving.Routes, func(r Route) bool { return r.Backend.Pool == old.Key })
+		if at < 0 || len(old.Shares) == 0 {
+			return
+		}
+		route, _ := wanted.Route(serving.Routes[at].Match)
+		next, _ := wanted.Pool(route.Backend.Pool)
+		shares := slices.Clone(old.Shares)
+		for i, share := range shares {
+			if slices.ContainsFunc(next.Shares, func(s Share) bool { return s.Key == share.Key && s.Weight == 0 }) {
+				shares[i].Weight = 0
+			}
+		}
+		if slices.ContainsFunc(shares, func(s Share) bool { return s.Weight > 0 && !s.Fallback }) {
+			old.Shares = shares
+		}
+	})
+}
+
 // Reweighs reports whether wanted gives one of lb's splits other weights.
 func Reweighs(lb, wanted *LoadBalancer) bool {
 	return slices.ContainsFunc(lb.Pools, func(pool Pool) bool {

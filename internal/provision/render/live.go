@@ -59,19 +59,26 @@ type Live struct {
 	Err        error
 }
 
-// rememberPodsFor bounds how long a changed readiness probe goes unnoticed.
-const rememberPodsFor = 5 * time.Minute
+// rememberPodsFor is how long what was read of pods is believed, and doubtPodsAfter the same while a check fails.
+const rememberPodsFor, doubtPodsAfter = 5 * time.Minute, 10 * time.Second
 
 // PodMemory lets passes share what they read of pods, which are not cached. The zero value is empty.
 type PodMemory struct {
 	since      time.Time
+	doubted    bool
 	bySelector map[string][]corev1.PodSpec
+}
+
+// Doubt has the pods read again soon, since their probe may have changed. It returns when.
+func (m *PodMemory) Doubt() time.Duration {
+	m.doubted = true
+	return doubtPodsAfter - time.Since(m.since)
 }
 
 // Pods implements Cluster. Of each pod, it keeps the containers' ports and readiness probes.
 func (l *Live) Pods(service *corev1.Service) []corev1.PodSpec {
 	memory := cmp.Or(l.Remembered, &PodMemory{})
-	if time.Since(memory.since) > rememberPodsFor {
+	if age := time.Since(memory.since); age > rememberPodsFor || memory.doubted && age >= doubtPodsAfter {
 		*memory = PodMemory{since: time.Now(), bySelector: map[string][]corev1.PodSpec{}}
 	}
 	key := service.Namespace + " " + labels.FormatLabels(service.Spec.Selector)

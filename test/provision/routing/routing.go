@@ -169,7 +169,7 @@ func (anyService) Service(_, _ string) *corev1.Service {
 	return &corev1.Service{Spec: corev1.ServiceSpec{Ports: ports}}
 }
 
-func (anyService) Secret(_, _ string) *corev1.Secret       { return nil }
+func (anyService) Secret(_, _ string) *corev1.Secret     { return nil }
 func (anyService) Pods(*corev1.Service) []corev1.PodSpec { return nil }
 
 func (anyService) ConfigMap(_, _ string) *corev1.ConfigMap { return nil }

@@ -8,6 +8,7 @@ import (
 	"hash/crc32"
 	"maps"
 	"slices"
+	"strconv"
 	"strings"
 
 	"hawser.dev/hawser/internal/annotation"
@@ -73,7 +74,7 @@ type rule struct {
 // Limits implements driver.Describer.
 func (*Driver) Limits(class config.Class) model.Limits {
 	return model.Limits{
-		ChecksPools: true, Probes: classCheck(class).Path == "",
+		ChecksPools: true, ProbeTimeout: probeTimeout(class),
 		Rewrites: true, DefaultARNs: class.CertificateARNs(),
 		NeedsNodePorts: class.Variables["target_type"] == "instance", IgnoresSecrets: true,
 		NoPorts: errors.New("an Application Load Balancer has no TCP or UDP listeners"),
@@ -91,6 +92,16 @@ func classCheck(class config.Class) model.Check {
 	variable, _ := class.Variables["health_check"].(map[string]any)
 	path, _ := variable["path"].(string)
 	return model.Check{Path: path}
+}
+
+// probeTimeout is 0 if the class's own path comes before the pods' probes.
+func probeTimeout(class config.Class) int {
+	if classCheck(class).Path != "" {
+		return 0
+	}
+	variable, _ := class.Variables["health_check"].(map[string]any)
+	seconds, _ := strconv.Atoi(fmt.Sprint(variable["timeout"]))
+	return cmp.Or(seconds, 5) // That is the module's default.
 }
 
 // Describe implements driver.Describer. The module builds everything.

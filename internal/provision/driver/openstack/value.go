@@ -70,7 +70,10 @@ func (*Driver) Limits(class config.Class) model.Limits {
 	limits := model.Limits{
 		NeedsNodePorts: true, IgnoresARNs: true, TakesRefs: true, NeedsFallback: true, ProxyDropsHeaders: true,
 		MixesServices: true, CheckRedirect: checkRedirect, ReachesPods: true,
-		ChecksPools: true, Probes: class.Terraform.Monitors(),
+		ChecksPools: true,
+	}
+	if class.Terraform.Monitors() {
+		limits.ProbeTimeout = int(class.Terraform.MonitorTimeout)
 	}
 	limits.Check = func(m model.Match) error {
 		_, err := rulesOf(m)
