@@ -1,6 +1,9 @@
 package v1beta1
 
-import metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+import (
+	"k8s.io/apimachinery/pkg/api/meta"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+)
 
 // Condition types. Reconciling and Stalled are present only while true, as kstatus expects.
 const (
@@ -8,6 +11,39 @@ const (
 	ConditionReconciling = "Reconciling"
 	ConditionStalled     = "Stalled"
 )
+
+// ConditionServing is false when none of a binding's wanted targets is healthy.
+const ConditionServing = "Serving"
+
+// The reasons of ConditionServing.
+const (
+	// The first two are those of a binding that serves.
+	ServingHealthy   = "Healthy"
+	ServingUnchecked = "NoHealthCheck"
+	// These two are an outage.
+	ServingNoHealthyTarget = "NoHealthyTarget"
+	ServingNoReadyPod      = "NoReadyPod"
+	// The rest may be just what the user wants.
+	ServingStarting  = "Starting"
+	ServingNotInUse  = "NotInUse"
+	ServingDrained   = "Drained"
+	ServingNoTargets = "NoTargets"
+)
+
+// Outage returns the condition Serving if it says that the binding's targets should serve, and do not. Otherwise it
+// returns nil.
+func (s *TargetBindingStatus) Outage() *metav1.Condition {
+	c := meta.FindStatusCondition(s.Conditions, ConditionServing)
+	if c == nil || !IsOutage(c.Reason) {
+		return nil
+	}
+	return c
+}
+
+// IsOutage sorts the reasons of ConditionServing.
+func IsOutage(reason string) bool {
+	return reason == ServingNoHealthyTarget || reason == ServingNoReadyPod
+}
 
 // MaxProblems bounds TargetBindingStatus.Problems.
 const MaxProblems = 10
@@ -41,7 +77,7 @@ type TargetBindingStatus struct {
 	// Rules is set while Hawser keeps the security group rules of aws.networking.
 	Rules *RuleCounts `json:"rules,omitempty"`
 	// UnprotectedPods counts the pods that lack the readiness gate, or may stop before the drain delay is over.
-	// It is set in namespaces where rollouts are enabled.
+	// It is not set where protection is disabled, or the webhook is off.
 	UnprotectedPods *int32 `json:"unprotectedPods,omitempty"`
 	// Drains names the Drains that take targets of this binding, or would if something else served.
 	// +listType=atomic

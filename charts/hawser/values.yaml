@@ -81,6 +81,8 @@ webhook:
   enabled: true
   port: 9443
   timeoutSeconds: 5
+  # Give pods a QUIC server ID, in namespaces with the label elbv2.k8s.aws/quic-server-id-inject=enabled.
+  quic: false
   certManager:
     # Without cert-manager, Hawser makes and rotates its own certificate.
     enabled: false
@@ -95,6 +97,8 @@ metrics:
     labels: {}
   prometheusRule:
     enabled: false
+    # Where your people can read Hawser's folder docs. Each alert links to its runbook there.
+    docsURL: ""
     labels: {}
   dashboard:
     # A ConfigMap for Grafana's sidecar.
@@ -118,6 +122,7 @@ resources:
   requests:
     cpu: 50m
     memory: 128Mi
+# Default: a class that the chart makes, above all of the cluster's applications.
 priorityClassName: ""
 nodeSelector:
   kubernetes.io/os: linux

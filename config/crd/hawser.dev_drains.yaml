@@ -20,6 +20,9 @@ spec:
     - jsonPath: .spec.keep
       name: Keep
       type: string
+    - jsonPath: .spec.force
+      name: Force
+      type: boolean
     - jsonPath: .status.targets.matching
       name: Matching
       type: integer
@@ -64,6 +67,10 @@ spec:
             description: Spec says which targets a Drain matches, and how many of
               them stay.
             properties:
+              force:
+                description: Force takes the targets at once, whatever the floor says,
+                  and also where nothing else serves.
+                type: boolean
               keep:
                 anyOf:
                 - type: integer
@@ -81,6 +88,31 @@ spec:
                   all.
                 items:
                   pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?$
+                  type: string
+                maxItems: 1000
+                type: array
+                x-kubernetes-list-type: atomic
+              nodes:
+                description: Nodes narrow it to these nodes, and the pods on them.
+                items:
+                  pattern: ^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$
+                  type: string
+                maxItems: 1000
+                type: array
+                x-kubernetes-list-type: atomic
+              pods:
+                description: Pods narrow it to these pods, each written as NAMESPACE/NAME.
+                items:
+                  pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?/[a-z0-9]([-.a-z0-9]*[a-z0-9])?$
+                  type: string
+                maxItems: 1000
+                type: array
+                x-kubernetes-list-type: atomic
+              services:
+                description: Services narrow it to the bindings of these Services,
+                  each written as NAMESPACE/NAME.
+                items:
+                  pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?/[a-z0-9]([-a-z0-9]*[a-z0-9])?$
                   type: string
                 maxItems: 1000
                 type: array
@@ -170,7 +202,7 @@ spec:
                 type: integer
               problems:
                 description: Problems name the pools from which targets do not leave,
-                  and the zones and namespaces that match nothing.
+                  and the names in the spec that match nothing.
                 items:
                   description: Problem is what keeps a Drain from taking targets.
                   properties:
@@ -179,7 +211,8 @@ spec:
                     reason:
                       type: string
                     subject:
-                      description: Subject is a pool's ARN or ID, zone/NAME or namespace/NAME.
+                      description: Subject is a pool's ARN or ID, or a name from the
+                        spec after its kind, such as zone/NAME.
                       type: string
                   required:
                   - reason
@@ -210,8 +243,8 @@ spec:
                     format: int32
                     type: integer
                   matching:
-                    description: Matching targets are this cluster's in the Drain's
-                      zones and namespaces.
+                    description: Matching targets are this cluster's that the Drain's
+                      spec selects.
                     format: int32
                     type: integer
                   remaining:

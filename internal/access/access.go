@@ -94,8 +94,11 @@ var bindingRules = []Rule{
 	{SecurityGroups, Cluster, "coordination.k8s.io", "leases", tgb.TheirLease, []string{"list"}},
 
 	{Webhook, Cluster, "", "namespaces", "", read},
+	{Webhook, Cluster, "admissionregistration.k8s.io", "mutatingwebhookconfigurations", WebhookName, get},
+	{Webhook, Cluster, "admissionregistration.k8s.io", "mutatingwebhookconfigurations",
+		WebhookName + webhook.BarrierSuffix, []string{"get", "update"}},
 	{WebhookCertificate, Cluster, "admissionregistration.k8s.io", "mutatingwebhookconfigurations", WebhookName,
-		[]string{"get", "update"}},
+		[]string{"update"}},
 	{WebhookCertificate, Own, "", "secrets", "", []string{"create"}},
 	{WebhookCertificate, Own, "", "secrets", webhook.SecretName, []string{"get", "update"}},
 }

@@ -66,9 +66,7 @@ func (in Install) requestsIn(namespace string) (requests []authorizationv1.Resou
 
 // expand returns one request for each verb of a rule.
 func (in Install) expand(rule Rule, namespace string) (requests []authorizationv1.ResourceAttributes) {
-	if rule.Name == WebhookName {
-		rule.Name = in.Webhook
-	}
+	rule.Name = strings.Replace(rule.Name, WebhookName, in.Webhook, 1)
 	resource, subresource, _ := strings.Cut(rule.Resource, "/")
 	for _, verb := range rule.Verbs {
 		if !in.ReadOnly || Reads(verb) {

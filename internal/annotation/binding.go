@@ -39,13 +39,10 @@ var (
 	})
 	Rollouts = declare(Doc{
 		Key: "hawser.dev/rollouts", On: "Namespace, Pod", Label: true,
-		Values: "`enabled` or `required` on a Namespace; `disabled` on a Pod",
-		Help: "New pods of bound Services get a readiness gate and a preStop sleep. " +
-			"With `required`, no pod is admitted while the webhook is unreachable. `disabled` exempts a pod.",
-	})
-	LegacyRollouts = declare(Doc{
-		Key: "elbv2.k8s.aws/pod-readiness-gate-inject", On: "Namespace", Values: "`enabled`", Label: true,
-		Help: "The same, for the pods of TargetGroupBindings while `--target-group-bindings` is on.",
+		Values: "`disabled`, `enabled` or `required` on a Namespace; `disabled` or `enabled` on a Pod",
+		Help: "New pods of bound Services get a readiness gate and a preStop sleep, unless it is `disabled`. " +
+			"While the webhook is unreachable, those pods wait; with `enabled` none does, and with `required` all do. " +
+			"A pod with `enabled` gets the sleep before any Service selects it.",
 	})
 )
 

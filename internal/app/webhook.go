@@ -6,8 +6,10 @@ import (
 	"fmt"
 	"time"
 
+	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/version"
+	"sigs.k8s.io/controller-runtime/pkg/cache"
 	crwebhook "sigs.k8s.io/controller-runtime/pkg/webhook"
 	"sigs.k8s.io/controller-runtime/pkg/webhook/admission"
 
@@ -18,8 +20,8 @@ import (
 	"hawser.dev/hawser/internal/rollout/webhook"
 )
 
-// nativeSleepSince is the first Kubernetes that has the preStop action "sleep" on by default.
-var nativeSleepSince = version.MajorMinor(1, 30)
+// matchConditionsSince is the first Kubernetes that has a webhook's matchConditions on by default.
+var matchConditionsSince = version.MajorMinor(1, 28)
 
 func (w *wiring) setupWebhook(ctx context.Context) error {
 	if !w.servesWebhook() {
@@ -30,20 +32,27 @@ func (w *wiring) setupWebhook(ctx context.Context) error {
 		return fmt.Errorf("reading the server's version: %w", err)
 	}
 	serverVersion, err := version.ParseGeneric(info.GitVersion)
+	if err != nil {
+		return fmt.Errorf("reading the server's version: %w", err)
+	}
 	handler := &webhook.Handler{
 		Cache:       w.mgr.GetCache(),
 		Clouds:      w.clouds,
-		Cached:      rollout.Scope{Reader: w.mgr.GetCache(), Legacy: w.TargetGroupBindings},
-		Uncached:    rollout.Scope{Reader: w.uncached, Legacy: w.TargetGroupBindings},
 		Served:      func(namespace string, kind source.Kind) bool { return w.view.Barred(namespace, kind) == nil },
-		NativeSleep: err == nil && serverVersion.AtLeast(nativeSleepSince),
+		NativeSleep: webhook.NativeSleep(serverVersion, w.mgr.GetCache()),
 		Events:      w.events,
+	}
+	// A standby has no Sweeper to start this cache, and its first admission must not wait for it.
+	if _, err := w.mgr.GetCache().GetInformer(ctx, &corev1.Pod{}, cache.BlockUntilSynced(false)); err != nil {
+		return err
+	}
+	if err := w.setupBarrier(serverVersion, handler); err != nil {
+		return err
 	}
 
 	// The engine has to know which bindings are protected, and that changes with a namespace's labels.
-	w.view.Protected = func(b *v1beta1.TargetBinding) bool {
-		return handler.Cached.Covers(context.WithoutCancel(ctx), b)
-	}
+	scope := rollout.Scope{Reader: w.mgr.GetCache()}
+	w.view.Protected = func(b *v1beta1.TargetBinding) bool { return scope.Covers(context.WithoutCancel(ctx), b.Namespace) }
 	relabelled := func(namespace *metav1.PartialObjectMetadata, _ bool) { w.view.TouchAll(namespace.Name) }
 	if _, err := kubeview.Handle(ctx, w.mgr.GetCache(), rollout.NewNamespace(), relabelled); err != nil {
 		return err
@@ -66,4 +75,15 @@ func (w *wiring) setupWebhook(ctx context.Context) error {
 	server.Register(webhook.RequiredPath, &crwebhook.Admission{Handler: admission.HandlerFunc(handler.HandleRequired)})
 	server.Register(webhook.QUICPath, &crwebhook.Admission{Handler: admission.HandlerFunc(webhook.HandleQUIC)})
 	return w.mgr.Add(server)
+}
+
+func (w *wiring) setupBarrier(server *version.Version, handler *webhook.Handler) error {
+	if !server.AtLeast(matchConditionsSince) {
+		w.log.Warn("before Kubernetes 1.28, rollouts wait while Hawser is down only where hawser.dev/rollouts is required")
+		return nil
+	}
+	return w.mgr.Add(&webhook.Barrier{
+		Kube: w.kube, Client: w.mgr.GetClient(), Namespace: w.Namespace, Configuration: w.WebhookConfiguration,
+		Served: handler.Served, Log: w.log,
+	})
 }

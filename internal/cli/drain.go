@@ -12,6 +12,7 @@ import (
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 	"k8s.io/apimachinery/pkg/api/equality"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/intstr"
 	"k8s.io/apimachinery/pkg/util/validation"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -26,9 +27,10 @@ import (
 type drainOptions struct {
 	*session
 	waiter
-	zones, namespaces []string
-	keep              string
-	yes, dryRun       bool
+	// scope has the lists that were given.
+	scope              drain.Spec
+	keep               string
+	force, yes, dryRun bool
 }
 
 // drained is the JSON output of drain and undrain.
@@ -43,8 +45,8 @@ func newDrain() *cobra.Command {
 		Use:   "drain [NAME]",
 		Short: "Take this cluster's targets out of their pools, while the pods keep running",
 		Long: "Show what would leave each pool, ask, write a Drain, and wait until the load balancers have finished\n" +
-			"draining. It fails unless all of it left. NAME defaults to the zones and namespaces, or to \"all\".\n" +
-			"An existing Drain keeps its zones and namespaces unless you give others.",
+			"draining. It fails unless all of it left. NAME defaults to what you narrow it to, or to \"all\".\n" +
+			"An existing Drain keeps each of its lists unless you give another. --keep and --force hold only if given.",
 		Args: cobra.MaximumNArgs(1),
 	}
 	o := &drainOptions{session: newSession(cmd)}
@@ -53,6 +55,8 @@ func newDrain() *cobra.Command {
 	o.addTimeoutFlag(cmd)
 	o.addScopeFlags(cmd.Flags())
 	cmd.Flags().StringVar(&o.keep, "keep", "0", "Leave this many matching targets in each pool, or a percentage")
+	cmd.Flags().BoolVar(&o.force, "force", false,
+		"Take the targets at once, whatever the floor says, and also where nothing else serves")
 	cmd.Flags().BoolVarP(&o.yes, "yes", "y", false, "Do not ask")
 	cmd.Flags().BoolVar(&o.dryRun, "dry-run", false, "Only show what would leave")
 	cmd.RunE = o.run
@@ -62,8 +66,11 @@ func newDrain() *cobra.Command {
 // addScopeFlags makes every spelling narrow the Drain. Elsewhere --namespaces narrows only what is
 // shown, and here that would have a user agree to one namespace and drain them all.
 func (o *drainOptions) addScopeFlags(f *pflag.FlagSet) {
-	f.StringSliceVar(&o.zones, "zone", nil, "Drain only these zones, by name or ID")
-	f.StringSliceVar(&o.namespaces, "namespaces", nil, "Drain only the bindings of these namespaces. -n does the same")
+	f.StringSliceVar(&o.scope.Zones, "zone", nil, "Drain only these zones, by name or ID")
+	f.StringSliceVar(&o.scope.Namespaces, "namespaces", nil, "Drain only the bindings of these namespaces. -n does the same")
+	f.StringSliceVar(&o.scope.Services, "service", nil, "Drain only these Services, each as NAME or NAMESPACE/NAME")
+	f.StringSliceVar(&o.scope.Nodes, "node", nil, "Drain only these nodes, and the pods on them")
+	f.StringSliceVar(&o.scope.Pods, "pod", nil, "Drain only these pods, each as NAME or NAMESPACE/NAME")
 	f.Lookup("namespace").Value = f.Lookup("namespaces").Value
 	f.Var(f.Lookup("zone").Value, "zones", "")
 	f.Lookup("zones").Hidden = true
@@ -75,25 +82,58 @@ var (
 )
 
 func (o *drainOptions) validate(cmd *cobra.Command) error {
-	o.zones, o.namespaces, o.keep = cleanList(o.zones), cleanList(o.namespaces), lenient.Trim(o.keep)
-	given := cmd.Flags().Changed
-	// An empty value, as from an unset shell variable, would drain the whole cluster.
+	for _, l := range listsOf(&o.scope) {
+		*l.names = cleanList(*l.names)
+		// An empty value, as from an unset shell variable, would drain the whole cluster.
+		if len(*l.names) == 0 && (cmd.Flags().Changed(l.kind) || cmd.Flags().Changed(l.kind+"s")) {
+			return fmt.Errorf("--%s is empty", l.kind)
+		}
+	}
+	o.keep = lenient.Trim(o.keep)
 	switch {
-	case len(o.zones) == 0 && (given("zone") || given("zones")):
-		return errors.New("--zone is empty")
-	case len(o.namespaces) == 0 && (given("namespace") || given("namespaces")):
-		return errors.New("--namespace is empty")
 	case !keepPattern.MatchString(o.keep):
 		return fmt.Errorf("--keep: %q is neither a count such as 2, nor a percentage from 0%% to 100%%", o.keep)
 	case o.format == formatJSON && !o.yes && !o.dryRun:
 		return errors.New("-o json cannot ask; add --dry-run or --yes")
 	}
-	return o.validateTimeout()
+	return cmp.Or(o.qualify("service", o.scope.Services), o.qualify("pod", o.scope.Pods), o.validateTimeout())
+}
+
+// scopeList is one of the lists that narrow a Drain.
+type scopeList struct {
+	kind  string
+	names *[]string
+}
+
+func listsOf(spec *drain.Spec) []scopeList {
+	return []scopeList{
+		{"zone", &spec.Zones}, {"namespace", &spec.Namespaces},
+		{"service", &spec.Services}, {"node", &spec.Nodes}, {"pod", &spec.Pods},
+	}
+}
+
+// qualify gives a bare name the namespace that kubectl would look for it in.
+func (o *drainOptions) qualify(kind string, names []string) error {
+	for i, name := range names {
+		if strings.Contains(name, "/") {
+			continue
+		}
+		namespace, err := o.namespace()
+		if len(o.scope.Namespaces) > 1 {
+			return fmt.Errorf("with several namespaces, write --%s as NAMESPACE/%s", kind, name)
+		} else if len(o.scope.Namespaces) == 1 {
+			namespace = o.scope.Namespaces[0]
+		} else if err != nil {
+			return err
+		}
+		names[i] = namespace + "/" + name
+	}
+	return nil
 }
 
 // name differs by scope, so that draining a second zone does not bring the first one back.
 func (o *drainOptions) name(args []string) (string, error) {
-	scope := slices.Concat(o.zones, o.namespaces)
+	scope := slices.Concat(o.scope.Zones, o.scope.Namespaces, o.scope.Services, o.scope.Nodes, o.scope.Pods)
 	name := notInName.ReplaceAllString(strings.ToLower(strings.Join(scope, "-")), "-")
 	name = cmp.Or(strings.Trim(name, "-"), "all")
 	if len(args) == 1 {
@@ -113,13 +153,12 @@ func (o *drainOptions) wanted(name string, all []*drain.Drain) (wanted, stored *
 	if at >= 0 {
 		stored, wanted = all[at], all[at].DeepCopy()
 	}
-	if len(o.zones) > 0 {
-		wanted.Spec.Zones = o.zones
+	for i, given := range listsOf(&o.scope) {
+		if len(*given.names) > 0 {
+			*listsOf(&wanted.Spec)[i].names = *given.names
+		}
 	}
-	if len(o.namespaces) > 0 {
-		wanted.Spec.Namespaces = o.namespaces
-	}
-	wanted.Spec.Keep = new(intstr.Parse(o.keep))
+	wanted.Spec.Keep, wanted.Spec.Force = new(intstr.Parse(o.keep)), o.force
 	return wanted, stored
 }
 
@@ -140,7 +179,7 @@ func (o *drainOptions) run(cmd *cobra.Command, args []string) error {
 	if err != nil {
 		return err
 	}
-	if err := installation.CheckDrainScope(ctx, o.zones, o.namespaces); err != nil {
+	if err := installation.CheckDrainScope(ctx, o.scope); err != nil {
 		return err
 	}
 	wanted, stored := o.wanted(name, all)
@@ -171,11 +210,13 @@ func (o *drainOptions) apply(
 	if err != nil {
 		return nil, err
 	}
+	// An earlier CRD would drop the lists that it does not know, and leave a Drain of everything.
+	strict := client.FieldValidation(metav1.FieldValidationStrict)
 	if stored == nil {
-		err = installation.Client.Create(ctx, wanted)
+		err = installation.Client.Create(ctx, wanted, strict)
 	} else {
 		// A patch, since the controller goes on writing the status while the user reads the preview.
-		err = installation.Client.Patch(ctx, wanted, client.MergeFrom(stored))
+		err = installation.Client.Patch(ctx, wanted, client.MergeFrom(stored), strict)
 	}
 	if err != nil {
 		return nil, fmt.Errorf("writing Drain %s: %w", wanted.Name, err)
@@ -195,14 +236,19 @@ func (o *drainOptions) apply(
 }
 
 func describeScope(spec drain.Spec) string {
-	zones, namespaces := "all zones", "all namespaces"
-	if n := len(spec.Zones); n > 0 {
-		zones = plural.Pick(n, "zone ", "zones ") + strings.Join(spec.Zones, ", ")
+	var parts []string
+	for _, l := range listsOf(&spec) {
+		if n := len(*l.names); n > 0 {
+			parts = append(parts, plural.Pick(n, l.kind, l.kind+"s")+" "+strings.Join(*l.names, ", "))
+		} else if l.kind == "zone" || l.kind == "namespace" && len(spec.Services)+len(spec.Pods) == 0 {
+			parts = append(parts, "all "+l.kind+"s")
+		}
 	}
-	if n := len(spec.Namespaces); n > 0 {
-		namespaces = plural.Pick(n, "namespace ", "namespaces ") + strings.Join(spec.Namespaces, ", ")
+	parts = append(parts, fmt.Sprint("keep ", cmp.Or(spec.Keep, &intstr.IntOrString{})))
+	if spec.Force {
+		parts = append(parts, "forced")
 	}
-	return fmt.Sprintf("%s; %s; keep %s", zones, namespaces, cmp.Or(spec.Keep, &intstr.IntOrString{}))
+	return strings.Join(parts, "; ")
 }
 
 func printDrainPreview(out *screen, preview inspect.DrainPreview) {
@@ -214,6 +260,11 @@ func printDrainPreview(out *screen, preview inspect.DrainPreview) {
 			left += fmt.Sprintf(" (and %d that Exclusive is about to remove)", p.Retiring)
 		}
 		rows = append(rows, cells(out.pool(p.Pool), fmt.Sprint(len(p.Leaving)), fmt.Sprint(len(p.Joining)), left))
+		if len(p.Leaving) > 0 && p.LeftOurs+p.LeftForeign+p.Retiring == 0 {
+			problems = append(problems, inspect.Finding{
+				Level: inspect.Failure, Subject: out.pool(p.Pool), Message: "nothing would be left, so all its requests would fail",
+			})
+		}
 		if p.Problem != "" {
 			problem := inspect.Finding{Level: inspect.Warning, Subject: out.pool(p.Pool), Message: p.Problem}
 			problems = append(problems, problem)

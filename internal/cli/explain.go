@@ -12,16 +12,19 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"hawser.dev/hawser/internal/inspect"
+	"hawser.dev/hawser/internal/lenient"
 )
 
 func newExplain() *cobra.Command {
 	cmd := &cobra.Command{
-		Use:   "explain KIND/NAME",
+		Use:   "explain KIND/NAME | POOL | TARGET",
 		Short: "Show why a pod gets traffic, or why not",
 		Long: "Follow each pod to its endpoint, its target and that target's health, " +
 			"and say what to do where the path breaks.\n" +
 			"KIND is service, pod, targetbinding, targetgroupbinding, ingress, gateway, httproute, tcproute, udproute,\n" +
 			"or a workload such as deployment, in any of kubectl's spellings.\n" +
+			"POOL is a target group's ARN, or an Octavia pool's ID. TARGET is an address or an instance, with or without\n" +
+			"its port. Those are looked for in all namespaces.\n" +
 			"It reads the pool with your cloud credentials. Without any, it goes by what Hawser last reported.",
 	}
 	s := newSession(cmd)
@@ -32,9 +35,13 @@ func newExplain() *cobra.Command {
 }
 
 func (s *session) explain(cmd *cobra.Command, args []string) error {
+	if page, paged := inspect.ParsePage(lenient.Trim(strings.Join(args, "/"))); paged {
+		return s.explainPage(cmd, page)
+	}
 	word, name, _ := strings.Cut(strings.Join(args, "/"), "/")
 	if word == "" || name == "" || strings.Contains(name, "/") {
-		const message = "cannot explain %q; name one object, such as service/NAME, pod/NAME or deployment/NAME"
+		const message = "cannot explain %q; name one object, such as service/NAME, pod/NAME or deployment/NAME, " +
+			"or a pool or a target"
 		return fmt.Errorf(message, strings.Join(args, " "))
 	}
 	installation, err := s.open(cmd)
@@ -54,6 +61,26 @@ func (s *session) explain(cmd *cobra.Command, args []string) error {
 		return err
 	}
 	return s.format.print(cmd, found, func(out *screen) { out.tree(explanationNode(out, found), "", "") })
+}
+
+func (s *session) explainPage(cmd *cobra.Command, page inspect.Page) error {
+	installation, err := s.open(cmd)
+	if err != nil {
+		return err
+	}
+	namespace, err := s.namespace()
+	if err != nil {
+		return err
+	}
+	found, err := installation.ExplainPage(cmd.Context(), page, namespace)
+	if err != nil {
+		return err
+	}
+	return s.format.print(cmd, map[string]any{"items": found}, func(out *screen) {
+		for _, explained := range found {
+			out.tree(explanationNode(out, explained), "", "")
+		}
+	})
 }
 
 func explanationNode(out *screen, e inspect.Explanation) node {

@@ -3,6 +3,7 @@ package cli
 import (
 	"fmt"
 	"io"
+	"slices"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -10,6 +11,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"hawser.dev/hawser/internal/binding/ledger"
+	"hawser.dev/hawser/internal/binding/plan"
 	"hawser.dev/hawser/internal/binding/source/tgb"
 	"hawser.dev/hawser/internal/kube"
 	"hawser.dev/hawser/internal/plural"
@@ -66,6 +68,15 @@ func (o *handBackOptions) run(cmd *cobra.Command, _ []string) error {
 		return err
 	}
 	count := printReturns(out, returns)
+	// Without their CRD, or the right to list them, there is nothing to say.
+	drains, _ := installation.Drains(ctx)
+	for _, d := range drains {
+		covered := func(r tgb.Return) bool { return r.Skip == "" && plan.DrainOf(d).Covers(r.To.Namespace) }
+		if slices.ContainsFunc(returns, covered) {
+			fmt.Fprintf(out, "warning   Drain %s is in force. The other controller knows no Drains, "+
+				"and registers the drained targets again\n", d.Name)
+		}
+	}
 	if count == 0 || o.dryRun {
 		return nil
 	}

@@ -252,5 +252,6 @@ var stateLevels = map[inspect.State]inspect.Level{
 	inspect.Moved:       inspect.Warning,
 	inspect.Unclaimed:   inspect.Warning,
 	inspect.Ignored:     inspect.Warning,
+	inspect.NotServing:  inspect.Failure,
 	inspect.Stalled:     inspect.Failure,
 }

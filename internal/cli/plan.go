@@ -71,7 +71,7 @@ func printPlan(out *screen, plan inspect.Plan) {
 		}
 		new(table).print(out, "  ", rows)
 		if p.Drained > 0 {
-			out.paragraph("  ", inspect.KeptOut(p.Drains, p.Drained))
+			out.paragraph("  ", inspect.TakenOut(p.Drains, p.Drained))
 		}
 		out.line("  %d unchanged, %d foreign and left alone\n", p.Unchanged, p.Foreign)
 	}

@@ -180,7 +180,11 @@ func (v *statusView) print(out *screen, rows []inspect.Row) {
 }
 
 func (v *statusView) chooseColumns(out *screen, lines [][]tinted) {
-	v.hidden = map[string]bool{"NAMESPACE": !v.namespaces, "HELD": !out.wide}
+	holds := func(line []tinted) bool {
+		count := line[slices.Index(statusColumns, "HELD")].text
+		return count != "" && count != "0"
+	}
+	v.hidden = map[string]bool{"NAMESPACE": !v.namespaces, "HELD": !out.wide && !slices.ContainsFunc(lines[1:], holds)}
 	for _, column := range expendable {
 		var trial table
 		trial.measure(v.visible(lines))
@@ -219,7 +223,7 @@ func statusLine(out *screen, r inspect.Row) []tinted {
 	case r.Kind == inspect.KindDrain || r.State == inspect.Unclaimed:
 		return slices.Concat(name, []tinted{state}, cells("", "", "", "", "", "", cmp.Or(detail, r.Message)))
 	case n.Drained > 0:
-		detail += " (" + inspect.KeptOut(r.Drains, n.Drained) + ")"
+		detail += " (" + inspect.TakenOut(r.Drains, n.Drained) + ")"
 	case r.NothingElseServes:
 		detail += " (Drain " + strings.Join(r.Drains, ", ") + " takes nothing, since nothing else serves)"
 	case len(r.Drains) > 0:

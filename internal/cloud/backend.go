@@ -32,7 +32,9 @@ type Depth int
 const (
 	// Brief is all that it takes to fill a pool.
 	Brief Depth = iota
-	// Full costs more calls. It adds what explains an unused or unhealthy member, and the pool's Ranges.
+	// Zoning adds whether the pool is Zoned. Only a backend with MayBeZoned is asked.
+	Zoning
+	// Full costs more calls. To Brief, it adds what explains an unused or unhealthy member, and the pool's Ranges.
 	Full
 )
 

@@ -69,6 +69,8 @@ type Info struct {
 	IgnoresWeights string
 	// Detached means that the pool has no load balancer.
 	Detached bool
+	// Zoned means that a request which enters a zone with no target fails. A Brief description does not have it.
+	Zoned bool
 	// CheckPort is the port of health checks, or 0 for each target's own.
 	CheckPort int32
 	// CheckSources says where health checks come from. Only a Full description has it.

@@ -34,6 +34,8 @@ type Traits struct {
 	Timings Timings
 	// Drains means that a deregistered target stays listed, as Draining, for a while.
 	Drains bool
+	// MayBeZoned, if set, reports whether only a Zoning description can tell if a pool is Zoned.
+	MayBeZoned func(Info) bool
 	// Misplaced, if set, reports whether a target that was given this zone goes against a placement.
 	Misplaced func(zone string, placement Placement) bool
 	// Advice returns the fix for a member that gets no traffic, or "" if the cloud's own message is all there is.
@@ -43,6 +45,8 @@ type Traits struct {
 	// Impossible is a target that no pool accepts, or the zero Target if there is none.
 	// Offering it shows whether writes are allowed, and changes nothing.
 	Impossible Target
+	// Absent is a pool that does not exist. Asking for it shows whether the credentials work.
+	Absent Ref
 }
 
 // Timings are the longest that a cloud is expected to take.

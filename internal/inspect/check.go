@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"slices"
 	"strings"
 
@@ -94,12 +95,15 @@ func some(items []string) string {
 func (inv *inventory) checkBindings() []Finding {
 	found := inv.sourceProblems(func(fault) bool { return true })
 	for _, b := range inv.sorted(everyBinding) {
-		if c := conditionOf(b); c.State == Stalled {
-			stalled := finding(Failure, "bindings", "Hawser reports %s for %s: %s", c.Reason, nameOf(b), c.Message)
-			found = append(found, stalled)
+		c := shownCondition(b)
+		f := finding(Failure, "bindings", "Hawser reports %s for %s: %s", c.Reason, nameOf(b), c.Message)
+		if c.State == Stalled {
+			found = append(found, f)
+		} else if c.State == NotServing {
+			found = append(found, f.withFix("see hawser explain -n %s targetbinding/%s", b.Namespace, b.Name))
 		}
 	}
-	return orFine(found, "bindings", "none is stalled (%d in all)", len(inv.bindings))
+	return orFine(found, "bindings", "none is stalled or has only unhealthy targets (%d in all)", len(inv.bindings))
 }
 
 func (inv *inventory) checkLedgers() []Finding {
@@ -122,7 +126,7 @@ func (inv *inventory) checkClouds(ctx context.Context, probeWrites bool) []Findi
 		seen[ref] = true
 	}
 	if len(bindings) == 0 {
-		return []Finding{finding(Unknown, "cloud", "there is no binding yet, so no pool to try")}
+		return inv.checkCredentials(ctx)
 	}
 	found := make([]Finding, len(bindings))
 	var group errgroup.Group
@@ -140,6 +144,26 @@ func (inv *inventory) checkClouds(ctx context.Context, probeWrites bool) []Findi
 		writes = "on AWS, none refuses writes"
 	}
 	return orFine(found, "cloud", "the credentials here read every pool (%d in all); %s", len(bindings), writes)
+}
+
+// checkCredentials is for a cluster with no binding yet. It asks each cloud for a pool that does not exist, and one
+// cloud that says so is enough.
+func (inv *inventory) checkCredentials(ctx context.Context) []Finding {
+	var accepted, refused []Finding
+	for _, name := range slices.Sorted(maps.Keys(inv.Clouds)) {
+		ref := inv.Clouds[name].Traits(cloud.Ref{}).Absent
+		ref.Cloud = name
+		if err := inv.describe(ctx, ref, cloud.Brief).Err; err == nil || err.Kind == problem.Gone {
+			accepted = append(accepted, finding(OK, "cloud", "%s takes the credentials here; there is no binding yet", name))
+		} else {
+			f := finding(Warning, "cloud", "the credentials here do not work on %s: %s", name, err.Message)
+			refused = append(refused, f.withFix("if you use that cloud, run hawser check in Hawser's pod to try its own"))
+		}
+	}
+	if len(accepted) > 0 {
+		return accepted
+	}
+	return refused
 }
 
 func (inv *inventory) checkPool(ctx context.Context, b *v1beta1.TargetBinding, probeWrites bool) Finding {

@@ -15,22 +15,29 @@ import (
 
 	"hawser.dev/hawser/api/v1beta1"
 	"hawser.dev/hawser/internal/access"
+	"hawser.dev/hawser/internal/annotation"
 	"hawser.dev/hawser/internal/binding/resolve"
 	"hawser.dev/hawser/internal/plural"
 	"hawser.dev/hawser/internal/rollout"
+	"hawser.dev/hawser/internal/rollout/webhook"
 )
 
 // checkWebhook has the API server call the webhook. It fails open, so nothing else shows that it is out of reach.
 func (inv *inventory) checkWebhook(ctx context.Context) []Finding {
-	scope := rollout.Scope{Reader: inv.Client, Legacy: inv.serves(access.TargetGroupBindings)}
+	labels := map[string]string{}
+	// The webhook does nothing for a binding that Hawser has not made, as after a hand-back.
 	covered := inv.sorted(func(b *v1beta1.TargetBinding) bool {
-		return b.DeletionTimestamp == nil && scope.Covers(ctx, b)
+		if _, read := labels[b.Namespace]; !read {
+			labels[b.Namespace] = rollout.Scope{Reader: inv.Client}.Label(ctx, b.Namespace)
+		}
+		return b.UID != "" && b.DeletionTimestamp == nil && labels[b.Namespace] != annotation.RolloutsDisabled
 	})
-	f, usable := inv.checkWebhookConfiguration(ctx, covered)
+	asking := slices.DeleteFunc(slices.Clone(covered), func(b *v1beta1.TargetBinding) bool { return labels[b.Namespace] == "" })
+	f, usable := inv.checkWebhookConfiguration(ctx, asking)
 	if !usable {
 		return []Finding{f}
 	}
-	found := []Finding{inv.tryWebhook(ctx, covered)}
+	found := append(inv.checkBarrier(ctx), inv.tryWebhook(ctx, covered))
 	for _, b := range covered {
 		if n := ptr.Deref(b.Status.UnprotectedPods, 0); n > 0 {
 			const message = "%s of %s %s the readiness gate, or may stop before the drain delay is over"
@@ -45,15 +52,15 @@ func (inv *inventory) checkWebhook(ctx context.Context) []Finding {
 
 // checkWebhookConfiguration returns a finding if the API server cannot be calling the webhook.
 func (inv *inventory) checkWebhookConfiguration(
-	ctx context.Context, covered []*v1beta1.TargetBinding,
+	ctx context.Context, asking []*v1beta1.TargetBinding,
 ) (_ Finding, usable bool) {
 	var configuration admissionv1.MutatingWebhookConfiguration
 	err := inv.Client.Get(ctx, client.ObjectKey{Name: inv.Webhook}, &configuration)
 	lacksBundle := func(w admissionv1.MutatingWebhook) bool { return len(w.ClientConfig.CABundle) == 0 }
 	switch {
-	case apierrors.IsNotFound(err) && len(covered) > 0:
+	case apierrors.IsNotFound(err) && len(asking) > 0:
 		const message = "namespace %s asks for safe rollouts, and there is no MutatingWebhookConfiguration %s"
-		return finding(Failure, "webhook", message, covered[0].Namespace, inv.Webhook).
+		return finding(Failure, "webhook", message, asking[0].Namespace, inv.Webhook).
 			withFix("set the chart's webhook.enabled, or name it with --webhook-configuration"), false
 	case apierrors.IsNotFound(err) && inv.serves(access.Webhook):
 		return finding(Failure, "webhook", "the MutatingWebhookConfiguration %s is missing", inv.Webhook).
@@ -68,6 +75,19 @@ func (inv *inventory) checkWebhookConfiguration(
 			withFix("a running Hawser fills it in, or cert-manager's injector does; see their logs"), false
 	}
 	return Finding{}, true
+}
+
+// checkBarrier is empty if all is well.
+func (inv *inventory) checkBarrier(ctx context.Context) []Finding {
+	name := inv.Webhook + webhook.BarrierSuffix
+	err := inv.Client.Get(ctx, client.ObjectKey{Name: name}, &admissionv1.MutatingWebhookConfiguration{})
+	if !apierrors.IsNotFound(err) {
+		return nil
+	}
+	const message = "there is no MutatingWebhookConfiguration %s, so rollouts would not wait while Hawser is down"
+	return []Finding{
+		finding(Warning, "webhook", message, name).withFix("upgrade the Helm release or apply config/install again"),
+	}
 }
 
 const reachFix = "see that Hawser's pods are ready, " +
@@ -85,6 +105,10 @@ func (inv *inventory) tryWebhook(ctx context.Context, covered []*v1beta1.TargetB
 			const message = "namespace %s requires the webhook, which does not answer, so no pod can start there: %v"
 			return finding(Failure, "webhook", message, b.Namespace, err).withFix(reachFix)
 		}
+		if err != nil && strings.Contains(err.Error(), webhook.BarrierDomain) {
+			const message = "the webhook does not answer, so no pod of a bound Service can start: %v"
+			return finding(Failure, "webhook", message, err).withFix(reachFix)
+		}
 		if err != nil {
 			return finding(Unknown, "webhook", "a trial pod (a dry run) was refused: %v", err)
 		}
@@ -94,8 +118,7 @@ func (inv *inventory) tryWebhook(ctx context.Context, covered []*v1beta1.TargetB
 		const message = "a trial pod (a dry run) in namespace %s came back unchanged, so new pods are not protected"
 		return finding(Failure, "webhook", message, b.Namespace).withFix(reachFix)
 	}
-	return finding(Unknown, "webhook",
-		"it is set up, and no bound namespace has the label hawser.dev/rollouts to try it in")
+	return finding(Unknown, "webhook", "it is set up, and there is no protected binding to try it on")
 }
 
 // trialPod returns a pod that the webhook has to change, and that the restricted profile admits.

@@ -56,30 +56,45 @@ func (s *Installation) Drains(ctx context.Context) ([]*drain.Drain, error) {
 	return readDrains(ctx, s.Client)
 }
 
-// CheckDrainScope catches a mistyped zone or namespace, whose Drain would leave the traffic where it is.
-func (s *Installation) CheckDrainScope(ctx context.Context, zones, namespaces []string) error {
-	for _, name := range namespaces {
-		err := s.Client.Get(ctx, client.ObjectKey{Name: name}, &corev1.Namespace{})
-		switch {
-		case apierrors.IsNotFound(err):
-			return fmt.Errorf("there is no namespace %q in this cluster; check the name and the context", name)
-		case err != nil:
-			return fmt.Errorf("reading namespace %q: %w", name, err)
-		case len(s.Watched) > 0 && !slices.Contains(s.Watched, name):
-			return fmt.Errorf("Hawser does not watch namespace %s, only %s", name, some(s.Watched))
-		}
-	}
-	if len(zones) == 0 {
-		return nil
+// CheckDrainScope catches a mistyped name, whose Drain would leave the traffic where it is.
+func (s *Installation) CheckDrainScope(ctx context.Context, spec drain.Spec) error {
+	err := cmp.Or(
+		s.checkDrained(ctx, "namespace", spec.Namespaces, &corev1.Namespace{}),
+		s.checkDrained(ctx, "service", spec.Services, &corev1.Service{}),
+		s.checkDrained(ctx, "node", spec.Nodes, &corev1.Node{}),
+		s.checkDrained(ctx, "pod", spec.Pods, &corev1.Pod{}),
+	)
+	if err != nil || len(spec.Zones) == 0 {
+		return err
 	}
 	known, err := s.zones(ctx)
 	if err != nil {
 		return fmt.Errorf("listing nodes for their zones: %w", err)
 	}
-	for _, zone := range zones {
+	for _, zone := range spec.Zones {
 		if !slices.ContainsFunc(known, func(name string) bool { return strings.EqualFold(name, zone) }) {
 			return fmt.Errorf("no node of this cluster is in zone %q; by their labels, the zones are: %s",
 				zone, cmp.Or(strings.Join(known, ", "), "none"))
+		}
+	}
+	return nil
+}
+
+// checkDrained makes sure that objects exist, and are in a namespace that Hawser watches.
+func (s *Installation) checkDrained(ctx context.Context, kind string, names []string, obj client.Object) error {
+	for _, name := range names {
+		key := client.ObjectKey{Name: name}
+		if namespace, own, namespaced := strings.Cut(name, "/"); namespaced {
+			key = client.ObjectKey{Namespace: namespace, Name: own}
+		}
+		namespace := cmp.Or(key.Namespace, name)
+		switch err := s.Client.Get(ctx, key, obj); {
+		case apierrors.IsNotFound(err):
+			return fmt.Errorf("there is no %s %q in this cluster; check the name and the context", kind, name)
+		case err != nil:
+			return fmt.Errorf("reading %s %q: %w", kind, name, err)
+		case kind != "node" && len(s.Watched) > 0 && !slices.Contains(s.Watched, namespace):
+			return fmt.Errorf("Hawser does not watch namespace %s, only %s", namespace, some(s.Watched))
 		}
 	}
 	return nil

@@ -13,6 +13,7 @@ import (
 	"hawser.dev/hawser/api/v1beta1/drain"
 	"hawser.dev/hawser/internal/access"
 	"hawser.dev/hawser/internal/binding/kubeview"
+	"hawser.dev/hawser/internal/binding/plan"
 	"hawser.dev/hawser/internal/plural"
 )
 
@@ -34,9 +35,7 @@ func readDrains(ctx context.Context, c client.Reader, namespaces ...string) ([]*
 	return all, nil
 }
 
-func covers(d *drain.Drain, namespace string) bool {
-	return len(d.Spec.Namespaces) == 0 || slices.Contains(d.Spec.Namespaces, namespace)
-}
+func covers(d *drain.Drain, namespace string) bool { return plan.DrainOf(d).Covers(namespace) }
 
 func conditionOfDrain(d *drain.Drain) Condition {
 	return sumUp(d.Status.Conditions, d.Status.ObservedGeneration == d.Generation)
@@ -58,10 +57,10 @@ func drainRows(ctx context.Context, c client.Reader, namespace string) (rows []R
 	return rows, err
 }
 
-// KeptOut says that Drains keep so many targets out.
-func KeptOut(drains []string, targets int32) string {
+// TakenOut says that Drains have taken so many targets out.
+func TakenOut(drains []string, targets int32) string {
 	return fmt.Sprintf("%s %s %s %s out", plural.Pick(len(drains), "Drain", "Drains"), strings.Join(drains, ", "),
-		plural.Pick(len(drains), "keeps", "keep"), plural.Count(targets, "target"))
+		plural.Pick(len(drains), "has taken", "have taken"), plural.Count(targets, "target"))
 }
 
 func undrainFix(drains []string) string {
@@ -74,7 +73,7 @@ func drainFindings(b *v1beta1.TargetBinding) []Finding {
 		return nil
 	}
 	names := b.Status.Drains
-	return []Finding{{Warning, "drain", KeptOut(names, b.Status.Targets.Drained), undrainFix(names)}}
+	return []Finding{{Warning, "drain", TakenOut(names, b.Status.Targets.Drained), undrainFix(names)}}
 }
 
 // checkDrains also returns the install as it runs: without their CRD, Hawser needs no permission for Drains.

@@ -36,6 +36,9 @@ func (c dryCloud) Describe(ctx context.Context, refs []cloud.Ref, depth cloud.De
 		}
 		read := c.read(ctx, ref)
 		found[i] = cloud.Description{ID: ref.ID, Info: read.info, Err: read.err}
+		if depth == cloud.Zoning && read.err == nil {
+			found[i].Info.Zoned = c.r.describe(ctx, ref, depth).Info.Zoned
+		}
 		if depth == cloud.Full && read.err == nil {
 			found[i].Info = c.r.inspect(ctx, ref, read.info)
 		}

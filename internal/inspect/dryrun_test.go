@@ -134,7 +134,7 @@ func drainedWorld(t *testing.T, b *v1beta1.TargetBinding, foreign ...string) (*w
 	return w, &drain.Drain{ObjectMeta: metav1.ObjectMeta{Name: "all"}}
 }
 
-func TestAHeldTargetDoesNotCountAsKeptOut(t *testing.T) {
+func TestAHeldTargetDoesNotCountAsTakenOut(t *testing.T) {
 	b := newBinding("web")
 	b.Spec.MinServing = new(intstr.FromInt32(2))
 	w, d := drainedWorld(t, b, "10.0.9.1")

@@ -137,13 +137,13 @@ func (inv *inventory) branch(
 	ctx context.Context, b *v1beta1.TargetBinding, of subject, decided *dryRun,
 ) (Branch, error) {
 	out := Branch{
-		Name: b.Name, Service: b.Spec.Service.Name, Condition: conditionOf(b), Findings: []Finding{}, Paths: []Path{},
+		Name: b.Name, Service: b.Spec.Service.Name, Condition: shownCondition(b), Findings: []Finding{}, Paths: []Path{},
 	}
 	if b.UID == "" {
 		out.Message = "Hawser has not made this binding yet; if that lasts, run hawser check"
 	}
 	out.Findings = append(out.Findings, drainFindings(b)...)
-	t := &trace{inventory: inv, binding: b, condition: out.Condition}
+	t := &trace{inventory: inv, binding: b, condition: conditionOf(b)}
 	ref, query := t.readPool(ctx, &out)
 	t.takeDecisions(decided, ref.PoolID)
 

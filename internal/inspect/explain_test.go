@@ -157,11 +157,10 @@ func TestExplainGivesAFixForEachProblem(t *testing.T) {
 		"a held target that the caller cannot see": {func(s *shop) {
 			s.report("10.0.0.7:80", "Silent", "Silent: its node has stopped reporting")
 		}, []string{"warning 10.0.0.7:80", "but held. Silent", "=> ", "kubectl get nodes"}},
-		"a namespace without the label": {func(*shop) {},
-			[]string{"warning rollouts: 1 pod lacks", "web-1 => kubectl label", "hawser.dev/rollouts=enabled"}},
-		"a pod from before the label": {func(s *shop) {
-			s.namespace.Labels = map[string]string{annotation.Rollouts: annotation.RolloutsRequired}
-		}, []string{"warning rollouts: 1 pod lacks", "web-1 => replace them"}},
+		"a namespace that has opted out": {func(s *shop) {
+			s.namespace.Labels = map[string]string{annotation.Rollouts: annotation.RolloutsDisabled}
+		}, []string{"warning rollouts: 1 pod lacks", "web-1 => kubectl label", "hawser.dev/rollouts-"}},
+		"a pod from before the binding": {func(*shop) {}, []string{"warning rollouts: 1 pod lacks", "web-1 => replace them"}},
 		"DrainTooShort": {func(s *shop) {
 			hook := &corev1.LifecycleHandler{Sleep: &corev1.SleepAction{Seconds: 1}}
 			s.pod.Spec.Containers[0].Lifecycle = &corev1.Lifecycle{PreStop: hook}

@@ -8,7 +8,6 @@ import (
 	"strings"
 
 	"hawser.dev/hawser/api/v1beta1"
-	"hawser.dev/hawser/internal/access"
 	"hawser.dev/hawser/internal/annotation"
 	"hawser.dev/hawser/internal/binding/engine"
 	"hawser.dev/hawser/internal/binding/plan"
@@ -31,16 +30,16 @@ var problemLevels = map[string]Level{
 	plan.ReasonAdoptionRefused:     Failure,
 	engine.ReasonZoneOutdated:      Warning,
 	engine.ReasonNothingElseServes: Warning,
+	engine.ReasonLastInZone:        Warning,
 }
 
 // holdFixes say what a person can do about a held target.
 var holdFixes = map[resolve.Cause]string{
 	resolve.Ended:     "none is needed: it leaves by itself, unless the binding is suspended or may not write",
 	resolve.Withdrawn: "to keep it, restore what was deleted",
-	resolve.Retired:   "make it ready again, or add other targets; to let all go, set minServing to 0",
-	resolve.Replaced: "if the change was a mistake, undo it; if not, get the new targets healthy, " +
-		"or set minServing to 0",
-	resolve.Silent: "find out why its node does not report: kubectl get nodes",
+	resolve.Retired:   "make it ready again, or add other targets",
+	resolve.Replaced:  "if the change was a mistake, undo it; if not, get the new targets healthy",
+	resolve.Silent:    "find out why its node does not report: kubectl get nodes",
 	resolve.Unexplained: "mend what stalls the binding, or see why its EndpointSlice or its node does not list it: " +
 		"kubectl get endpointslices",
 }
@@ -130,12 +129,9 @@ func (t *trace) protection(ctx context.Context, of subject) (found []Finding) {
 	n := len(unprotected)
 	f := finding(Warning, subject, "%s %s the readiness gate or the preStop sleep, so a rollout can lose requests: %s",
 		plural.Count(n, "pod"), plural.Pick(n, "lacks", "lack"), some(unprotected))
-	scope := rollout.Scope{Reader: t.Client, Legacy: t.serves(access.TargetGroupBindings)}
-	// The status has a count only where the namespace has the label, which a tenant may be unable to read.
-	if t.binding.Status.UnprotectedPods != nil || scope.Covers(ctx, t.binding) {
-		const fix = "replace them, as with kubectl rollout restart; if new pods lack it too, run hawser check"
-		return append(found, f.withFix(fix))
+	if !(rollout.Scope{Reader: t.Client}).Covers(ctx, namespace) {
+		const fix = "kubectl label namespace %s %s-, and then replace them, as with kubectl rollout restart"
+		return append(found, f.withFix(fix, namespace, annotation.Rollouts))
 	}
-	const fix = "kubectl label --overwrite namespace %s %s=%s, and then replace them, as with kubectl rollout restart"
-	return append(found, f.withFix(fix, namespace, annotation.Rollouts, annotation.RolloutsEnabled))
+	return append(found, f.withFix("replace them, as with kubectl rollout restart; if new pods lack it too, run hawser check"))
 }

@@ -26,6 +26,8 @@ const (
 	Ready       State = "Ready"
 	Reconciling State = "Reconciling"
 	Stalled     State = "Stalled"
+	// NotServing is the state of a binding whose targets should serve, and do not.
+	NotServing State = "NotServing"
 	// Ignored is the state of an object with an annotation that means nothing to Hawser.
 	Ignored State = "Ignored"
 	// Deleted is the state of an object that has gone.
@@ -71,6 +73,15 @@ func conditionOf(b *v1beta1.TargetBinding) Condition {
 	return sumUp(b.Status.Conditions, b.Status.ObservedGeneration == b.Generation)
 }
 
+// shownCondition is conditionOf for a person, to whom a dead pool is not ready. A stall is the likelier cause.
+func shownCondition(b *v1beta1.TargetBinding) Condition {
+	c := conditionOf(b)
+	if outage := b.Status.Outage(); outage != nil && c.State != Stalled && c.Reason != ReasonNotSeen {
+		return Condition{NotServing, outage.Reason, outage.Message}
+	}
+	return c
+}
+
 // sumUp reads conditions that follow kstatus. current means that they are about the present spec.
 func sumUp(conditions []metav1.Condition, current bool) Condition {
 	ready := meta.FindStatusCondition(conditions, v1beta1.ConditionReady)
@@ -100,7 +111,7 @@ func Status(ctx context.Context, c client.Reader, namespace string) ([]Row, erro
 	rows, byBalancer := []Row{}, map[client.ObjectKey][]Row{}
 	for i := range bindings.Items {
 		b := &bindings.Items[i]
-		row := Row{Kind: "TargetBinding", Namespace: b.Namespace, Name: b.Name, Condition: conditionOf(b),
+		row := Row{Kind: "TargetBinding", Namespace: b.Namespace, Name: b.Name, Condition: shownCondition(b),
 			Targets: b.Status.Targets, Service: b.Spec.Service.Name, Pool: b.Status.Pool, Drains: b.Status.Drains}
 		row.NothingElseServes = slices.ContainsFunc(b.Status.Problems, func(p v1beta1.Problem) bool {
 			return p.Reason == engine.ReasonNothingElseServes
@@ -173,6 +184,8 @@ func ingressRow(summary ingress.Summary, bindings []Row) Row {
 	return row
 }
 
+var byGravity = []State{Ready, Reconciling, NotServing, Stalled}
+
 // addUp gives a row the targets of its bindings, and the state of the worst.
 func (row *Row) addUp(bindings []Row) {
 	for _, b := range bindings {
@@ -185,7 +198,7 @@ func (row *Row) addUp(bindings []Row) {
 		row.Targets.Drained += b.Targets.Drained
 		row.NothingElseServes = row.NothingElseServes || b.NothingElseServes
 		row.Drains = slices.Compact(slices.Sorted(slices.Values(append(row.Drains, b.Drains...))))
-		if b.State == Stalled && row.State != Stalled || b.State != Ready && row.State == Ready {
+		if slices.Index(byGravity, b.State) > slices.Index(byGravity, row.State) {
 			row.Condition = Condition{b.State, b.Reason, "TargetBinding " + b.Name + ": " + b.Message}
 		}
 	}

@@ -167,7 +167,7 @@ func inShop(name string) metav1.ObjectMeta { return metav1.ObjectMeta{Namespace:
 // newBinding binds the Service web to the group. Each condition is about the present spec.
 func newBinding(name string, conditions ...metav1.Condition) *v1beta1.TargetBinding {
 	b := &v1beta1.TargetBinding{ObjectMeta: inShop(name)}
-	b.Spec.Service.Name = "web"
+	b.UID, b.Spec.Service.Name = types.UID(name), "web"
 	b.Spec.AWS = &v1beta1.AWSPool{TargetGroupARN: groupARN}
 	b.Status.Conditions = conditions
 	return b

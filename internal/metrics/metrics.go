@@ -1,4 +1,4 @@
-// Package metrics declares every metric. No label takes a value that users choose.
+// Package metrics declares every metric. Only the label binding takes a value that users choose.
 package metrics
 
 import (
@@ -35,6 +35,7 @@ var (
 		"When the oldest Drain was made. It is absent while there is none.")
 	Bindings = gauge("hawser_bindings",
 		"TargetBindings. state: ready, reconciling, stalled.", "state")
+	PerBinding = perBinding()
 	CloudCalls = counter(
 		"hawser_cloud_calls_total",
 		"Cloud calls. cloud: aws, octavia. call: find, describe, list, register, deregister, weigh, locate, list_rules, change_rules. result: success, throttled, denied, refused, error.",

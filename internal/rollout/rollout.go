@@ -1,6 +1,6 @@
 // Package rollout keeps requests from being lost while pods come and go. Its part webhook gives new pods a readiness
 // gate and a preStop sleep, and its part gates opens the gates. This package holds what both need to know: which
-// bindings select a pod, and whether their namespace asks for protection.
+// bindings select a pod, and whether their namespace has opted out.
 package rollout
 
 import (
@@ -16,7 +16,6 @@ import (
 	"hawser.dev/hawser/api/v1beta1"
 	"hawser.dev/hawser/internal/annotation"
 	"hawser.dev/hawser/internal/binding/resolve"
-	"hawser.dev/hawser/internal/binding/source"
 	"hawser.dev/hawser/internal/binding/source/service"
 )
 
@@ -67,42 +66,45 @@ func (b Binding) Selects(pod *corev1.Pod) bool {
 	return labels.SelectorFromValidatedSet(b.Service.Spec.Selector).Matches(labels.Set(pod.Labels))
 }
 
-// MaySelect reports whether the binding's Service selects the pod, or would if it were switched to the pod's revision.
+// MaySelect reports whether the binding's Service selects the pod, or is likely to be switched to it: the pod differs
+// only in its revision, or serves the port and differs in one of several labels.
 func (b Binding) MaySelect(pod *corev1.Pod) bool {
 	if b.Service == nil || len(b.Service.Spec.Selector) == 0 {
 		return false
 	}
-	for key, want := range b.Service.Spec.Selector {
+	selector, differing := b.Service.Spec.Selector, 0
+	for key, want := range selector {
 		value, labelled := pod.Labels[key]
 		if !labelled || value != want && !slices.Contains(resolve.RevisionLabels, key) {
-			return false
+			differing++
 		}
 	}
-	return true
+	return differing == 0 ||
+		differing == 1 && len(selector) > 1 && slices.ContainsFunc(b.Service.Spec.Ports, resolve.NewPod(pod).Declares)
 }
 
-// Scope says which bindings have their pods protected.
-type Scope struct {
-	Reader client.Reader
-	// Legacy honours the AWS Load Balancer Controller's namespace label, for its bindings.
-	Legacy bool
+// Strands reports whether the binding holds targets that nothing is going to replace, as after a mistyped selector.
+func (b Binding) Strands() bool {
+	replaced := func(p v1beta1.Problem) bool { return p.Reason == string(resolve.Replaced) }
+	return b.Status.Targets.Wanted == 0 && slices.ContainsFunc(b.Status.Problems, replaced)
 }
+
+// Scope says which namespaces have their pods protected.
+type Scope struct{ Reader client.Reader }
 
 // NewNamespace returns the form in which namespaces are read: labels are all that matters.
 func NewNamespace() *metav1.PartialObjectMetadata {
 	return &metav1.PartialObjectMetadata{TypeMeta: metav1.TypeMeta{APIVersion: "v1", Kind: "Namespace"}}
 }
 
-// Covers reports whether a binding's namespace asks for it to be protected.
-func (s Scope) Covers(ctx context.Context, b *v1beta1.TargetBinding) bool {
+// Label returns a namespace's value of annotation.Rollouts. It is empty for one that cannot be read.
+func (s Scope) Label(ctx context.Context, name string) string {
 	namespace := NewNamespace()
-	if err := s.Reader.Get(ctx, client.ObjectKey{Name: b.Namespace}, namespace); err != nil {
-		return false
-	}
-	owner, _ := source.OwnerOf(b)
-	imported := metav1.HasAnnotation(b.ObjectMeta, annotation.ImportedFrom)
-	legacy := imported || s.Legacy && owner.Kind == source.TargetGroupBinding
-	value := namespace.Labels[annotation.Rollouts]
-	return value == annotation.RolloutsEnabled || value == annotation.RolloutsRequired ||
-		legacy && namespace.Labels[annotation.LegacyRollouts] == annotation.RolloutsEnabled
+	_ = s.Reader.Get(ctx, client.ObjectKey{Name: name}, namespace) // Protection is the default.
+	return namespace.Labels[annotation.Rollouts]
+}
+
+// Covers reports whether a namespace has not opted out.
+func (s Scope) Covers(ctx context.Context, namespace string) bool {
+	return s.Label(ctx, namespace) != annotation.RolloutsDisabled
 }

@@ -47,6 +47,7 @@ func dashboardQueries(t *testing.T) (queries []string) {
 
 type alert struct {
 	Alert, Expr string
+	Annotations map[string]string
 }
 
 func alerts(t *testing.T) []alert {
@@ -150,6 +151,15 @@ func TestEveryPanelShowsData(t *testing.T) {
 	file := filepath.Join(t.TempDir(), "panels.yaml")
 	must(t, os.WriteFile(file, text, 0o600))
 	promtool(t, "test", "rules", file)
+}
+
+func TestEachAlertLinksToItsRunbook(t *testing.T) {
+	for _, a := range alerts(t) {
+		page, anchor, _ := strings.Cut(a.Annotations["runbook_url"], "#")
+		if anchor != strings.ToLower(a.Alert) || !strings.Contains(string(read(t, page)), "\n## "+a.Alert+"\n") {
+			t.Errorf("%s links to %q, which has no section for it", a.Alert, a.Annotations["runbook_url"])
+		}
+	}
 }
 
 func TestAlertsFireOnTroubleAndOnlyThen(t *testing.T) {

@@ -15,17 +15,17 @@ import (
 
 // showRollout runs the same rolling update in two namespaces that differ by one label.
 func (e *environment) showRollout(ctx context.Context, s *screen) error {
-	s.step("Roll out a new version twice, under load. One namespace label is the only difference.",
-		"kubectl label namespace protected "+sandbox.RolloutsLabel+"=enabled",
+	s.step("Roll out a new version twice, under load. One namespace has opted out of protection.",
+		"kubectl label namespace plain "+sandbox.RolloutsLabel+"=disabled",
 		"kubectl -n plain set image deployment/web app=app:2",
 		"kubectl -n protected set image deployment/web app=app:2",
 	)
-	plain, err := e.blue.deploy(ctx, "plain", nil, e.addGroup("plain"))
+	label := map[string]string{sandbox.RolloutsLabel: "disabled"}
+	plain, err := e.blue.deploy(ctx, "plain", label, e.addGroup("plain"))
 	if err != nil {
 		return err
 	}
-	label := map[string]string{sandbox.RolloutsLabel: "enabled"}
-	protected, err := e.blue.deploy(ctx, "protected", label, e.addGroup("protected"))
+	protected, err := e.blue.deploy(ctx, "protected", nil, e.addGroup("protected"))
 	if err != nil {
 		return err
 	}
@@ -43,8 +43,8 @@ func (e *environment) showRollout(ctx context.Context, s *screen) error {
 	}
 	view := func() []string {
 		return sideBySide(
-			append([]string{"Without the label"}, plain.table()...),
-			append([]string{"With the label"}, protected.table()...),
+			append([]string{"Opted out"}, plain.table()...),
+			append([]string{"Protected"}, protected.table()...),
 		)
 	}
 	err = s.watch(ctx, view, func() error {
@@ -64,11 +64,11 @@ func (e *environment) showRollout(ctx context.Context, s *screen) error {
 	served, failed := protected.load.Traffic().Totals()
 	switch {
 	case failed > 0:
-		return fmt.Errorf("%d requests failed in spite of the label", failed)
+		return fmt.Errorf("%d requests failed in spite of the protection", failed)
 	case lost == 0:
-		return errors.New("no request failed without the label either, so this shows nothing")
+		return errors.New("no request failed without protection either, so this shows nothing")
 	}
-	s.verified("%d requests failed without the label. With it, none of %d did.", lost, served)
+	s.verified("%d requests failed without protection. With it, none of %d did.", lost, served)
 	return nil
 }
 
@@ -85,7 +85,7 @@ func (c *site) deploy(
 	if err := a.createService(ctx, map[string]string{"hawser.dev/drain-delay": "5s"}); err != nil {
 		return nil, err
 	}
-	if labels != nil {
+	if labels == nil {
 		if err := c.cluster.AwaitWebhook(ctx, sandbox.Pod(namespace, "trial", appName)); err != nil {
 			return nil, err
 		}

@@ -10,7 +10,7 @@ import (
 
 func TestCheckTriesTheWebhookAndTheCloud(t *testing.T) {
 	w := newWorld(t)
-	w.enableRollouts()
+	w.installWebhook()
 	group := w.sim.AddGroup(elbsim.GroupOptions{})
 	w.create(w.service("web"))
 	b := w.bind("web", group.ARN)

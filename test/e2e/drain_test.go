@@ -87,14 +87,14 @@ func TestDrainMovesTrafficInStepsAndBack(t *testing.T) {
 	t.Log("half leaves, as the preview said")
 	agreed := w.drainCommand("--keep=50%")
 	agreed.Stdin = strings.NewReader("y\n")
-	w.expectOutput(agreed, 0, "2 0 2 of this cluster, 4 foreign", "keeps 2 targets out of 1 pool")
+	w.expectOutput(agreed, 0, "2 0 2 of this cluster, 4 foreign", "has taken 2 targets out of 1 pool")
 	w.expectExactly(group, half...)
 
 	t.Log("the rest leaves")
-	w.expectOutput(w.drainCommand("--yes"), 0, "Until now:", "keeps 4 targets out of 1 pool")
+	w.expectOutput(w.drainCommand("--yes"), 0, "Until now:", "has taken 4 targets out of 1 pool")
 	w.expectExactly(group, vms...)
 	w.expectCounts(b, v1beta1.TargetCounts{Drained: 4, Foreign: 4})
-	keptOut := "Drain " + w.ns + " keeps 4 targets out"
+	keptOut := "Drain " + w.ns + " has taken 4 targets out"
 	w.expectOutput(w.command("status"), 0, "drain/"+w.ns+" Ready", keptOut)
 	w.expectOutput(w.scoped("explain", "service/web"), 0, keptOut, "Drain "+w.ns+" takes it out", "hawser undrain")
 	w.expectOutput(w.scoped("plan"), 0, keptOut, "0 to register")
@@ -172,7 +172,7 @@ func TestDrainedTargetsComeBackWhenTheOtherSideStops(t *testing.T) {
 
 func TestDrainLetsARolloutGoOnAndGivesNewPodsNoTraffic(t *testing.T) {
 	w := newWorld(t)
-	w.enableRollouts()
+	w.installWebhook()
 	group := w.groupToDrain("", elbsim.IPTargets)
 	otherSide(group, 2)
 	load := w.load(group, 2)
@@ -221,7 +221,7 @@ func TestDrainLeavesAZoneInPodAndNodeModes(t *testing.T) {
 
 	for _, zone := range []string{bad.Zone, bad.ZoneID} {
 		w.expectOutput(w.drainCommand("--zone", zone, "--yes"), 0,
-			pods.Name+" 1 0 2 of this cluster", ports.Name+" 1 0 2 of this cluster", "keeps 2 targets out of 2 pools")
+			pods.Name+" 1 0 2 of this cluster", ports.Name+" 1 0 2 of this cluster", "has taken 2 targets out of 2 pools")
 		w.expectExactly(pods, left...)
 		w.expectExactly(ports, instances(svc.Spec.Ports[0].NodePort, good...)...)
 		w.expectOutput(w.undrainCommand(), 0, "6 of 6 targets serving, in 2 bindings")

@@ -10,16 +10,13 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"hawser.dev/hawser/api/v1beta1"
-	"hawser.dev/hawser/internal/annotation"
 	"hawser.dev/hawser/test/elbsim"
 	"hawser.dev/hawser/test/sandbox"
 )
 
-// enableRollouts labels the namespace and registers the webhook. Call it before start.
-func (w *world) enableRollouts() {
+// installWebhook labels the namespace and registers the webhook. Call it before start.
+func (w *world) installWebhook() {
 	w.t.Helper()
-	namespace := &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: w.ns}}
-	w.edit(namespace, func() { namespace.Labels[annotation.Rollouts] = "enabled" })
 	var err error
 	w.webhook, err = w.InstallWebhook(w.t.Context(), w.ns, w.ns)
 	must(w.t, err)
@@ -138,7 +135,7 @@ func TestAGateNeverHangsWithoutAReason(t *testing.T) {
 
 func TestTheWebhookProtectsNewPods(t *testing.T) {
 	w := newWorld(t)
-	w.enableRollouts()
+	w.installWebhook()
 	group := w.sim.AddGroup(elbsim.GroupOptions{ManualHealth: true})
 	svc := w.service("web")
 	w.create(svc)

@@ -147,7 +147,7 @@ func TestTheFloorHoldsWhenEveryNodeIsLeaving(t *testing.T) {
 
 func TestADaemonSetRollsPastANodeThatIsLabelledOut(t *testing.T) {
 	w := newWorld(t)
-	w.enableRollouts()
+	w.installWebhook()
 	nodes := w.nodes(2)
 	w.editNode(nodes[0], labelledOut)
 	group := w.sim.AddGroup(elbsim.GroupOptions{Type: elbsim.InstanceTargets})
@@ -195,7 +195,7 @@ func TestACordonTakesOutOnlyANodeThatForwards(t *testing.T) {
 
 func TestTheConfigurationCanFitTheDefaultSleepIntoASpotNotice(t *testing.T) {
 	w := newWorld(t)
-	w.enableRollouts()
+	w.installWebhook()
 	w.start(w.configFlag("drain-delays: {nlb: 80s, alb: 20s}"))
 	for app, c := range map[string]struct {
 		balancer elbsim.LoadBalancer

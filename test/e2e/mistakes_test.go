@@ -183,7 +183,7 @@ func protectedWorld(
 	t *testing.T, prefix string,
 ) (*world, *appsv1.Deployment, *corev1.Service, *elbsim.Group, *elbsim.Load) {
 	w := newWorld(t)
-	w.enableRollouts()
+	w.installWebhook()
 	group := w.laggingGroup(elbsim.IPTargets)
 	svc := w.service("web", annotation.TargetGroup, prefix+group.ARN, annotation.DrainDelay, drainDelay.String())
 	w.create(svc)
@@ -241,7 +241,7 @@ func TestARolloutWaitsForABindingThatCannotKeepItsPort(t *testing.T) {
 
 func TestASleepingPodsNodeStaysUntilItsSuccessorIsHealthy(t *testing.T) {
 	w := newWorld(t)
-	w.enableRollouts()
+	w.installWebhook()
 	nodes := w.nodes(2)
 	group := w.sim.AddGroup(elbsim.GroupOptions{Type: elbsim.InstanceTargets, StartLag: 3 * lag, StopLag: lag})
 	svc := w.service("web")

@@ -34,7 +34,7 @@ func (w *world) expectUnprotected(b *v1beta1.TargetBinding, want int32) {
 func TestPodsThatStartBeforeTheSelectorNamesTheirRevisionLoseNoRequest(t *testing.T) {
 	const revision = "rollouts-pod-template-hash"
 	w := newWorld(t)
-	w.enableRollouts()
+	w.installWebhook()
 	group := w.laggingGroup(elbsim.IPTargets)
 	svc := w.service("web")
 	w.create(svc)
@@ -66,7 +66,7 @@ func TestPodsThatStartBeforeTheSelectorNamesTheirRevisionLoseNoRequest(t *testin
 
 func TestJobsAndExemptPodsGetNeitherGateNorSleep(t *testing.T) {
 	w := newWorld(t)
-	w.enableRollouts()
+	w.installWebhook()
 	group := w.sim.AddGroup(elbsim.GroupOptions{})
 	svc := w.service("web")
 	svc.Spec.Ports[0].TargetPort = intstr.FromInt32(sandbox.PodPort)
@@ -108,7 +108,7 @@ func TestAPodWithAContainerThatStopsAtOnceCountsAsUnprotected(t *testing.T) {
 	pod.Spec.Containers[0].Lifecycle = &corev1.Lifecycle{PreStop: sleep}
 	pod.Spec.Containers = append(pod.Spec.Containers, corev1.Container{Name: "proxy", Image: "proxy"})
 	w.create(w.service("web"), pod)
-	w.enableRollouts()
+	w.installWebhook()
 	w.start()
 	w.expectUnprotected(w.bind("web", w.sim.AddGroup(elbsim.GroupOptions{}).ARN, drainFor(drainDelay)), 1)
 }
@@ -150,7 +150,7 @@ func TestTheChartCanLetANamespacesEditorsWriteBindings(t *testing.T) {
 
 func TestCheckFailsWhileARequiredWebhookKeepsPodsOut(t *testing.T) {
 	w := newWorld(t)
-	w.enableRollouts()
+	w.installWebhook()
 	w.create(w.service("web"))
 	w.start()
 	w.expectReady(w.bind("web", w.sim.AddGroup(elbsim.GroupOptions{}).ARN))

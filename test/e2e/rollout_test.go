@@ -75,7 +75,7 @@ func (w *world) evict(pod corev1.Pod) {
 	must(w.t, w.Client.SubResource("eviction").Create(w.t.Context(), &pod, &policyv1.Eviction{}))
 }
 
-func TestWithoutTheLabelARollingUpdateLosesRequests(t *testing.T) {
+func TestWithoutTheWebhookARollingUpdateLosesRequests(t *testing.T) {
 	w := newWorld(t)
 	group := w.laggingGroup(elbsim.IPTargets)
 	w.create(w.service("web", annotation.TargetGroup, group.ARN))
@@ -91,7 +91,7 @@ func TestWithoutTheLabelARollingUpdateLosesRequests(t *testing.T) {
 
 func TestADeploymentLosesNoRequest(t *testing.T) {
 	w := newWorld(t)
-	w.enableRollouts()
+	w.installWebhook()
 	group := w.laggingGroup(elbsim.IPTargets)
 	svc := w.service("web", annotation.TargetGroup, group.ARN, annotation.DrainDelay, drainDelay.String())
 	w.create(svc)
@@ -138,7 +138,7 @@ func TestADeploymentLosesNoRequest(t *testing.T) {
 
 func TestAHostNetworkDaemonSetLosesNoRequest(t *testing.T) {
 	w := newWorld(t)
-	w.enableRollouts()
+	w.installWebhook()
 	w.nodes(2)
 	group := w.laggingGroup(elbsim.InstanceTargets)
 	w.create(w.service("web"))
@@ -169,7 +169,7 @@ func TestAHostNetworkDaemonSetLosesNoRequest(t *testing.T) {
 
 func TestANodeDrainLosesNoRequest(t *testing.T) {
 	w := newWorld(t)
-	w.enableRollouts()
+	w.installWebhook()
 	nodes := w.nodes(2)
 	group := w.laggingGroup(elbsim.InstanceTargets)
 	svc := w.service("web")

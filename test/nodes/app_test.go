@@ -96,7 +96,7 @@ func (a *app) start() {
 		_, err := a.binding()
 		return err
 	})
-	if a.namespace.Labels[annotation.Rollouts] != "" {
+	if a.namespace.Labels[annotation.Rollouts] != "disabled" {
 		a.awaitWebhook()
 	}
 	must(a.t, kube.Create(a.t.Context(), a.deployment.DeepCopy()))
@@ -109,6 +109,7 @@ func (a *app) awaitWebhook() {
 	a.eventually(func() error {
 		for range 8 {
 			trial := sandbox.Pod(a.namespace.Name, "trial", "web")
+			trial.Labels = a.deployment.Spec.Template.Labels
 			if err := kube.Create(a.t.Context(), trial, client.DryRunAll); err != nil {
 				return err
 			}

@@ -45,7 +45,7 @@ func TestInTheHostNetworkHawserUpgradesOnTwoNodesAndServesItsWebhook(t *testing.
 			t.Errorf("%s has an address of its own, %s", pod.Name, pod.Status.PodIP)
 		}
 	}
-	a := newApp(t, "enabled")
+	a := newApp(t, "")
 	a.start()
 	a.awaitRollout()
 	must(t, installChart(t.Context()))

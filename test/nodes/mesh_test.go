@@ -22,7 +22,7 @@ import (
 
 func TestAProxyThatAMeshAddsAfterHawserLosesNoRequest(t *testing.T) {
 	t.Parallel()
-	a := newApp(t, "enabled")
+	a := newApp(t, "")
 	a.pod.Containers = []corev1.Container{worker()}
 	a.joinMesh()
 	a.expectLosslessUpdate()

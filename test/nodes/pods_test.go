@@ -18,7 +18,7 @@ import (
 
 func TestAFailedProbeRestartsItsContainerWithoutTheSleep(t *testing.T) {
 	t.Parallel()
-	a := newApp(t, "enabled")
+	a := newApp(t, "")
 	a.service.Annotations[annotation.DrainDelay] = "180s"
 	fails := &corev1.Probe{
 		ProbeHandler:  corev1.ProbeHandler{TCPSocket: &corev1.TCPSocketAction{Port: intstr.FromInt32(1)}},
@@ -63,7 +63,7 @@ func (a *app) lifeOf(container string) (lasted time.Duration) {
 
 func TestAServingSidecarLosesNoRequest(t *testing.T) {
 	t.Parallel()
-	a := newApp(t, "enabled")
+	a := newApp(t, "")
 	sidecar := webServer("sidecar")
 	sidecar.RestartPolicy = new(corev1.ContainerRestartPolicyAlways)
 	// The kubelet stops a sidecar once the other containers have ended, which this one does at once.
@@ -75,14 +75,14 @@ func TestAServingSidecarLosesNoRequest(t *testing.T) {
 
 func TestAContainerWhoseOwnHookSleepsTooBrieflyLosesNoRequest(t *testing.T) {
 	t.Parallel()
-	a := newApp(t, "enabled")
+	a := newApp(t, "")
 	a.pod.Containers[0].Lifecycle = preStop("sh", "-c", "sleep 1; killall httpd")
 	a.expectLosslessUpdate()
 }
 
 func TestAHookThatCannotBeLengthenedIsCountedAndNamed(t *testing.T) {
 	t.Parallel()
-	a := newApp(t, "enabled")
+	a := newApp(t, "")
 	a.pod.Containers[0].Lifecycle = preStop("killall", "httpd")
 	a.pod.Containers = append(a.pod.Containers, worker())
 	a.deployment.Spec.Replicas = new(int32(1))
@@ -106,7 +106,7 @@ func TestAHookThatCannotBeLengthenedIsCountedAndNamed(t *testing.T) {
 
 func TestWithLocalTrafficAnOldPodServesUntilItsSuccessorsNodeIsHealthy(t *testing.T) {
 	t.Parallel()
-	a := newApp(t, "enabled")
+	a := newApp(t, "")
 	a.service.Spec.Type = corev1.ServiceTypeNodePort
 	a.service.Spec.ExternalTrafficPolicy = corev1.ServiceExternalTrafficPolicyLocal
 	a.service.Annotations[annotation.Mode] = string(v1beta1.ModeNodePort)

@@ -16,19 +16,33 @@ import (
 )
 
 // This test stops Hawser, so it is not parallel.
-func TestWhileHawserIsDownARequiredRolloutWaitsAndAnEnabledOneLosesRequests(t *testing.T) {
-	required, enabled := newApp(t, "required"), newApp(t, "enabled")
+func TestWhileHawserIsDownARolloutWaitsUnlessItsNamespaceIsOnlyEnabled(t *testing.T) {
+	usual, required, enabled := newApp(t, ""), newApp(t, "required"), newApp(t, "enabled")
 	// Hawser's own pods have to start even so.
 	_, err := kubectl("label", "namespace", home, annotation.Rollouts+"=required")
 	must(t, err)
+	usual.start()
 	required.start()
 	enabled.start()
-	requiredLoad, enabledLoad := required.load(2), enabled.load(2)
+	usualLoad, requiredLoad, enabledLoad := usual.load(2), required.load(2), enabled.load(2)
+	usual.eventually(func() error {
+		barrier, err := kubectl("get", "mutatingwebhookconfiguration/hawser-bound", "--output=yaml")
+		if err == nil && !strings.Contains(barrier, usual.namespace.Name) {
+			return fmt.Errorf("the barrier is %s", barrier)
+		}
+		return err
+	})
 
 	scaleHawser(t, 0)
+	usual.update()
 	required.update()
 	enabled.update()
+	usual.awaitRefusal()
 	required.awaitRefusal()
+	unbound := sandbox.Pod(usual.namespace.Name, "unbound", "other")
+	if err := kube.Create(t.Context(), unbound, client.DryRunAll); err != nil {
+		t.Errorf("a pod that no binding selects was refused: %v", err)
+	}
 	exempt := sandbox.Pod(required.namespace.Name, "exempt", "web")
 	exempt.Labels[annotation.Rollouts] = "disabled"
 	if err := kube.Create(t.Context(), exempt, client.DryRunAll); err != nil {
@@ -44,7 +58,9 @@ func TestWhileHawserIsDownARequiredRolloutWaitsAndAnEnabledOneLosesRequests(t *t
 
 	scaleHawser(t, 2)
 	// Kubernetes has been retrying at longer and longer intervals. A new template ends that wait.
+	usual.update()
 	required.update()
+	usual.expectNoLoss(usualLoad)
 	required.expectNoLoss(requiredLoad)
 }
 

@@ -14,7 +14,7 @@ import (
 	"hawser.dev/hawser/test/proc"
 )
 
-// RolloutsLabel, set to "enabled" on a namespace, sends its pods through Hawser's webhook.
+// RolloutsLabel, set to "disabled" on a namespace, keeps its pods from Hawser's webhook.
 const RolloutsLabel = "hawser.dev/rollouts"
 
 // Webhook is a MutatingWebhookConfiguration that points at a loopback port.
@@ -32,18 +32,24 @@ func (w Webhook) Args() []string {
 	}
 }
 
-// InstallWebhook registers Hawser's pod webhook for namespaces with RolloutsLabel, leaving the CA
+// InstallWebhook registers Hawser's pod webhook as the chart does, leaving the CA
 // bundle for Hawser to fill in. Naming namespaces narrows it to them, as parallel tests need.
 func (c *Cluster) InstallWebhook(ctx context.Context, name string, namespaces ...string) (Webhook, error) {
 	port, err := proc.FreePort()
 	if err != nil {
 		return Webhook{}, err
 	}
-	selector := &metav1.LabelSelector{MatchLabels: map[string]string{RolloutsLabel: "enabled"}}
+	selector := &metav1.LabelSelector{MatchExpressions: []metav1.LabelSelectorRequirement{
+		{Key: RolloutsLabel, Operator: metav1.LabelSelectorOpNotIn, Values: []string{"disabled"}},
+	}}
 	if len(namespaces) > 0 {
-		selector.MatchExpressions = []metav1.LabelSelectorRequirement{
-			{Key: corev1.LabelMetadataName, Operator: metav1.LabelSelectorOpIn, Values: namespaces},
-		}
+		selector.MatchExpressions = append(selector.MatchExpressions, metav1.LabelSelectorRequirement{
+			Key: corev1.LabelMetadataName, Operator: metav1.LabelSelectorOpIn, Values: namespaces,
+		})
+	}
+	barrier := &admissionv1.MutatingWebhookConfiguration{ObjectMeta: metav1.ObjectMeta{Name: name + "-bound"}}
+	if err := c.Client.Create(ctx, barrier); err != nil {
+		return Webhook{}, err
 	}
 	return Webhook{Name: name, Port: port}, c.Client.Create(ctx, &admissionv1.MutatingWebhookConfiguration{
 		ObjectMeta: metav1.ObjectMeta{Name: name},

@@ -138,6 +138,23 @@ func TestClustersThatDrainAtOnceDoNotEmptyThePool(t *testing.T) {
 	})
 }
 
+func TestNorDoTheyWithNoFloor(t *testing.T) {
+	stories(t, func(s *story, blue, green *world.Cluster) {
+		for _, c := range []*world.Cluster{blue, green} {
+			c.EditBinding("x", func(spec *world.Spec) { spec.MinServing = new(intstr.FromInt32(0)) })
+		}
+		s.blueAndGreen(4, 4)
+		blue.SetDrain(keeping("0"))
+		green.SetDrain(keeping("0"))
+		for range 240 {
+			if s.Run(250 * time.Millisecond); len(s.pool.Targets()) == 0 {
+				s.errorf("the pool is empty")
+				return
+			}
+		}
+	})
+}
+
 func TestADrainTakesTheTargetsOfAZoneThatHasStoppedReporting(t *testing.T) {
 	stories(t, func(s *story, blue, _ *world.Cluster) {
 		s.blueAndGreen(1, 2)

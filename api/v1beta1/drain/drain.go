@@ -36,6 +36,7 @@ const MaxProblems = 100
 // +kubebuilder:subresource:status
 // +kubebuilder:resource:scope=Cluster,categories=hawser
 // +kubebuilder:printcolumn:name="Keep",type=string,JSONPath=`.spec.keep`
+// +kubebuilder:printcolumn:name="Force",type=boolean,JSONPath=`.spec.force`
 // +kubebuilder:printcolumn:name="Matching",type=integer,JSONPath=`.status.targets.matching`
 // +kubebuilder:printcolumn:name="Remaining",type=integer,JSONPath=`.status.targets.remaining`
 // +kubebuilder:printcolumn:name="Drained",type=string,JSONPath=`.status.conditions[?(@.type=="Drained")].status`
@@ -65,6 +66,23 @@ type Spec struct {
 	// +kubebuilder:validation:items:Pattern=`^[a-z0-9]([-a-z0-9]*[a-z0-9])?$`
 	// +listType=atomic
 	Namespaces []string `json:"namespaces,omitempty"`
+	// Services narrow it to the bindings of these Services, each written as NAMESPACE/NAME.
+	// +kubebuilder:validation:MaxItems=1000
+	// +kubebuilder:validation:items:Pattern=`^[a-z0-9]([-a-z0-9]*[a-z0-9])?/[a-z0-9]([-a-z0-9]*[a-z0-9])?$`
+	// +listType=atomic
+	Services []string `json:"services,omitempty"`
+	// Nodes narrow it to these nodes, and the pods on them.
+	// +kubebuilder:validation:MaxItems=1000
+	// +kubebuilder:validation:items:Pattern=`^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$`
+	// +listType=atomic
+	Nodes []string `json:"nodes,omitempty"`
+	// Pods narrow it to these pods, each written as NAMESPACE/NAME.
+	// +kubebuilder:validation:MaxItems=1000
+	// +kubebuilder:validation:items:Pattern=`^[a-z0-9]([-a-z0-9]*[a-z0-9])?/[a-z0-9]([-.a-z0-9]*[a-z0-9])?$`
+	// +listType=atomic
+	Pods []string `json:"pods,omitempty"`
+	// Force takes the targets at once, whatever the floor says, and also where nothing else serves.
+	Force bool `json:"force,omitempty"`
 	// Keep is how many of the matching targets stay in each pool: a count, or a percentage that is rounded up.
 	// The default is 0.
 	// +kubebuilder:validation:XIntOrString
@@ -85,7 +103,7 @@ type Status struct {
 	Pools int32 `json:"pools"`
 	// +optional
 	Targets Counts `json:"targets"`
-	// Problems name the pools from which targets do not leave, and the zones and namespaces that match nothing.
+	// Problems name the pools from which targets do not leave, and the names in the spec that match nothing.
 	// +kubebuilder:validation:MaxItems=100
 	// +listType=atomic
 	Problems []Problem `json:"problems,omitempty"`
@@ -93,7 +111,7 @@ type Status struct {
 
 // Problem is what keeps a Drain from taking targets.
 type Problem struct {
-	// Subject is a pool's ARN or ID, zone/NAME or namespace/NAME.
+	// Subject is a pool's ARN or ID, or a name from the spec after its kind, such as zone/NAME.
 	Subject string `json:"subject"`
 	Reason  string `json:"reason"`
 	Message string `json:"message,omitempty"`
@@ -101,7 +119,7 @@ type Problem struct {
 
 // Counts counts a Drain's targets over all pools.
 type Counts struct {
-	// Matching targets are this cluster's in the Drain's zones and namespaces.
+	// Matching targets are this cluster's that the Drain's spec selects.
 	Matching int32 `json:"matching"`
 	// Kept counts those that stay because of keep, and Joining the kept ones that get no traffic yet.
 	Kept    int32 `json:"kept"`

@@ -112,6 +112,21 @@ func (in *Spec) DeepCopyInto(out *Spec) {
 		*out = make([]string, len(*in))
 		copy(*out, *in)
 	}
+	if in.Services != nil {
+		in, out := &in.Services, &out.Services
+		*out = make([]string, len(*in))
+		copy(*out, *in)
+	}
+	if in.Nodes != nil {
+		in, out := &in.Nodes, &out.Nodes
+		*out = make([]string, len(*in))
+		copy(*out, *in)
+	}
+	if in.Pods != nil {
+		in, out := &in.Pods, &out.Pods
+		*out = make([]string, len(*in))
+		copy(*out, *in)
+	}
 	if in.Keep != nil {
 		in, out := &in.Keep, &out.Keep
 		*out = new(intstr.IntOrString)

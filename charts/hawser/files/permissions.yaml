@@ -22,7 +22,9 @@
 - {feature: targetGroupBindings, scope: watched, group: "", resource: configmaps, name: "", verbs: [get], readVerbs: [get]}
 - {feature: securityGroups, scope: cluster, group: "coordination.k8s.io", resource: leases, name: "aws-load-balancer-controller-leader", verbs: [list], readVerbs: [list]}
 - {feature: webhook, scope: cluster, group: "", resource: namespaces, name: "", verbs: [get, list, watch], readVerbs: [get, list, watch]}
-- {feature: webhookCertificate, scope: cluster, group: "admissionregistration.k8s.io", resource: mutatingwebhookconfigurations, name: "<webhook>", verbs: [get, update], readVerbs: [get]}
+- {feature: webhook, scope: cluster, group: "admissionregistration.k8s.io", resource: mutatingwebhookconfigurations, name: "<webhook>", verbs: [get], readVerbs: [get]}
+- {feature: webhook, scope: cluster, group: "admissionregistration.k8s.io", resource: mutatingwebhookconfigurations, name: "<webhook>-bound", verbs: [get, update], readVerbs: [get]}
+- {feature: webhookCertificate, scope: cluster, group: "admissionregistration.k8s.io", resource: mutatingwebhookconfigurations, name: "<webhook>", verbs: [update], readVerbs: []}
 - {feature: webhookCertificate, scope: own, group: "", resource: secrets, name: "", verbs: [create], readVerbs: []}
 - {feature: webhookCertificate, scope: own, group: "", resource: secrets, name: "hawser-webhook-ca", verbs: [get, update], readVerbs: [get]}
 - {feature: ingresses, scope: cluster, group: "networking.k8s.io", resource: ingressclasses, name: "", verbs: [list, watch], readVerbs: [list, watch]}

@@ -41,7 +41,8 @@ spec:
       dnsPolicy: ClusterFirstWithHostNet
       {{- end }}
       securityContext: {{- toYaml .Values.podSecurityContext | nindent 8 }}
-      {{- range $key := list "imagePullSecrets" "priorityClassName" "nodeSelector" "tolerations" "affinity" }}
+      priorityClassName: {{ .Values.priorityClassName | default (include "hawser.fullname" .) | quote }}
+      {{- range $key := list "imagePullSecrets" "nodeSelector" "tolerations" "affinity" }}
       {{- with get $.Values $key }}
       {{- dict $key . | toYaml | nindent 6 }}
       {{- end }}

@@ -21,7 +21,7 @@ metadata:
   name: {{ include "hawser.fullname" . }}
   namespace: {{ quote .Release.Namespace }}
   labels: {{- merge (include "hawser.labels" . | fromYaml) .Values.metrics.prometheusRule.labels | toYaml | nindent 4 }}
-spec: {{- .Files.Get "files/alerts.yaml" | nindent 2 }}
+spec: {{- .Files.Get "files/alerts.yaml" | replace "runbook_url: docs" (print "runbook_url: " (.Values.metrics.prometheusRule.docsURL | default "docs" | trimSuffix "/")) | nindent 2 }}
 {{- end }}
 {{- if .Values.metrics.dashboard.enabled }}
 ---

@@ -10,9 +10,9 @@ metadata:
     cert-manager.io/inject-ca-from: {{ .Release.Namespace }}/{{ $name }}-webhook
   {{- end }}
 webhooks:
-  {{- range $entry := concat (list "enabled") (ternary (list "elbv2") list .Values.targetGroupBindings) (list "required") }}
+  {{- range $entry := list "default" "required" }}
   {{- $required := eq $entry "required" }}
-  - name: {{ if ne $entry "enabled" }}{{ $entry }}.{{ end }}pods.hawser.dev
+  - name: {{ if $required }}required.{{ end }}pods.hawser.dev
     admissionReviewVersions: [v1]
     failurePolicy: {{ ternary "Fail" "Ignore" $required }}
     {{- /* A later webhook, such as a mesh's, may add a container that has to sleep too. */}}
@@ -35,17 +35,18 @@ webhooks:
         - {key: hawser.dev/rollouts, operator: NotIn, values: [disabled]}
     namespaceSelector:
       matchExpressions:
-        {{- if eq $entry "elbv2" }}
-        {{- /* A namespace with both labels is left to the other entries. */}}
-        - {key: elbv2.k8s.aws/pod-readiness-gate-inject, operator: In, values: [enabled]}
-        - {key: hawser.dev/rollouts, operator: NotIn, values: [enabled, required]}
+        {{- if $required }}
+        - {key: hawser.dev/rollouts, operator: In, values: [required]}
+        {{- /* A cluster needs these two in order to start Hawser. */}}
+        - {key: kubernetes.io/metadata.name, operator: NotIn, values: [kube-system, {{ quote $.Release.Namespace }}]}
         {{- else }}
-        - {key: hawser.dev/rollouts, operator: In, values: [{{ $entry }}]}
+        - {key: hawser.dev/rollouts, operator: NotIn, values: [disabled, required]}
         {{- end }}
         {{- with $.Values.namespaces }}
         - {key: kubernetes.io/metadata.name, operator: In, values: {{ toJson . }}}
         {{- end }}
   {{- end }}
+  {{- if .Values.webhook.quic }}
   {{- /* A pod without its server ID could never be registered, so it is better not made. */}}
   - name: quic.pods.hawser.dev
     admissionReviewVersions: [v1]
@@ -76,4 +77,12 @@ webhooks:
         {{- with .Values.namespaces }}
         - {key: kubernetes.io/metadata.name, operator: In, values: {{ toJson . }}}
         {{- end }}
+  {{- end }}
+---
+{{- /* Hawser lists the pods of bound Services here, which then wait while no replica answers. */}}
+apiVersion: admissionregistration.k8s.io/v1
+kind: MutatingWebhookConfiguration
+metadata:
+  name: {{ $name }}-bound
+  labels: {{- include "hawser.labels" . | nindent 4 }}
 {{- end }}

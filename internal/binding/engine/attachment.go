@@ -48,6 +48,7 @@ type attachment struct {
 
 	rules   ruleState
 	gates   gateTimes
+	surplus surplus
 	summary summary
 }
 

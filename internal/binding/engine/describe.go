@@ -22,6 +22,18 @@ func (p *pool) inspect(c *connection, ticket pace.Ticket) {
 	})
 }
 
+// askZoning finds out whether a Drain may empty a zone.
+func (p *pool) askZoning(c *connection, ticket pace.Ticket) {
+	p.start("describe", func(ctx context.Context) func(time.Time) {
+		d := c.client.Describe(ctx, []cloud.Ref{c.ref}, cloud.Zoning)[0]
+		return func(now time.Time) {
+			if p.readEnded(c, ticket, errorOf(d), now) {
+				p.reads.zoningKnown, p.reads.zoned = true, d.Info.Zoned
+			}
+		}
+	})
+}
+
 // describe asks what kind of pool it is. Where the cloud can answer for several
 // in one call, the pools that wait for their first description come along.
 func (p *pool) describe(c *connection, ticket pace.Ticket, now time.Time) {

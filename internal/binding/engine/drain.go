@@ -24,15 +24,12 @@ func (e *Engine) SetDrains(all []*drain.Drain) {
 	}
 	e.drains = drains{objects: all}
 	for _, d := range all {
-		rule := plan.Drain{Name: d.Name, Zones: d.Spec.Zones, Namespaces: d.Spec.Namespaces}
-		if d.Spec.Keep != nil {
-			rule.Keep = d.Spec.Keep.String()
-		}
-		e.drains.rules = append(e.drains.rules, rule)
+		e.drains.rules = append(e.drains.rules, plan.DrainOf(d))
 	}
 	e.drainNews = true
 	for _, p := range e.sortedPools() {
 		p.fresh.drop()
+		p.reads.zoningKnown = false
 		p.wake()
 	}
 }
@@ -48,18 +45,12 @@ func (d drains) cover(namespace string) bool {
 	return slices.ContainsFunc(d.rules, func(rule plan.Drain) bool { return rule.Covers(namespace) })
 }
 
-// needZones reports whether some Drain of a namespace goes by zones.
-func (d drains) needZones(namespace string) bool {
-	byZone := func(rule plan.Drain) bool { return len(rule.Zones) > 0 && rule.Covers(namespace) }
-	return slices.ContainsFunc(d.rules, byZone)
-}
-
 // summarizeDrains says which Drains bear on the binding.
 func (a *attachment) summarizeDrains(s *summary, step *plan.Result) {
 	p := a.pool
 	s.counts.Drained = int32(len(a.standing.Drained))
 	// Its targets come back as soon as nothing else serves, and only a read shows that.
-	inForce := len(step.Draining.Taken) > 0 || step.Draining.NothingElseServes
+	inForce := slices.ContainsFunc(step.Draining.Shares, func(share plan.DrainShare) bool { return len(share.Leaving) > 0 })
 	s.reads.holding = s.reads.holding || inForce
 	s.reads.urgent = s.reads.urgent || inForce && p.view.members == nil
 	affects := func(t cloud.Target) bool {
@@ -72,10 +63,10 @@ func (a *attachment) summarizeDrains(s *summary, step *plan.Result) {
 			continue
 		}
 		s.drains = append(s.drains, name)
-		if step.Draining.NothingElseServes {
-			s.problems = append(s.problems, v1beta1.Problem{
-				Target: "drain/" + name, Reason: ReasonNothingElseServes, Message: messageNothingElseServes,
-			})
+		spared := func(t cloud.Target) bool { return affects(t) && whySpared(t, share, step.Draining) != nil }
+		if at := slices.IndexFunc(share.Leaving, spared); at >= 0 {
+			why := whySpared(share.Leaving[at], share, step.Draining)
+			s.problems = append(s.problems, v1beta1.Problem{Target: "drain/" + name, Reason: why.Reason, Message: why.Message})
 		}
 	}
 }

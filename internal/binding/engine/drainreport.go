@@ -17,12 +17,29 @@ import (
 // The reasons for which a Drain takes less than it was asked to, besides those of a binding's troubles.
 const (
 	ReasonNothingElseServes = "NothingElseServes"
+	ReasonLastInZone        = "LastInZone"
 	ReasonNothingMatches    = "NothingMatches"
 )
 
-const messageNothingElseServes = "no target outside the Drain serves in this pool, " +
-	"other than any that Hawser is about to remove, so the Drain takes nothing from it; " +
-	"it does once another cluster's or zone's targets are healthy"
+const (
+	messageNothingElseServes = "no target outside the Drain serves in this pool, other than any that Hawser is about " +
+		"to remove, so its targets stay for now; they leave by themselves once another cluster's or zone's targets " +
+		"are healthy, or at once with force"
+	messageLastInZone = "cross-zone load balancing is off, so an emptied zone would answer 503, and its last targets " +
+		"stay for now; start a zonal shift away from the zone, and they leave by themselves, or use force"
+)
+
+// whySpared is nil unless a Drain leaves one of its targets in the pool, for the sake of the traffic.
+func whySpared(t cloud.Target, share plan.DrainShare, draining plan.Draining) *problem.Error {
+	switch {
+	case draining.Taken[t] != "":
+	case share.NothingElseServes:
+		return problem.Errorf(problem.Wait, ReasonNothingElseServes, messageNothingElseServes)
+	case share.LastInZone[t]:
+		return problem.Errorf(problem.Wait, ReasonLastInZone, messageLastInZone)
+	}
+	return nil
+}
 
 // DrainReport is how far one Drain has got. The engine sends one whenever that changes.
 type DrainReport struct {
@@ -31,7 +48,7 @@ type DrainReport struct {
 	Generation int64
 	Pools      int32
 	Targets    drain.Counts
-	// Problems are in the order of their pools. After those come the zones and namespaces that match nothing.
+	// Problems are in the order of their pools. After those come the names in the spec that match nothing.
 	Problems []drain.Problem
 	// Unread counts the pools that may have matching targets, and of which too little is known yet.
 	// Unreachable counts those of them that will stay so until a person acts.
@@ -43,7 +60,7 @@ type poolProgress struct {
 	counts              drain.Counts
 	problem             drain.Problem
 	unread, unreachable bool
-	// matched are the Drain's zones and namespaces that have a target here, as a problem would name them.
+	// matched are the names in the Drain's spec that have a target here, as a problem would name them.
 	matched []string
 }
 
@@ -73,10 +90,10 @@ func (p *pool) progressOf(rule plan.Drain, share plan.DrainShare, step *plan.Res
 		}
 	}
 	for _, t := range share.Leaving {
-		switch d := step.Decision(t); {
-		case d.Registered || p.changes.inFlight(t) || step.Draining.NothingElseServes:
+		switch d, spared := step.Decision(t), whySpared(t, share, step.Draining); {
+		case d.Registered || p.changes.inFlight(t) || spared != nil:
 			counts.Remaining++
-			if why := p.whyUndrained(d, step.Draining); why != nil {
+			if why := cmp.Or(spared, p.whyUndrained(d)); why != nil {
 				counts.Held++
 				progress.problem = cmp.Or(progress.problem, p.problemOf(why))
 			}
@@ -93,10 +110,8 @@ func (p *pool) problemOf(err *problem.Error) drain.Problem {
 }
 
 // whyUndrained returns what keeps a target that a Drain should take, or nil if it is on its way out.
-func (p *pool) whyUndrained(d plan.Decision, draining plan.Draining) *problem.Error {
+func (p *pool) whyUndrained(d plan.Decision) *problem.Error {
 	switch {
-	case draining.NothingElseServes:
-		return problem.Errorf(problem.Wait, ReasonNothingElseServes, messageNothingElseServes)
 	case d.Action == plan.Ignore && p.ledger.theirs[d.Target]:
 		return problem.Errorf(problem.Invalid, ReasonTargetsHeld, "%s: %s", d.Target, foreignLedgerMessage)
 	case d.Action == plan.Keep && !d.Brief() && d.Fact != resolve.NotReadYet:
@@ -123,7 +138,7 @@ func (a *attachment) cloudTrouble() *problem.Error {
 func (p *pool) noteUnread(rule plan.Drain, step *plan.Result, progress *poolProgress) {
 	stepped := step.Standings != nil
 	for _, a := range p.attachments {
-		if a.role == plan.Leaving || !rule.Covers(a.binding.key.Namespace) {
+		if a.role == plan.Leaving || !a.mayBeCoveredBy(rule) {
 			continue
 		}
 		awaitsEvidence := slices.ContainsFunc(step.Decisions, func(d plan.Decision) bool {
@@ -143,11 +158,28 @@ func (p *pool) noteUnread(rule plan.Drain, step *plan.Result, progress *poolProg
 	}
 }
 
+func (a *attachment) mayBeCoveredBy(rule plan.Drain) bool {
+	b := a.binding
+	if b.obj == nil {
+		return rule.Covers(b.key.Namespace)
+	}
+	return rule.CoversService(b.key.Namespace, b.obj.Spec.Service.Name)
+}
+
 func matched(rule plan.Drain, share plan.DrainShare, draining plan.Draining) []string {
 	var names []string
 	for _, t := range slices.Concat(share.Kept, share.Leaving) {
 		for _, place := range draining.Targets[t].Places {
 			names = append(names, "namespace/"+place.Namespace)
+			if len(rule.Services) > 0 {
+				names = append(names, "service/"+place.Namespace+"/"+place.Service)
+			}
+			if len(rule.Pods) > 0 {
+				names = append(names, "pod/"+place.Namespace+"/"+place.Pod)
+			}
+			if len(rule.Nodes) > 0 {
+				names = append(names, "node/"+place.Node)
+			}
 			if at := slices.IndexFunc(rule.Zones, place.InZone); at >= 0 {
 				names = append(names, "zone/"+rule.Zones[at])
 			}
@@ -200,6 +232,11 @@ func (e *Engine) drainReport(i int, d *drain.Drain) DrainReport {
 		"the Drain matches no target in this zone; compare it with kubectl get nodes -L topology.kubernetes.io/zone")
 	noteUnmatched("namespace", d.Spec.Namespaces,
 		"the Drain matches no target in this namespace; compare it with hawser status -A")
+	noteUnmatched("service", d.Spec.Services,
+		"the Drain matches no target of this Service; a target that another Service's binding wants too stays")
+	noteUnmatched("node", d.Spec.Nodes, "the Drain matches no target on this node; compare it with kubectl get nodes")
+	noteUnmatched("pod", d.Spec.Pods,
+		"the Drain matches no target of this pod; it may be gone or out already, or be reached through node ports")
 	return r
 }
 

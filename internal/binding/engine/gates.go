@@ -3,6 +3,7 @@ package engine
 import (
 	"cmp"
 	"fmt"
+	"slices"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -25,7 +26,12 @@ type gateKey struct {
 func (a *attachment) judgeGates(s *summary, step *plan.Result, now time.Time) {
 	before := a.gates
 	a.gates = nil
-	for _, g := range a.result.Gates {
+	s.spare = a.standing.Spare - a.surplus.note(a.result, now)
+	// The oldest come first, so that a gate keeps its turn until the pod shows it open.
+	byAge := func(x, y resolve.Gate) int {
+		return earlierOf(before[gateKey{x.UID, x.Type}], now).Compare(earlierOf(before[gateKey{y.UID, y.Type}], now))
+	}
+	for _, g := range slices.SortedStableFunc(slices.Values(a.result.Gates), byAge) {
 		key := gateKey{g.UID, g.Type}
 		if a.gates == nil {
 			a.gates = gateTimes{}
@@ -45,17 +51,15 @@ func (a *attachment) judgeGate(
 	if a.result.Mode == v1beta1.ModeNodePort && a.result.Err == nil && p.info.Family != "" {
 		return true, "NodePortBinding", "The binding registers nodes, so there is no target of this pod to wait for."
 	}
+	if g.NodeExcluded && g.DaemonSet {
+		// The pod that it replaces was on the same node, and a shut gate would stall the rollout on all others.
+		return true, resolve.ReasonNodeExcluded, "The pod is not registered: " + resolve.MessageNodeExcluded + "."
+	}
 	if g.NodeExcluded {
-		// A shut gate would stall a DaemonSet's rollout on all other nodes.
-		message := "The pod is not registered: " + resolve.MessageNodeExcluded + "."
-		return g.DaemonSet, resolve.ReasonNodeExcluded, message
+		return a.judgeOutsider(since, s, resolve.ReasonNodeExcluded, "The pod is not registered: "+resolve.MessageNodeExcluded)
 	}
 	if _, drained := a.standing.Drained[g.Target]; drained {
-		// An open gate ends an old pod, so a read has to show that the other side still serves.
-		s.reads.poll(pollEvery)
-		message := "Drain " + step.Draining.Taken[g.Target] +
-			" keeps the pod out of the pool, so there is no health to wait for."
-		return p.view.readBegan.After(since), "Drained", message
+		return a.judgeOutsider(since, s, "Drained", "Drain "+step.Draining.Taken[g.Target]+" takes the pod out of the pool")
 	}
 	e, member := p.record.Entry(g.Target), p.view.members[g.Target]
 	if e.Phase != plan.Registered || p.changes.of(g.Target) != nil || !p.view.holds(g.Target) {
@@ -93,6 +97,42 @@ func (a *attachment) judgeGate(
 	}
 	message = fmt.Sprintf("The target %s is %s: %s %s", g.Target, member.State, member.Reason, p.explain(member))
 	return false, cmp.Or(member.Reason, "NotHealthy"), message
+}
+
+// judgeOutsider is for a pod that stays out of the pool. Its open gate ends an old pod, which may be one that serves,
+// so a read has to show that the pool can spare that.
+func (a *attachment) judgeOutsider(since time.Time, s *summary, reason, why string) (open bool, _, message string) {
+	if s.spare <= 0 && a.pool.view.members != nil {
+		s.reads.holding = true
+		return false, reason, why + ". It waits, since the end of an old pod would take the pool under its floor."
+	}
+	s.spare--
+	s.reads.poll(pollEvery)
+	return a.pool.view.readBegan.After(since), reason, why + ", so there is no health to wait for."
+}
+
+// surplusLasts is how long after a pod has passed its gate its controller may still end an old one for it.
+const surplusLasts = time.Minute
+
+// surplus counts the pods that have lately passed their gates, and for which no old pod has ended yet.
+type surplus struct {
+	settled, last int
+	roseAt        time.Time
+}
+
+func (s *surplus) note(result resolve.Result, now time.Time) int {
+	if result.Loading {
+		return s.last - s.settled
+	}
+	passed := result.Passed
+	if passed > s.last && s.last > 0 {
+		s.roseAt = now
+	}
+	s.last = passed
+	if passed < s.settled || now.Sub(s.roseAt) >= surplusLasts || s.settled == 0 {
+		s.settled = passed
+	}
+	return passed - s.settled
 }
 
 func (a *attachment) whyUnregistered(t cloud.Target) (reason, message string) {

@@ -86,7 +86,7 @@ func (p *pool) question(cluster plan.Snapshot) (q resolve.Question, asked []int)
 			Takes:          b.Takes(),
 			AdoptsAny:      b.AdoptsAny,
 			ReadPods:       a.readsPods,
-			ReadZones:      p.engine.drains.needZones(namespace),
+			ReadZones:      p.engine.drains.cover(namespace),
 			SecurityGroups: p.engine.rules != nil,
 		}
 		if a.role != plan.Leaving {

@@ -129,6 +129,8 @@ func (p *pool) lastRead(now time.Time) plan.PoolRead {
 		Info: p.info, Traits: p.traits, Members: v.members, Began: v.readBegan, Ended: v.readEnded, Failed: v.failed,
 		LeftAt: v.leftAt, Detached: p.detached(), InheritedAt: p.ledger.inheritedAt, Stagger: p.stagger,
 	}
+	read.Info.Zoned = p.reads.zoned
+	read.ZoningKnown = p.reads.zoningKnown || p.traits.MayBeZoned == nil || !p.traits.MayBeZoned(p.info)
 	read.Joining, read.Leaving = p.changes.sent(now)
 	return read
 }

@@ -51,6 +51,8 @@ type readSchedule struct {
 	describedAt time.Time
 	// described means that it has had an answer.
 	described bool
+	// zoningKnown means that the cloud has said whether the pool is zoned, since the Drains last changed.
+	zoningKnown, zoned bool
 	// describeFrom is when a first start may ask that.
 	describeFrom time.Time
 	// needs are those of the last pass.
@@ -71,6 +73,8 @@ type readNeeds struct {
 	puzzled bool
 	// ranges: the pool's ranges would say which of a node's addresses to use.
 	ranges bool
+	// zoning: a Drain waits to hear whether the pool is zoned.
+	zoning bool
 	// unusedSince is when the newest gate whose target is unused began to wait.
 	unusedSince time.Time
 }
@@ -139,7 +143,9 @@ func (s *readSchedule) next(needs readNeeds, shared bool, lastRead, now time.Tim
 
 // noteReadNeeds adds up what the step and the bindings wait for.
 func (p *pool) noteReadNeeds(step *plan.Result) {
-	p.reads.needs = readNeeds{urgent: step.ReadNow || p.fresh.awaitsPool, holding: step.Moving}
+	p.reads.needs = readNeeds{
+		urgent: step.ReadNow || step.AskZoning || p.fresh.awaitsPool, holding: step.Moving, zoning: step.AskZoning,
+	}
 	for _, a := range p.attachments {
 		p.reads.needs.add(a.summary.reads)
 		p.reads.needs.add(readNeeds{urgent: a.awaitsDescription()})
@@ -205,6 +211,8 @@ func (p *pool) read(c *connection, ticket pace.Ticket, now time.Time) {
 	case p.reads.needsInspection(needs, now) && c.reading.err == nil:
 		p.reads.describedAt = now
 		p.inspect(c, ticket)
+	case needs.zoning && !p.reads.zoningKnown && c.reading.err == nil:
+		p.askZoning(c, ticket)
 	case p.info.Family == "", slices.ContainsFunc(p.attachments, (*attachment).awaitsDescription),
 		ticket.Class == pace.Drift && p.reads.needsDescription(p.info, now):
 		p.reads.describedAt = now

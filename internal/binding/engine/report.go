@@ -38,6 +38,8 @@ type Report struct {
 	Status *v1beta1.TargetBindingStatus
 	// Err is why the binding is not ready, or nil.
 	Err *problem.Error
+	// Serving is the reason of the condition of that name. It is set with Status.
+	Serving string
 	// Held is set while it holds targets for more than a routine wait.
 	Held  *Held
 	Gates []Gate
@@ -186,6 +188,7 @@ func (r *Report) fillServing(b *binding, unusable *problem.Error) bool {
 		UnprotectedPods: a.result.Unprotected, Problems: a.summary.problems, Drains: a.summary.drains,
 		Rules: a.ruleCounts(),
 	}
+	r.Serving = a.servingReason()
 	if p.info.Family != "" {
 		r.Status.Mode = a.result.Mode
 	}
@@ -202,6 +205,28 @@ func (r *Report) fillServing(b *binding, unusable *problem.Error) bool {
 		r.Err = r.Held.Err
 	}
 	return true
+}
+
+// servingReason says whether requests reach the wanted targets, and if not, whether they should.
+func (a *attachment) servingReason() string {
+	s := &a.summary
+	switch n := s.counts; {
+	case n.Healthy > 0:
+		return v1beta1.ServingHealthy
+	case n.Unchecked > 0:
+		return v1beta1.ServingUnchecked
+	case s.unhealthy || s.refusal != nil:
+		return v1beta1.ServingNoHealthyTarget
+	case n.Wanted > 0 && s.unused == n.Wanted:
+		return v1beta1.ServingNotInUse
+	case n.Wanted > 0:
+		return v1beta1.ServingStarting
+	case len(s.drains) > 0:
+		return v1beta1.ServingDrained
+	case a.result.Unready:
+		return v1beta1.ServingNoReadyPod
+	}
+	return v1beta1.ServingNoTargets
 }
 
 func (a *attachment) held() *Held {

@@ -27,10 +27,15 @@ type summary struct {
 	counts   v1beta1.TargetCounts
 	problems []v1beta1.Problem
 	gates    []Gate
-	drains   []string
-	reads    readNeeds
+	// spare is how many more gates may open for pods that stay out of the pool.
+	spare  int
+	drains []string
+	reads  readNeeds
 	// checked means that the load balancer is done with the first checks of some wanted target.
 	checked bool
+	// unhealthy means that some wanted target fails its checks. unused counts those that get no traffic by design.
+	unhealthy bool
+	unused    int32
 	// refusal is the cloud's word on the first of its refused targets.
 	refusal *problem.Error
 	// stuck is why the load balancer takes no changes.
@@ -90,7 +95,7 @@ func rank(p v1beta1.Problem) int {
 		return 0
 	case p.Reason == problem.ReasonTargetRefused:
 		return 1
-	case IsHold(p) || p.Reason == ReasonNothingElseServes:
+	case IsHold(p) || p.Reason == ReasonNothingElseServes || p.Reason == ReasonLastInZone:
 		return 2
 	}
 	return 3
@@ -140,6 +145,10 @@ func (a *attachment) summarizeWanted(s *summary, step *plan.Result) {
 		}
 		s.reads.settling = s.reads.settling || member.State == cloud.Initial || member.State == cloud.Unhealthy
 		s.checked = s.checked || member.State == cloud.Unhealthy || member.State == cloud.Unchecked
+		s.unhealthy = s.unhealthy || member.State == cloud.Unhealthy
+		if member.State == cloud.Unused {
+			s.unused++
+		}
 		e := p.record.Entry(t)
 		if e.Misplaced {
 			add(t, ReasonZoneOutdated,

@@ -10,6 +10,7 @@ import (
 	toolscache "k8s.io/client-go/tools/cache"
 
 	"hawser.dev/hawser/api/v1beta1/drain"
+	"hawser.dev/hawser/internal/binding/plan"
 )
 
 // FollowDrains needs their CRD. Start calls it if the cluster has that then.
@@ -30,8 +31,7 @@ func (v *View) drainChanged(d *drain.Drain, deleted bool) {
 
 // Concerns reports whether a Drain covers some namespace that this Hawser serves. Another Hawser may serve the rest.
 func (v *View) Concerns(d *drain.Drain) bool {
-	covered := func(namespace string) bool { return slices.Contains(d.Spec.Namespaces, namespace) }
-	return len(v.Namespaces) == 0 || len(d.Spec.Namespaces) == 0 || slices.ContainsFunc(v.Namespaces, covered)
+	return len(v.Namespaces) == 0 || slices.ContainsFunc(v.Namespaces, plan.DrainOf(d).Covers)
 }
 
 // tellDrains is called with the lock held.

@@ -265,7 +265,10 @@ func Trim(in any) (any, error) {
 		ready := slices.DeleteFunc(o.Status.Conditions,
 			func(c corev1.NodeCondition) bool { return c.Type != corev1.NodeReady })
 		o.Annotations = nil
-		o.Status = corev1.NodeStatus{Addresses: o.Status.Addresses, Conditions: slices.Clone(ready)}
+		o.Status = corev1.NodeStatus{
+			Addresses: o.Status.Addresses, Conditions: slices.Clone(ready),
+			NodeInfo: corev1.NodeSystemInfo{KubeletVersion: o.Status.NodeInfo.KubeletVersion},
+		}
 	}
 	return in, nil
 }

@@ -46,6 +46,7 @@ const (
 	ForMirror     Hold = "It stays for a second, in case Kubernetes lists it again"
 	ForOthers     Hold = "It stays until a later read shows that the pool's other targets have stayed"
 	ForPods       Hold = "It stays until Hawser has read the Service's pods"
+	ForZoning     Hold = "It stays until Hawser knows whether other zones can take its requests"
 	ForItsBinding Hold = "It stays until the binding is back"
 	ForItsEnd     Hold = "It stays until its pod or node ends, its Service goes, or you run hawser release --left-behind"
 	ForRetain     Hold = "It stays until its pod ends, because the deletionPolicy is Retain"
@@ -54,7 +55,8 @@ const (
 
 // brief reports whether the hold ends by itself within seconds.
 func (h Hold) brief() bool {
-	return h == ForSleep || h == ForGrace || h == ForLettingGo || h == ForMirror || h == ForOthers || h == ForPods
+	return h == ForSleep || h == ForGrace || h == ForLettingGo || h == ForMirror || h == ForOthers || h == ForPods ||
+		h == ForZoning
 }
 
 // Decision is what becomes of one target, and why. Status, events and the command line print it.
@@ -80,6 +82,8 @@ type Decision struct {
 	Overdue bool
 	// Switched means that all its successors are healthy, and Unchecked that the pool has no health check.
 	Switched, Unchecked bool
+	// NoFloor means that each of its bindings has minServing: 0 already.
+	NoFloor bool
 }
 
 func (s *step) decision(t *target) Decision {
@@ -103,6 +107,7 @@ func (s *step) decision(t *target) Decision {
 		if v.hold != "" {
 			d.Action, d.Hold, d.Floor, d.Overdue = Keep, v.hold, v.floor, v.overdue
 			d.Switched, d.Unchecked = v.switched, t.state == cloud.Unchecked
+			d.NoFloor = len(t.Uses) > 0 && highest(s.floorsOf(t), MinServing.RoundedUp, 1) == 0
 		}
 	case t.present:
 		d.Action = Ignore
@@ -155,9 +160,13 @@ func (d Decision) String() string {
 	switch {
 	case d.Hold == "":
 		return text
+	case d.Hold == ForFloor && d.Fact == resolve.Drained:
+		return fmt.Sprintf("%s. %s of %d. It leaves %s, or with force", text, d.Hold, d.Floor, d.floorLetsGo())
+	case d.Hold == ForFloor && d.NoFloor:
+		return fmt.Sprintf("%s. %s of %d. It leaves %s", text, d.Hold, d.Floor, d.floorLetsGo())
 	case d.Hold == ForFloor:
 		return fmt.Sprintf("%s. %s of %d. It leaves %s, or with minServing: 0", text, d.Hold, d.Floor, d.floorLetsGo())
-	case d.Hold == ForWantOfAny && d.Fact != resolve.ServiceChanged:
+	case d.Hold == ForWantOfAny && d.Fact != resolve.ServiceChanged && !d.NoFloor:
 		return fmt.Sprintf("%s. %s. If you mean to stop the traffic, set minServing: 0", text, d.Hold)
 	default:
 		return fmt.Sprintf("%s. %s", text, d.Hold)

@@ -17,7 +17,10 @@ func drainPool() DrainInput {
 		Passing: func(cloud.Target) bool { return false },
 	}
 	for r, zone := range map[rune]string{'a': "1", 'b': "1", 'c': "2", 'd': "2"} {
-		place := Place{Namespace: "shop", Zone: "eu-west-" + zone, ZoneID: "euw1-az" + zone}
+		place := Place{
+			Namespace: "shop", Service: "web", Pod: string(r), Node: "node-" + string(r),
+			Zone: "eu-west-" + zone, ZoneID: "euw1-az" + zone,
+		}
 		in.Targets[letter(r)] = DrainTarget{Places: []Place{place}, Wanted: true, Ours: true}
 	}
 	return in
@@ -36,6 +39,9 @@ func TestWhatADrainTakes(t *testing.T) {
 	alone := func(in *DrainInput) { in.Present[letter('x')] = cloud.Member{State: cloud.Unhealthy} }
 	notOurs := func(letters string) func(*DrainInput) { return edit(letters, func(t *DrainTarget) { t.Ours = false }) }
 	zone := func(name string) Drain { return Drain{Name: name, Zones: []string{name}} }
+	made := func(second int64, d Drain) Drain { d.Since = time.Unix(second, 0); return d }
+	retired := edit("a", func(t *DrainTarget) { t.Wanted, t.Retired = false, true })
+	zoned := func(in *DrainInput) { in.Zoned = true }
 	all, half := Drain{Name: "all"}, Drain{Name: "half", Keep: "50%"}
 
 	for _, c := range []struct {
@@ -61,7 +67,34 @@ func TestWhatADrainTakes(t *testing.T) {
 		{"a kept share is not the other side", []Drain{half}, alone, ""},
 		{"another zone is the other side", []Drain{zone("eu-west-1")},
 			alone, "ab"},
-		{"two Drains do not count on each other", []Drain{zone("eu-west-1"), zone("eu-west-2")}, alone, ""},
+		{"a second Drain does not undo the first", []Drain{made(2, zone("eu-west-1")), made(1, zone("eu-west-2"))}, alone, "cd"},
+		{"nor one of the same second", []Drain{made(1, zone("eu-west-1")), made(1, zone("eu-west-2"))},
+			func(in *DrainInput) { alone(in); delete(in.Present, letter('c')) }, "cd"},
+		{"nor one that is previewed", []Drain{zone("eu-west-1"), made(1, zone("eu-west-2"))}, alone, "cd"},
+		{"nor a forced one", []Drain{made(1, zone("eu-west-1")), {Name: "f", Zones: []string{"eu-west-2"}, Force: true}},
+			func(in *DrainInput) { clear(in.Present) }, "abcd"},
+		{"but a forced pod does not stand in for a dead zone",
+			[]Drain{made(1, zone("eu-west-1")), {Name: "f", Pods: []string{"shop/c"}, Force: true}},
+			func(in *DrainInput) { alone(in); in.Present[letter('d')] = cloud.Member{State: cloud.Unhealthy} }, "c"},
+		{"a Service", []Drain{{Name: "d", Services: []string{"shop/web"}}}, nil, "abcd"},
+		{"another namespace's Service", []Drain{{Name: "d", Services: []string{"blog/web"}}}, nil, ""},
+		{"a node", []Drain{{Name: "d", Nodes: []string{"node-b"}}}, nil, "b"},
+		{"pods, if they are in the zone too",
+			[]Drain{{Name: "d", Pods: []string{"shop/a", "shop/c"}, Zones: []string{"eu-west-2"}}}, nil, "c"},
+		{"with force, also where nothing else serves", []Drain{{Name: "d", Force: true}}, alone, "abcd"},
+		{"only with force, what the floor holds", []Drain{all}, retired, "bcd"},
+		{"with force, what the floor holds", []Drain{{Name: "d", Force: true}}, retired, "abcd"},
+		{"not the last of a zone that stands alone", []Drain{zone("eu-west-1")}, zoned, ""},
+		{"but one of its two", []Drain{{Name: "d", Pods: []string{"shop/a"}}}, zoned, "a"},
+		{"a second Drain does not take the other", []Drain{made(1, Drain{Name: "d", Pods: []string{"shop/a"}}),
+			made(2, zone("eu-west-1"))}, zoned, "a"},
+		{"a zone in which the other side serves", []Drain{all}, func(in *DrainInput) {
+			in.Zoned, in.Present[letter('x')] = true, cloud.Member{State: cloud.Healthy, Zone: "eu-west-2"}
+		}, "cd"},
+		{"a zone under a zonal shift", []Drain{zone("eu-west-1")}, func(in *DrainInput) {
+			shifted := cloud.Member{State: cloud.Healthy, Shifted: true}
+			in.Zoned, in.Present[letter('a')], in.Present[letter('b')] = true, shifted, shifted
+		}, "ab"},
 		{"a Drain that keeps all is in no other's way", []Drain{{Name: "d", Keep: "100%"}, zone("eu-west-1")}, alone, "ab"},
 		{"what is on its way out is not the other side", []Drain{all},
 			func(in *DrainInput) { in.Passing = func(cloud.Target) bool { return true } }, ""},

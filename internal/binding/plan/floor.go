@@ -193,8 +193,12 @@ func (s *step) checkRoom(t *target, whole, own room) {
 	settled := s.pool.InheritedAt.Add(lag)
 	// When a shared database fails, every cluster in the pool sees the others' targets as healthy, and each would remove
 	// all of its own. So one that relies on the others lets them act first, and that wait differs between clusters.
-	relies := len(t.Uses) > 0 && own.serving <= floor
-	if relies && own.serving <= highest(v.floors, MinServing.RoundedUp, own.base) {
+	floors := v.floors
+	if v.Fact == resolve.Drained && whole.serving > own.serving {
+		floors = append(slices.Clip(floors), "") // Two clusters may be drained at once, however low their floors.
+	}
+	relies := len(t.Uses) > 0 && own.serving <= max(floor, highest(floors[len(v.floors):], MinServing.Of, whole.base))
+	if relies && own.serving <= highest(floors, MinServing.RoundedUp, own.base) {
 		settled = latest(settled, t.Since.Time().Add(lag+s.pool.Stagger))
 	}
 	if !s.reached(settled) {

@@ -84,7 +84,7 @@ func (s *step) judgeUnwanted() {
 
 // keepLingeringFloors keeps a living target under the floor of a binding of its Service that may yet come back.
 func (s *step) keepLingeringFloors(t *target) {
-	if t.Cause == resolve.Ended || t.Cause == resolve.Withdrawn || !t.leaves() {
+	if t.Cause == resolve.Ended || t.Cause == resolve.Withdrawn || t.forced || !t.leaves() {
 		return
 	}
 	for _, b := range s.bindings {
@@ -149,7 +149,8 @@ func (s *step) evidence(b *binding, t *target) resolve.Evidence {
 		evidence.Fact = s.factOfLeaving(b, t, evidence.Fact)
 	case b.Role == Stranded && evidence.Fact.Cause() == resolve.Replaced:
 		evidence.Fact = resolve.BindingStalled // What it means now, it means for another pool.
-	case t.drain != "" && (yieldsToDrain(evidence.Fact) || b.stalled() && evidence.Fact == resolve.NotReadYet):
+	case t.forced && evidence.Fact.Cause() == resolve.Retired,
+		t.drain != "" && (yieldsToDrain(evidence.Fact) || b.stalled() && evidence.Fact == resolve.NotReadYet):
 		evidence.Fact = resolve.Drained
 	}
 	return evidence
@@ -243,10 +244,10 @@ func (s *step) judge(t *target, o opinion) {
 		s.judgeWithdrawn(t, o)
 	case o.Fact == resolve.Unwelcome:
 		s.underEveryFloor(v)
+	case o.Fact == resolve.Drained:
+		s.judgeDrained(t, o)
 	case cause == resolve.Retired:
 		v.underFloorOf(o.binding)
-		// Whether a Drain takes anything depends on what else serves.
-		v.restsOnHealth = v.restsOnHealth || o.Fact == resolve.Drained
 	case cause == resolve.Replaced:
 		s.judgeReplaced(t, o)
 	case cause == resolve.Silent:

@@ -105,6 +105,8 @@ type PoolRead struct {
 	LeftAt map[cloud.Target]time.Time
 	// Detached means that the pool is known to have no load balancer.
 	Detached bool
+	// ZoningKnown means that Info.Zoned can be believed.
+	ZoningKnown bool
 
 	// Joining have a registration in flight. Leaving have a deregistration that was sent, and may still take effect.
 	Joining, Leaving Set

@@ -39,6 +39,8 @@ type Result struct {
 	// ReadNow means that a change waits for a read of the pool, and ReadAt asks for one by then.
 	ReadNow bool
 	ReadAt  time.Time
+	// AskZoning means that a Drain waits to hear whether the pool is zoned.
+	AskZoning bool
 	// Moving means that targets wait to be moved to another zone.
 	Moving bool
 	// AskAgain means that the new Record has questions which the Snapshot did not answer.
@@ -57,6 +59,8 @@ type Standing struct {
 	Undecided bool
 	// Owned counts its targets, and LeftBehind those of them that stay although it is gone.
 	Owned, LeftBehind int
+	// Spare is how many of its serving pods may end with no successor in the pool. It is set while a pod is at its gate.
+	Spare int
 }
 
 // Decision returns the one about a target. Its Action is None if there is none.
@@ -87,6 +91,7 @@ func Step(record Record, cluster Snapshot, pool PoolRead, now time.Time) Result 
 	s.countServing()
 	s.applyFloor()
 	s.spareSleepers()
+	s.countSpares()
 
 	// What does it take?
 	s.move()
@@ -123,8 +128,9 @@ type target struct {
 	writer *binding
 	// lagging means that it is wanted only by EndpointSlices that are behind their pods.
 	lagging bool
-	// drain names the Drain that takes it.
-	drain string
+	// drain names the Drain that takes it. awaitsZoning means that it may be needed in its zone.
+	drain                string
+	forced, awaitsZoning bool
 	// news is what this step found out about a wanted target.
 	news Reason
 	// verdict is nil for a target that is wanted, or is none of our business.

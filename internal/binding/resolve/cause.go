@@ -54,6 +54,7 @@ const (
 
 	SelectorChanged Fact = "the selector has changed, and no longer matches its pod or node"
 	TargetChanged   Fact = "the port, mode, traffic policy or node address has changed"
+	OtherService    Fact = "the binding now names another Service"
 	ServiceChanged  Fact = "the binding now names a Service that does not exist"
 	BindingReplaced Fact = "another binding of the same Service takes the place of its own"
 
@@ -80,7 +81,7 @@ func (f Fact) Cause() Cause {
 		return Withdrawn
 	case ProbeFailed, GateShut, EndpointNotReady, LabelChanged, NodeNotReady, NodeExcluded, Drained, NotOurs, Unwelcome:
 		return Retired
-	case SelectorChanged, TargetChanged, ServiceChanged, BindingReplaced:
+	case SelectorChanged, TargetChanged, OtherService, ServiceChanged, BindingReplaced:
 		return Replaced
 	case NodeUnknown, ReadyCleared:
 		return Silent

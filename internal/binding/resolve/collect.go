@@ -190,6 +190,7 @@ func (r *resolver) place(s Slice, e Endpoint) (cloud.Target, Want) {
 	if t.ID != "" && r.Info.QUIC {
 		t = r.withServerID(t, e)
 	}
+	want.Host = e.Node
 	want.NodeZone, want.ZoneID = node.zone()
 	want.NodeZone, want.Machine = cmp.Or(want.NodeZone, e.Zone), r.machineOf(e)
 	return t, want

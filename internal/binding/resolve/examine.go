@@ -162,7 +162,8 @@ func (b *examiner) note(t cloud.Target, evidence Evidence, pod *Pod) {
 		evidence.Sleep, evidence.TerminatingSince = pod.sleepAt(b.Port), pod.TerminatingSince
 	}
 	listing, _ := b.listing(t, evidence.Origin)
-	evidence.NodeZone, evidence.ZoneID = b.Nodes[cmp.Or(node, listing.Node)].zone()
+	evidence.Host = cmp.Or(node, listing.Node)
+	evidence.NodeZone, evidence.ZoneID = b.Nodes[evidence.Host].zone()
 	evidence.NodeZone = cmp.Or(evidence.NodeZone, listing.Zone)
 	if b.result.Evidence == nil {
 		b.result.Evidence = map[cloud.Target]Evidence{}

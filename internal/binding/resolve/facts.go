@@ -73,9 +73,16 @@ func (b *examiner) lastMeaning(t cloud.Target, end ending, revision string, unre
 		return fact
 	}
 	if fact, found := b.replaced(t, end, revision); found {
+		if (fact == SelectorChanged || fact == TargetChanged) && b.namesAnotherService(end.origin) {
+			return OtherService
+		}
 		return fact
 	}
 	return b.silent(t, end.origin, end.pod)
+}
+
+func (b *examiner) namesAnotherService(origin Origin) bool {
+	return origin.Service != "" && origin.Service != b.Binding.Spec.Service.Name
 }
 
 // serviceDeleted tells a deleted Service from a mistyped name: the binding, or the target, has had that Service before.

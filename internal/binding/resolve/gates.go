@@ -74,6 +74,9 @@ func (r *resolver) findGates() {
 		if pod.Terminating {
 			continue
 		}
+		if pod.ContainersReady && !pod.waitsAtGate() {
+			r.out.Passed++
+		}
 		for _, g := range pod.Gates {
 			switch {
 			case g.Open || !slices.Contains(r.gates, g.Type):

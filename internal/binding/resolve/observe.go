@@ -53,8 +53,7 @@ type Evidence struct {
 	// Sleep and TerminatingSince are those of its pod, if that is terminating and has been read.
 	Sleep            time.Duration
 	TerminatingSince time.Time
-	// NodeZone and ZoneID are those of its node, if that is known.
-	NodeZone, ZoneID string
+	Site
 }
 
 // observer answers one Question.

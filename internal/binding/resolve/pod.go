@@ -178,6 +178,12 @@ func (p Pod) server(port corev1.ServicePort) (_ Container, declared bool) {
 	return Container{}, false
 }
 
+// Declares reports whether a container declares the port behind a Service's port.
+func (p Pod) Declares(port corev1.ServicePort) bool {
+	_, declared := p.server(port)
+	return declared
+}
+
 // sleepAt returns how long the pod is known to keep serving a Service's port after its deletion.
 func (p Pod) sleepAt(port corev1.ServicePort) time.Duration {
 	if server, declared := p.server(port); declared {

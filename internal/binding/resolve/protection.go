@@ -33,8 +33,7 @@ func DrainDelay(b *v1beta1.TargetBinding, traits cloud.Traits, balancer v1beta1.
 // NeedsProtection reports whether a selected pod should have the gate and the sleep. A Job's
 // pod often has its application's labels, and serves nothing unless it says so.
 func (p Pod) NeedsProtection(port corev1.ServicePort) bool {
-	_, declared := p.server(port)
-	return !p.Exempt && (!p.Job || declared)
+	return !p.Exempt && (!p.Job || p.Declares(port))
 }
 
 // findUnprotected counts the pods whose replacement can lose requests.
@@ -50,14 +49,14 @@ func (r *resolver) findUnprotected() {
 		if pod.Terminating || lacksPort || !pod.NeedsProtection(r.Port) {
 			continue
 		}
-		early := pod.stopsEarly(r.Port, delay)
-		if len(early) > 0 || needsGate && !pod.hasGate(r.gates) {
+		if pod.stopsEarly(r.Port, delay) || needsGate && !pod.hasGate(r.gates) {
 			count++
 		}
 		// A new pod would get the hooks that this one lacks. One that has its own needs its author.
-		if at := slices.IndexFunc(early, func(c Container) bool { return c.PreStop }); at >= 0 {
+		if at := slices.IndexFunc(pod.Containers, func(c Container) bool { return c.PreStop && c.Sleep < delay }); at >= 0 {
+			early := pod.Containers[at]
 			message := fmt.Sprintf("container %s may stop %s after its pod is deleted, and traffic can arrive for %s; "+
-				"begin its preStop hook with a sleep, and replace the pod", early[at].Name, early[at].Sleep, delay)
+				"begin its preStop hook with a sleep, and replace the pod", early.Name, early.Sleep, delay)
 			r.out.ShortHooks = append(r.out.ShortHooks,
 				v1beta1.Problem{Target: "pod/" + name, Reason: ReasonDrainTooShort, Message: message})
 		}
@@ -73,16 +72,12 @@ func (r *resolver) selectsRevision() bool {
 	})
 }
 
-// stopsEarly returns the containers that requests may depend on, and that are not known to last for delay.
+// stopsEarly reports whether a container that requests may depend on is not known to last for delay.
 // A mesh's proxy does not declare the port that it serves, so any container without a hook counts.
-func (p Pod) stopsEarly(port corev1.ServicePort, delay time.Duration) []Container {
+func (p Pod) stopsEarly(port corev1.ServicePort, delay time.Duration) bool {
 	server, declared := p.server(port)
-	var early []Container
-	for _, c := range p.Containers {
+	return slices.ContainsFunc(p.Containers, func(c Container) bool {
 		matters := !c.PreStop || !declared || c.Name == server.Name
-		if matters && c.Sleep < delay {
-			early = append(early, c)
-		}
-	}
-	return early
+		return matters && c.Sleep < delay
+	})
 }

@@ -51,7 +51,7 @@ type Query struct {
 	// ReadPods asks for the Service's pods even if the wanted targets do not depend on them: to
 	// find out which targets are Own, and whether their port is declared.
 	ReadPods bool
-	// ReadZones asks for the nodes even if the wanted targets do not depend on them, since a Drain goes by zones.
+	// ReadZones asks for the nodes even if the wanted targets do not depend on them, since a Drain needs their zones.
 	ReadZones bool
 	// SecurityGroups means that the binding's networking is served.
 	SecurityGroups bool
@@ -112,10 +112,13 @@ func (origin Origin) SamePod(other Origin) bool {
 	return origin.Pod == other.Pod && !origin.PodUID.Differs(other.PodUID)
 }
 
+// Site is the node that a target is, or is on, with its zone. Each field is empty if it is not known.
+type Site struct{ Host, NodeZone, ZoneID string }
+
 // Want says where a wanted target comes from.
 type Want struct {
 	Origin
-	NodeZone, ZoneID string
+	Site
 	// Own means that it is known to be a pod of the binding's namespace, or a node that leads to one.
 	Own bool
 	// NodeGone means that its pod's node is known not to exist.
@@ -141,6 +144,10 @@ type Result struct {
 	Wanted      map[cloud.Target]Want
 	Gates       []Gate
 	Unprotected *int32
+	// Passed counts the pods that run and wait at no gate, if the pods have been read.
+	Passed int
+	// Unready means that the Service has an endpoint which is neither ready nor terminating.
+	Unready bool
 	// Starting is true while a pod with a shut gate has containers that are not ready yet.
 	Starting bool
 	// Problems say why targets are missing, and ShortHooks name the unprotected pods whose own hook is the cause.
@@ -197,6 +204,7 @@ func (r *resolver) resolve() Result {
 		r.noteService()
 		r.noteLeftOut()
 	}
+	r.out.Unready = r.hasEndpoint(func(e Endpoint) bool { return !e.Ready && !e.Terminating })
 	r.findGates()
 	r.findUnprotected()
 	slices.SortFunc(r.out.Problems, func(a, b v1beta1.Problem) int {

@@ -19,6 +19,9 @@ import (
 // ReasonRegistered is the reason of a ready binding.
 const ReasonRegistered = "Registered"
 
+// ReasonNotServing is the reason of the event for a binding whose condition Serving turns false.
+const ReasonNotServing = "NotServing"
+
 const maxMessage = 1024
 
 // Of returns the status that a binding should have. This is the one place where
@@ -52,7 +55,7 @@ func Of(b *v1beta1.TargetBinding, r engine.Report) v1beta1.TargetBindingStatus {
 		ready.Message = "the binding is suspended; all wanted targets are registered"
 	case status.Targets.Drained > 0:
 		all := status.Targets.Drained + status.Targets.Wanted + status.Targets.Held
-		ready.Message = fmt.Sprintf("Drain %s keeps %d of %s out of the pool", strings.Join(status.Drains, " and "),
+		ready.Message = fmt.Sprintf("Drain %s has taken %d of %s out of the pool", strings.Join(status.Drains, " and "),
 			status.Targets.Drained, plural.Count(all, "target"))
 	case status.Targets.Wanted == 0:
 		ready.Message = "the Service has no ready targets"
@@ -61,7 +64,33 @@ func Of(b *v1beta1.TargetBinding, r engine.Report) v1beta1.TargetBindingStatus {
 			"all "+plural.Count(status.Targets.Wanted, "wanted target")+" are registered")
 	}
 	setReady(&status.Conditions, ready, abnormal)
+	meta.SetStatusCondition(&status.Conditions, servingCondition(r))
 	return status
+}
+
+// servingMessages have no counts, so that the condition changes only with its reason.
+var servingMessages = map[string]string{
+	v1beta1.ServingUnchecked:       "the pool has no health check",
+	v1beta1.ServingNoHealthyTarget: "none of its wanted targets passes the load balancer's health check",
+	v1beta1.ServingNoReadyPod:      "none of the Service's pods is ready",
+	v1beta1.ServingStarting:        "its targets are not registered yet, or have not had their first health checks",
+	v1beta1.ServingNotInUse:        "its targets get no traffic: there is no load balancer in their zones, or they have no weight",
+	v1beta1.ServingDrained:         "a Drain takes all of its targets out",
+	v1beta1.ServingNoTargets:       "it wants no target",
+}
+
+func servingCondition(r engine.Report) metav1.Condition {
+	serving := metav1.Condition{
+		Type: v1beta1.ConditionServing, Status: metav1.ConditionFalse, ObservedGeneration: r.Generation,
+		Reason: r.Serving, Message: servingMessages[r.Serving],
+	}
+	switch r.Serving {
+	case "":
+		serving.Status, serving.Reason = metav1.ConditionUnknown, "NotRead"
+	case v1beta1.ServingHealthy, v1beta1.ServingUnchecked:
+		serving.Status = metav1.ConditionTrue
+	}
+	return serving
 }
 
 // setReady sets Ready, and with the same words the abnormal condition, if one is named.

@@ -173,7 +173,7 @@ func drainedCondition(r engine.DrainReport) (drained metav1.Condition, abnormal 
 		return drained, v1beta1.ConditionStalled
 	}
 	drained.Status, drained.Reason = metav1.ConditionTrue, ReasonDrained
-	drained.Message = fmt.Sprintf("keeps %s out of %s",
+	drained.Message = fmt.Sprintf("has taken %s out of %s",
 		plural.Count(counts.Matching-counts.Kept, "target"), plural.Count(r.Pools, "pool"))
 	return drained, ""
 }

@@ -60,6 +60,7 @@ type Writer struct {
 
 // Setup adds the Writer's controller to mgr.
 func (w *Writer) Setup(mgr manager.Manager) error {
+	metrics.PerBinding.ReadFrom(w.Samples)
 	return builder.ControllerManagedBy(mgr).Named("status").For(&v1beta1.TargetBinding{}).
 		WatchesRawSource(crsource.Func(func(_ context.Context,
 			queue workqueue.TypedRateLimitingInterface[reconcile.Request]) error {
@@ -225,7 +226,40 @@ func (w *Writer) write(ctx context.Context, b *v1beta1.TargetBinding, r engine.R
 	}
 	w.announce(b, before, r.Err)
 	w.announceProblems(b, before, r.Held)
+	w.announceServing(b, before)
 	return nil
+}
+
+// announceServing gives an event when a binding stops serving or fails to start, and when it serves again.
+func (w *Writer) announceServing(b *v1beta1.TargetBinding, before v1beta1.TargetBindingStatus) {
+	was := meta.FindStatusCondition(before.Conditions, v1beta1.ConditionServing)
+	is := meta.FindStatusCondition(b.Status.Conditions, v1beta1.ConditionServing)
+	switch outage := b.Status.Outage() != nil; {
+	case outage && before.Outage() == nil, is.Status == metav1.ConditionFalse && was != nil && was.Status == metav1.ConditionTrue:
+		tell(w.Events, b, outage, ReasonNotServing, "It does not serve: "+is.Message+".")
+	case is.Status == metav1.ConditionTrue && was != nil && was.Status == metav1.ConditionFalse:
+		tell(w.Events, b, false, v1beta1.ConditionServing, "Requests reach its targets.")
+	}
+}
+
+// Samples yields the numbers of each binding, for a scrape.
+func (w *Writer) Samples(yield func(metrics.BindingSample) bool) {
+	w.mu.Lock()
+	reports := slices.Collect(maps.Values(w.reports))
+	w.mu.Unlock()
+	for _, r := range reports {
+		if r.Status == nil {
+			continue
+		}
+		n := r.Status.Targets
+		sample := metrics.BindingSample{
+			Binding: r.Key.String(), Wanted: n.Wanted, Healthy: n.Healthy + n.Unchecked, Held: n.Held,
+			Outage: v1beta1.IsOutage(r.Serving),
+		}
+		if !yield(sample) {
+			return
+		}
+	}
 }
 
 // announceProblems gives one event when a binding begins to hold targets for some cause, or to keep its

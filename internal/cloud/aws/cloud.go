@@ -71,6 +71,9 @@ type elbAPI struct {
 	DeregisterTargets     call[elb.DeregisterTargetsInput, elb.DeregisterTargetsOutput, elb.Options]
 	DescribeTargetGroups  call[elb.DescribeTargetGroupsInput, elb.DescribeTargetGroupsOutput, elb.Options]
 	DescribeLoadBalancers call[elb.DescribeLoadBalancersInput, elb.DescribeLoadBalancersOutput, elb.Options]
+
+	DescribeTargetGroupAttributes call[
+		elb.DescribeTargetGroupAttributesInput, elb.DescribeTargetGroupAttributesOutput, elb.Options]
 }
 
 type ec2API struct {
@@ -163,6 +166,8 @@ func (c *Cloud) session(ctx context.Context, key sessionKey) (*session, error) {
 			DeregisterTargets:     balancing.DeregisterTargets,
 			DescribeTargetGroups:  balancing.DescribeTargetGroups,
 			DescribeLoadBalancers: balancing.DescribeLoadBalancers,
+
+			DescribeTargetGroupAttributes: balancing.DescribeTargetGroupAttributes,
 		},
 		ec2: ec2API{
 			DescribeSubnets:           compute.DescribeSubnets,

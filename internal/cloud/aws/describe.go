@@ -108,10 +108,33 @@ func (s *session) infoOf(ctx context.Context, tg types.TargetGroup, depth cloud.
 	if depth == cloud.Brief {
 		return info, nil
 	}
+	if depth == cloud.Zoning {
+		info.Zoned, err = s.zoned(ctx, tg.TargetGroupArn)
+		return info, err
+	}
 	vpc, _ := s.network(info.Network).get(ctx)
 	info.Ranges = vpc.ranges
 	if !info.Detached {
 		info.CheckSources = s.checkSources(ctx, info, tg.LoadBalancerArns)
 	}
 	return info, nil
+}
+
+// zoned reports whether an ALB's group has cross-zone load balancing off. The ALB itself always has it on.
+func (s *session) zoned(ctx context.Context, arn *string) (bool, error) {
+	var out *elb.DescribeTargetGroupAttributesOutput
+	const without = "a Drain takes cross-zone load balancing to be on, and may empty a zone"
+	allowed, err := s.optional("elasticloadbalancing:DescribeTargetGroupAttributes", without, func() (err error) {
+		out, err = s.elb.DescribeTargetGroupAttributes(ctx, &elb.DescribeTargetGroupAttributesInput{TargetGroupArn: arn})
+		return err
+	})
+	if !allowed {
+		return false, nil
+	}
+	if err != nil {
+		return false, sortError("DescribeTargetGroupAttributes", err)
+	}
+	return slices.ContainsFunc(out.Attributes, func(a types.TargetGroupAttribute) bool {
+		return sdk.ToString(a.Key) == "load_balancing.cross_zone.enabled" && sdk.ToString(a.Value) == "false"
+	}), nil
 }

@@ -3,6 +3,7 @@ package aws
 import (
 	"cmp"
 	"fmt"
+	"os"
 	"strings"
 	"time"
 
@@ -32,6 +33,9 @@ func (c *Cloud) Traits(ref cloud.Ref) cloud.Traits {
 		Advice:    advice,
 		Misplaced: misplaced,
 		Caution:   caution,
+		// An NLB takes a zone with no healthy target out of DNS.
+		MayBeZoned: func(info cloud.Info) bool { return info.Balancer == v1beta1.BalancerApplication && !info.Detached },
+		Absent:     cloud.Ref{Name: "hawser-check-no-such-group", Region: cmp.Or(os.Getenv("AWS_REGION"), "us-east-1")},
 		// The address is reserved for documentation. ELBv2 has no dry run.
 		Impossible: cloud.Target{ID: "192.0.2.1", Port: 9},
 	}

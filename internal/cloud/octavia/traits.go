@@ -23,6 +23,7 @@ func (c *Connector) Traits(cloud.Ref) cloud.Traits {
 		MaxDescribed:    1,
 		Timings:         timings,
 		Advice:          func(cloud.Member, cloud.Info) string { return "" },
+		Absent:          cloud.Ref{PoolID: cloud.PoolID{ID: "00000000-0000-0000-0000-000000000000"}},
 	}
 }
 

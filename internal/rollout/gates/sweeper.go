@@ -41,10 +41,10 @@ func (s *Sweeper) Setup(mgr manager.Manager) error {
 		WithOptions(kube.Options[reconcile.Request](2)).Complete(s)
 }
 
-// TrimPod is the cache transform for the Sweeper's pods.
+// TrimPod is the cache transform for the pods that the webhook labelled.
 func TrimPod(in any) (any, error) {
 	if pod, ok := in.(*corev1.Pod); ok {
-		pod.ManagedFields, pod.Annotations, pod.OwnerReferences = nil, nil, nil
+		pod.ManagedFields, pod.Annotations = nil, nil
 		pod.Spec = corev1.PodSpec{ReadinessGates: pod.Spec.ReadinessGates}
 		pod.Status = corev1.PodStatus{Phase: pod.Status.Phase, Conditions: pod.Status.Conditions}
 	}
@@ -86,6 +86,11 @@ func (s *Sweeper) sweep(ctx context.Context, pod *corev1.Pod, id gateID, binding
 		return s.Writer.open(ctx, id, reasonBindingDeleted, "The gate's TargetBinding no longer exists.")
 	}
 	b := bindings[at]
+	if !b.Selects(pod) && (b.Strands() || b.Status.ObservedGeneration != b.Generation) {
+		message := "Service " + b.Spec.Service.Name + " does not exist or selects no ready pod, and the pool still holds " +
+			"the old pods. This pod waits, so that they keep serving. Correct the Service's name or its selector."
+		return s.Writer.explain(ctx, id, "NoSuccessor", message)
+	}
 	if !b.Selects(pod) {
 		message := "Service " + b.Spec.Service.Name + " is gone, or no longer selects this pod."
 		return s.Writer.open(ctx, id, "NotSelected", message)

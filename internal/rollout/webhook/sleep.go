@@ -103,10 +103,13 @@ func (p *sleepPatch) warn(format string, args ...any) {
 // setHook gives a container the sleep, and reports whether that could be done.
 func (p *sleepPatch) setHook(c container, nativeSleep bool) bool {
 	sleep := &corev1.LifecycleHandler{Sleep: &corev1.SleepAction{Seconds: p.seconds}}
-	switch own := c.preStop(); {
-	case own == nil && !nativeSleep:
-		p.warn("this Kubernetes has no preStop sleep; give container %s a hook that lasts %ds", c.Name, p.seconds)
-		return false
+	own := c.preStop()
+	if own == nil && !nativeSleep {
+		sleep = &corev1.LifecycleHandler{Exec: &corev1.ExecAction{Command: []string{"sleep", fmt.Sprint(p.seconds)}}}
+		p.warn("the API server or a kubelet is older than 1.30 and has no preStop sleep, so container %s "+
+			"runs the program sleep, which its image must have", c.Name)
+	}
+	switch {
 	case c.Lifecycle == nil:
 		p.add(c.path+"/lifecycle", corev1.Lifecycle{PreStop: sleep})
 	case own == nil || own.Sleep != nil:

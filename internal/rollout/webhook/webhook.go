@@ -37,12 +37,10 @@ const (
 type Handler struct {
 	Cache  client.Reader
 	Clouds cloud.Clouds
-	// Cached and Uncached are asked in turn: a namespace may have been labelled a moment ago.
-	Cached, Uncached rollout.Scope
 	// Served reports whether the engine acts on the bindings of a namespace and source.
 	Served func(namespace string, kind source.Kind) bool
-	// NativeSleep is true on servers that have the preStop action "sleep".
-	NativeSleep bool
+	// NativeSleep reports whether the server and every kubelet have the preStop action "sleep".
+	NativeSleep func(context.Context) bool
 	Events      kube.Events
 	warnings    kube.EventDeduper
 }
@@ -57,7 +55,7 @@ func (h *Handler) Handle(ctx context.Context, req admission.Request) admission.R
 	return response
 }
 
-// HandleRequired is for namespaces that would rather wait than get a pod that is not protected.
+// HandleRequired is for pods that had better wait than start unprotected.
 func (h *Handler) HandleRequired(ctx context.Context, req admission.Request) admission.Response {
 	response, err := h.admit(ctx, req)
 	if err != nil {
@@ -73,6 +71,9 @@ func (h *Handler) admit(ctx context.Context, req admission.Request) (_ admission
 			err = errors.New("the webhook failed; see Hawser's log")
 		}
 	}()
+	if req.Kind.Kind == "TargetLedger" && req.Name == probeName {
+		return admission.Denied(probeAnswer), nil
+	}
 	createsPod := req.Operation == admissionv1.Create && req.Kind.Kind == "Pod" && req.SubResource == ""
 	if !createsPod || !h.Served(req.Namespace, "") {
 		return admission.Allowed(""), nil
@@ -88,32 +89,47 @@ func (h *Handler) admit(ctx context.Context, req admission.Request) (_ admission
 	if err != nil {
 		return admission.Response{}, fmt.Errorf("reading the bindings: %w", err)
 	}
-	unrelated := func(b rollout.Binding) bool { return !b.MaySelect(pod) || !h.covers(ctx, b) }
-	bindings = slices.DeleteFunc(bindings, unrelated)
-	patch, warnings := h.protect(pod, bindings)
+	bindings = slices.DeleteFunc(bindings, func(b rollout.Binding) bool { return !h.serves(b) })
+	inherited, err := h.inheritedGates(ctx, req.Namespace, pod, bindings)
+	if err != nil {
+		return admission.Response{}, fmt.Errorf("reading the pod's predecessors: %w", err)
+	}
+	patch, warnings := h.protect(ctx, pod, bindings, inherited)
 	// Only the pod's controller sees an admission warning, and people look at events.
-	if len(warnings) > 0 && !ptr.Deref(req.DryRun, false) {
-		h.warnings.Warn(h.Events, bindings[0].Service, resolve.ReasonDrainTooShort, strings.Join(warnings, "; "))
+	at := slices.IndexFunc(bindings, func(b rollout.Binding) bool { return b.MaySelect(pod) })
+	if len(warnings) > 0 && at >= 0 && !ptr.Deref(req.DryRun, false) {
+		h.warnings.Warn(h.Events, bindings[at].Service, resolve.ReasonDrainTooShort, strings.Join(warnings, "; "))
 	}
 	return admission.Patched("", patch...).WithWarnings(warnings...), nil
 }
 
-// covers reports whether the engine serves a binding, and its namespace asks for protection.
-func (h *Handler) covers(ctx context.Context, b rollout.Binding) bool {
+// serves reports whether the engine acts on a binding. Namespaces that opt out never reach the webhook.
+func (h *Handler) serves(b rollout.Binding) bool {
 	owner, _ := source.OwnerOf(b)
-	if !h.Served(b.Namespace, owner.Kind) {
-		return false
-	}
-	return h.Cached.Covers(ctx, b.TargetBinding) || h.Uncached.Covers(ctx, b.TargetBinding)
+	return h.Served(b.Namespace, owner.Kind)
 }
 
 // protect returns the patch for a pod. It sets single fields, so those that this build does not know are kept.
-func (h *Handler) protect(pod *corev1.Pod, bindings []rollout.Binding) ([]jsonpatch.Operation, []string) {
+func (h *Handler) protect(
+	ctx context.Context, pod *corev1.Pod, bindings []rollout.Binding, inherited map[string]bool,
+) ([]jsonpatch.Operation, []string) {
 	var patch []jsonpatch.Operation
 	gates := slices.Clone(pod.Spec.ReadinessGates)
 	var delay time.Duration
+	asks := pod.Labels[annotation.Rollouts] == annotation.RolloutsEnabled
+	if asks && len(bindings) == 0 {
+		delay = h.longestDelay()
+	}
 	for _, b := range bindings {
-		needed := needsOf(b, h.Clouds.TraitsOf(b.TargetBinding), pod)
+		var needed needs
+		switch traits := h.Clouds.TraitsOf(b.TargetBinding); {
+		case inherited[b.Name]:
+			needed = needs{gate: true, sleep: resolve.DrainDelay(b.TargetBinding, traits, b.Status.Balancer)}
+		case b.MaySelect(pod):
+			needed = needsOf(b, traits, pod)
+		case asks && !slices.ContainsFunc(bindings, func(other rollout.Binding) bool { return other.Selects(pod) }):
+			needed.sleep = resolve.DrainDelay(b.TargetBinding, traits, b.Status.Balancer)
+		}
 		delay = max(delay, needed.sleep)
 		gate := corev1.PodReadinessGate{ConditionType: resolve.GateType(b.Name)}
 		if needed.gate && !slices.Contains(gates, gate) {
@@ -121,13 +137,21 @@ func (h *Handler) protect(pod *corev1.Pod, bindings []rollout.Binding) ([]jsonpa
 		}
 	}
 	if len(gates) > len(pod.Spec.ReadinessGates) {
-		// A selected pod has labels, so the map exists.
+		// A pod that is selected, or has a controller, has labels, so the map exists.
 		patch = append(patch, jsonpatch.NewOperation("add", "/spec/readinessGates", gates),
 			jsonpatch.NewOperation("add", "/metadata/labels/"+escape(annotation.Gated), "true"))
 	}
 	if delay <= 0 {
 		return patch, nil
 	}
-	hooks, warnings := addSleep(pod, int64(math.Ceil(delay.Seconds())), h.NativeSleep)
+	hooks, warnings := addSleep(pod, int64(math.Ceil(delay.Seconds())), h.NativeSleep(ctx))
 	return append(patch, hooks...), warnings
+}
+
+// longestDelay is for a pod whose load balancer is not known yet.
+func (h *Handler) longestDelay() (delay time.Duration) {
+	for _, backend := range h.Clouds {
+		delay = max(delay, backend.Traits(cloud.Ref{}).DrainDelay(""))
+	}
+	return delay
 }

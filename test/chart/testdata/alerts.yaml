@@ -101,11 +101,26 @@ tests:
       - {series: 'hawser_pool_passes_total{job="h"}', values: 0+1x45}
       - {series: 'hawser_held_targets{job="h",cause="Replaced"}', values: 0+0x39 2+0x5}
       - {series: 'hawser_held_targets{job="h",cause="Retired"}', values: 2+0x45}
+      - {series: 'hawser_binding_targets{job="h",binding="shop/switch",state="held"}', values: 0+0x39 2+0x5}
+      - {series: 'hawser_binding_targets{job="h",binding="shop/web",state="held"}', values: 2+0x45}
     promql_expr_test:
-      - expr: count by (alertname, cause) (ALERTS{alertstate="firing"})
+      - expr: count by (alertname, binding) (ALERTS{alertstate="firing"})
         eval_time: 45m
         exp_samples:
-          - {labels: '{alertname="HawserTargetsHeld",cause="Retired"}', value: 1}
+          - {labels: '{alertname="HawserTargetsHeld",binding="shop/web"}', value: 1}
+  # One binding has nothing healthy for a moment, and another for good. A suspended one keeps its targets.
+  - interval: 1m
+    input_series:
+      - {series: 'hawser_pool_passes_total{job="h"}', values: 0+1x45}
+      - {series: 'hawser_binding_outage{job="h",binding="shop/blip"}', values: _x44 1 1}
+      - {series: 'hawser_binding_outage{job="h",binding="shop/web"}', values: _x40 1+0x5}
+      - {series: 'hawser_binding_targets{job="h",binding="shop/suspended",state="held"}', values: 2+0x45}
+      - {series: 'hawser_held_targets{job="h",cause="Retired"}', values: 0+0x45}
+    promql_expr_test:
+      - expr: count by (alertname, binding) (ALERTS{alertstate="firing"})
+        eval_time: 45m
+        exp_samples:
+          - {labels: '{alertname="HawserNothingHealthy",binding="shop/web"}', value: 1}
   # A Drain is made at the start, and nobody deletes it.
   - interval: 5m
     input_series:

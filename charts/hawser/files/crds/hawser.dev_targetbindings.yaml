@@ -29,6 +29,9 @@ spec:
     - jsonPath: .status.conditions[?(@.type=="Ready")].reason
       name: Reason
       type: string
+    - jsonPath: .status.conditions[?(@.type=="Serving")].status
+      name: Serving
+      type: string
     - jsonPath: .status.targets.wanted
       name: Wanted
       type: integer
@@ -528,7 +531,7 @@ spec:
               unprotectedPods:
                 description: |-
                   UnprotectedPods counts the pods that lack the readiness gate, or may stop before the drain delay is over.
-                  It is set in namespaces where rollouts are enabled.
+                  It is not set where protection is disabled, or the webhook is off.
                 format: int32
                 type: integer
             type: object

@@ -1,0 +1,84 @@
+package e2e
+
+import (
+	"cmp"
+	"fmt"
+	"strings"
+	"testing"
+
+	"k8s.io/apimachinery/pkg/api/meta"
+
+	"hawser.dev/hawser/api/v1beta1"
+	"hawser.dev/hawser/test/elbsim"
+)
+
+func (w *world) expectServing(b *v1beta1.TargetBinding, want string) {
+	w.t.Helper()
+	w.expectStatus(b, func(s v1beta1.TargetBindingStatus) error {
+		c := meta.FindStatusCondition(s.Conditions, v1beta1.ConditionServing)
+		if c == nil || fmt.Sprint(c.Status, "/", c.Reason) != want {
+			return fmt.Errorf("want Serving=%s, have %+v", want, c)
+		}
+		return nil
+	})
+}
+
+func (w *world) expectSample(name string, want float64, labels ...string) {
+	w.t.Helper()
+	metrics, err := w.hawser.Metrics(w.t.Context())
+	must(w.t, err)
+	if got, _ := metrics.Sum(name, labels...); got != want {
+		w.t.Errorf("%s%v is %v, want %v", name, labels, got, want)
+	}
+}
+
+func TestADeadPoolDoesNotLookFine(t *testing.T) {
+	w := newWorld(t)
+	group := w.sim.AddGroup(elbsim.GroupOptions{Name: w.ns, ManualHealth: true})
+	svc, _ := w.external("web", "10.0.6.1", "10.0.6.2")
+	w.start()
+	check := func(code int, texts ...string) {
+		w.expectOutput(w.scoped("check", "--probe-writes=false"), code, texts...)
+	}
+	check(0, "aws takes the credentials here")
+	b := w.bind(svc.Name, group.ARN)
+	w.expectServing(b, "False/Starting")
+	setAll := func(health elbsim.Health) {
+		for _, address := range []string{"10.0.6.1", "10.0.6.2"} {
+			group.SetHealth(elbsim.Target{ID: address, Port: 8080}, health)
+		}
+	}
+	w.expectTargets(group, "10.0.6.1:8080", "10.0.6.2:8080")
+	setAll(elbsim.Health{State: elbsim.Unhealthy, Reason: "Target.ResponseCodeMismatch"})
+	w.expectServing(b, "False/NoHealthyTarget")
+	w.expectEvent("TargetBinding", "web", "NotServing", "health check")
+	w.expectOutput(w.command("status"), 0, "targetbinding/web NotServing")
+	check(1, "NoHealthyTarget for "+w.ns+"/web")
+	binding := "binding=" + w.ns + "/web"
+	w.expectSample("hawser_binding_outage", 1, binding)
+	w.expectSample("hawser_binding_targets", 2, binding, "state=wanted")
+
+	t.Log("explain takes what an alarm shows")
+	dimension := group.ARN[strings.Index(group.ARN, "targetgroup/"):]
+	for _, paged := range []string{group.ARN, dimension, "10.0.6.2", " 10.0.6.2:8080"} {
+		w.expectOutput(w.scoped("explain", paged), 0, "targetbinding/web is NotServing", "10.0.6.2:8080", "ResponseCodeMismatch")
+	}
+	w.expectOutput(w.scoped("explain", "10.0.6.9"), 1, "is no target or pod of this cluster")
+	w.expectOutput(w.scoped("explain", group.ARN+"0"), 1, "no binding names the pool")
+	out, err := w.scoped("explain", "10.0.6.2").CombinedOutput()
+	must(t, cmp.Or(err, lacks(string(out), "10.0.6.1:8080")))
+
+	setAll(elbsim.Health{State: elbsim.Healthy})
+	w.expectServing(b, "True/Healthy")
+	w.expectEvent("TargetBinding", "web", "Serving", "reach its targets")
+	w.expectSample("hawser_binding_outage", 0, binding)
+	w.expectSample("hawser_binding_targets", 2, binding, "state=healthy")
+	check(0)
+}
+
+func lacks(text, part string) error {
+	if strings.Contains(text, part) {
+		return fmt.Errorf("%q should not be in:\n%s", part, text)
+	}
+	return nil
+}
