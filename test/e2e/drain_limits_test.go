@@ -99,7 +99,7 @@ func TestDrainTakesAServiceAPodAndByForceTheLast(t *testing.T) {
 func TestWithCrossZoneOffADrainKeepsAZonesLastTargets(t *testing.T) {
 	w := newWorld(t)
 	a, other := w.nodeIn("eu-west-1a"), w.nodeIn("eu-west-1b")
-	group := w.sim.AddGroup(elbsim.GroupOptions{Name: w.ns, CrossZone: elbsim.CrossZoneOff})
+	group := w.sim.AddGroup(elbsim.GroupOptions{Name: w.ns, CrossZone: elbsim.CrossZoneOff, DeregistrationDelay: lag})
 	w.podOn(a, "a", nil)
 	w.podOn(other, "b", nil)
 	w.create(w.service("web"))
