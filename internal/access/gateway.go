@@ -50,7 +50,11 @@ func GatewayCRDs(ctx context.Context, kube kubernetes.Interface) (kinds, lacking
 	}
 	// Earlier releases of the API do not have these as v1.
 	optional := map[string]string{
-		"tcproutes": string(gateway.TCPRoute), "udproutes": string(gateway.UDPRoute), "backendtlspolicies": gateway.TLSPolicies,
+		"tcproutes": string(
+			gateway.TCPRoute,
+		),
+		"udproutes":          string(gateway.UDPRoute),
+		"backendtlspolicies": gateway.TLSPolicies,
 	}
 	kinds = []string{string(gateway.HTTPRoute)}
 	for resource, kind := range optional {

@@ -72,9 +72,11 @@ var (
 	IngressConnectionLimit = onIngress("hawser.dev/connection-limit", "a number", "`terraform.connection-limit`",
 		"The most connections that each Octavia listener takes at once.")
 	IngressMonitorPath = declare(Doc{
-		Key: "hawser.dev/monitor-path", On: "Ingress, Gateway or Service",
-		Values: "a path such as `/healthz`", Default: "`terraform.monitor-path`, or the pods' readiness probe",
-		Help: "Checks the members of HTTP pools with a GET of this path. 200 to 399 passes. A Service's own comes first.",
+		Key:     "hawser.dev/monitor-path",
+		On:      "Ingress, Gateway or Service",
+		Values:  "a path such as `/healthz`",
+		Default: "`terraform.monitor-path`, or the pods' readiness probe",
+		Help:    "Checks the members of HTTP pools with a GET of this path. 200 to 399 passes. A Service's own comes first.",
 	})
 	IngressIgnore = declare(Doc{
 		Key: "hawser.dev/ignore-annotations", On: "Ingress, Gateway, route or Service",

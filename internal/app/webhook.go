@@ -79,7 +79,9 @@ func (w *wiring) setupWebhook(ctx context.Context) error {
 
 func (w *wiring) setupBarrier(server *version.Version, handler *webhook.Handler) error {
 	if !server.AtLeast(matchConditionsSince) {
-		w.log.Warn("before Kubernetes 1.28, rollouts wait while Hawser is down only where hawser.dev/rollouts is required")
+		w.log.Warn(
+			"before Kubernetes 1.28, rollouts wait while Hawser is down only where hawser.dev/rollouts is required",
+		)
 		return nil
 	}
 	return w.mgr.Add(&webhook.Barrier{

@@ -67,7 +67,12 @@ func newDrain() *cobra.Command {
 // shown, and here that would have a user agree to one namespace and drain them all.
 func (o *drainOptions) addScopeFlags(f *pflag.FlagSet) {
 	f.StringSliceVar(&o.scope.Zones, "zone", nil, "Drain only these zones, by name or ID")
-	f.StringSliceVar(&o.scope.Namespaces, "namespaces", nil, "Drain only the bindings of these namespaces. -n does the same")
+	f.StringSliceVar(
+		&o.scope.Namespaces,
+		"namespaces",
+		nil,
+		"Drain only the bindings of these namespaces. -n does the same",
+	)
 	f.StringSliceVar(&o.scope.Services, "service", nil, "Drain only these Services, each as NAME or NAMESPACE/NAME")
 	f.StringSliceVar(&o.scope.Nodes, "node", nil, "Drain only these nodes, and the pods on them")
 	f.StringSliceVar(&o.scope.Pods, "pod", nil, "Drain only these pods, each as NAME or NAMESPACE/NAME")
@@ -262,7 +267,9 @@ func printDrainPreview(out *screen, preview inspect.DrainPreview) {
 		rows = append(rows, cells(out.pool(p.Pool), fmt.Sprint(len(p.Leaving)), fmt.Sprint(len(p.Joining)), left))
 		if len(p.Leaving) > 0 && p.LeftOurs+p.LeftForeign+p.Retiring == 0 {
 			problems = append(problems, inspect.Finding{
-				Level: inspect.Failure, Subject: out.pool(p.Pool), Message: "nothing would be left, so all its requests would fail",
+				Level:   inspect.Failure,
+				Subject: out.pool(p.Pool),
+				Message: "nothing would be left, so all its requests would fail",
 			})
 		}
 		if p.Problem != "" {

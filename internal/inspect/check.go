@@ -154,10 +154,16 @@ func (inv *inventory) checkCredentials(ctx context.Context) []Finding {
 		ref := inv.Clouds[name].Traits(cloud.Ref{}).Absent
 		ref.Cloud = name
 		if err := inv.describe(ctx, ref, cloud.Brief).Err; err == nil || err.Kind == problem.Gone {
-			accepted = append(accepted, finding(OK, "cloud", "%s takes the credentials here; there is no binding yet", name))
+			accepted = append(
+				accepted,
+				finding(OK, "cloud", "%s takes the credentials here; there is no binding yet", name),
+			)
 		} else {
 			f := finding(Warning, "cloud", "the credentials here do not work on %s: %s", name, err.Message)
-			refused = append(refused, f.withFix("if you use that cloud, run hawser check in Hawser's pod to try its own"))
+			refused = append(
+				refused,
+				f.withFix("if you use that cloud, run hawser check in Hawser's pod to try its own"),
+			)
 		}
 	}
 	if len(accepted) > 0 {

@@ -32,7 +32,10 @@ func (inv *inventory) checkWebhook(ctx context.Context) []Finding {
 		}
 		return b.UID != "" && b.DeletionTimestamp == nil && labels[b.Namespace] != annotation.RolloutsDisabled
 	})
-	asking := slices.DeleteFunc(slices.Clone(covered), func(b *v1beta1.TargetBinding) bool { return labels[b.Namespace] == "" })
+	asking := slices.DeleteFunc(
+		slices.Clone(covered),
+		func(b *v1beta1.TargetBinding) bool { return labels[b.Namespace] == "" },
+	)
 	f, usable := inv.checkWebhookConfiguration(ctx, asking)
 	if !usable {
 		return []Finding{f}

@@ -137,7 +137,11 @@ func (inv *inventory) branch(
 	ctx context.Context, b *v1beta1.TargetBinding, of subject, decided *dryRun,
 ) (Branch, error) {
 	out := Branch{
-		Name: b.Name, Service: b.Spec.Service.Name, Condition: shownCondition(b), Findings: []Finding{}, Paths: []Path{},
+		Name:      b.Name,
+		Service:   b.Spec.Service.Name,
+		Condition: shownCondition(b),
+		Findings:  []Finding{},
+		Paths:     []Path{},
 	}
 	if b.UID == "" {
 		out.Message = "Hawser has not made this binding yet; if that lasts, run hawser check"

@@ -133,5 +133,8 @@ func (t *trace) protection(ctx context.Context, of subject) (found []Finding) {
 		const fix = "kubectl label namespace %s %s-, and then replace them, as with kubectl rollout restart"
 		return append(found, f.withFix(fix, namespace, annotation.Rollouts))
 	}
-	return append(found, f.withFix("replace them, as with kubectl rollout restart; if new pods lack it too, run hawser check"))
+	return append(
+		found,
+		f.withFix("replace them, as with kubectl rollout restart; if new pods lack it too, run hawser check"),
+	)
 }

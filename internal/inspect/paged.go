@@ -34,7 +34,10 @@ func ParsePage(text string) (_ Page, ok bool) {
 		target = cloud.NewTarget(strings.Trim(text, "[]"), 0)
 	}
 	_, err = netip.ParseAddr(target.ID)
-	return Page{target: target.Address()}, err == nil || strings.HasPrefix(target.ID, "i-") && !strings.Contains(text, "/")
+	return Page{
+			target: target.Address(),
+		}, err == nil ||
+			strings.HasPrefix(target.ID, "i-") && !strings.Contains(text, "/")
 }
 
 func (p Page) namesPool(id string) bool {
@@ -68,7 +71,10 @@ func (s *Installation) ExplainPage(ctx context.Context, page Page, own string) (
 		return found, nil
 	}
 	if page.pool != "" {
-		return nil, fmt.Errorf("no binding names the pool %s; check the context, and hawser status -A -o wide", page.pool)
+		return nil, fmt.Errorf(
+			"no binding names the pool %s; check the context, and hawser status -A -o wide",
+			page.pool,
+		)
 	}
 	return s.explainPodsAt(ctx, page.target.ID, scope)
 }
@@ -80,7 +86,8 @@ func (inv *inventory) bindingsOf(page Page) (keys []plan.Key) {
 			t, err := cloud.ParseTarget(p.Target)
 			return err == nil && page.namesTarget(t)
 		}
-		if page.namesPool(b.Status.Pool) || page.namesPool(inv.poolOf(b)) || slices.ContainsFunc(b.Status.Problems, reported) {
+		if page.namesPool(b.Status.Pool) || page.namesPool(inv.poolOf(b)) ||
+			slices.ContainsFunc(b.Status.Problems, reported) {
 			keys = append(keys, key)
 		}
 	}
@@ -110,7 +117,11 @@ func (p Page) narrow(e Explanation) Explanation {
 }
 
 // explainPodsAt is for an address that is in no pool, such as that of a pod which is not ready.
-func (s *Installation) explainPodsAt(ctx context.Context, address string, scope []string) (found []Explanation, _ error) {
+func (s *Installation) explainPodsAt(
+	ctx context.Context,
+	address string,
+	scope []string,
+) (found []Explanation, _ error) {
 	var keys []client.ObjectKey
 	err := list(ctx, s.Client, scope, func(page *corev1.PodList) {
 		for _, pod := range page.Items {

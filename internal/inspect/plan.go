@@ -132,7 +132,8 @@ func (r *dryRun) drainsOf(p *dryPool) (names []string, drained int32) {
 func (r *dryRun) drainProblems() (found []Finding) {
 	for _, d := range r.drains {
 		for _, p := range r.drainReports[d.Name].Problems {
-			if (p.Reason == engine.ReasonNothingElseServes || p.Reason == engine.ReasonLastInZone) && r.labels[label(p.Subject)] {
+			if (p.Reason == engine.ReasonNothingElseServes || p.Reason == engine.ReasonLastInZone) &&
+				r.labels[label(p.Subject)] {
 				found = append(found, finding(Warning, "Drain "+d.Name, "%s: %s", label(p.Subject), p.Message))
 			}
 		}

@@ -43,7 +43,10 @@ type build struct {
 // deletes reports whether the plan that is being applied deletes or replaces an object. b may be nil.
 func (b *build) deletes(id string) bool {
 	return b != nil && b.plan != nil && id != "" &&
-		slices.ContainsFunc(b.plan.Changes, func(c tofu.Change) bool { return (c.Deletes || c.Vanished) && c.ID() == id })
+		slices.ContainsFunc(
+			b.plan.Changes,
+			func(c tofu.Change) bool { return (c.Deletes || c.Vanished) && c.ID() == id },
+		)
 }
 
 // replaces reports whether it does so to a pool that serves.

@@ -51,9 +51,12 @@ func (c *converger) checkDefinitions(ctx context.Context, wanted *model.LoadBala
 		return err
 	}
 	if lost := definitions.lostSince(c.record.Definitions); len(lost) > 0 && len(losses) > 0 {
-		why := fmt.Sprintf("the CRD %s has been deleted, and its objects with it. The load balancer keeps serving as it is "+
-			"until they are applied again, since it would lose %s",
-			strings.Join(lost, " and "), strings.Join(losses[:min(len(losses), 5)], ", "))
+		why := fmt.Sprintf(
+			"the CRD %s has been deleted, and its objects with it. The load balancer keeps serving as it is "+
+				"until they are applied again, since it would lose %s",
+			strings.Join(lost, " and "),
+			strings.Join(losses[:min(len(losses), 5)], ", "),
+		)
 		if err := driver.Hold(c.retries.approvals, model.Hash(append(lost, losses...)...), why); err != nil {
 			return err
 		}

@@ -30,7 +30,11 @@ func readyPortsOf(obj any) (any, error) {
 		return obj, nil
 	}
 	ready := &readyPorts{
-		ObjectMeta: metav1.ObjectMeta{Namespace: slice.Namespace, Name: slice.Name, ResourceVersion: slice.ResourceVersion},
+		ObjectMeta: metav1.ObjectMeta{
+			Namespace:       slice.Namespace,
+			Name:            slice.Name,
+			ResourceVersion: slice.ResourceVersion,
+		},
 	}
 	// kube-proxy falls back to a pod that is terminating and still serves.
 	serves := func(e discoveryv1.Endpoint) bool {

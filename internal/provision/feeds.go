@@ -74,7 +74,11 @@ func (c *converger) feedState(ctx context.Context, feed model.Feed) (s feedState
 		s.message = ready.Message
 	}
 	if binding.Status.Mode == v1beta1.ModeNodePort && !feed.Fallback {
-		hasPod, err := c.hasReadyPod(ctx, client.ObjectKey{Namespace: binding.Namespace, Name: feed.Service}, feed.PortName)
+		hasPod, err := c.hasReadyPod(
+			ctx,
+			client.ObjectKey{Namespace: binding.Namespace, Name: feed.Service},
+			feed.PortName,
+		)
 		s.podless = !hasPod
 		return s, err
 	}

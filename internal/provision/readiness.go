@@ -252,9 +252,19 @@ func (c *converger) reportWaiting(ctx context.Context, wanted *model.LoadBalance
 			waits = append(waits, why)
 		}
 	}
-	tell(corev1.EventTypeWarning, model.ReasonLimit, "these pools have no health check, which the cloud refuses: ", unchecked)
+	tell(
+		corev1.EventTypeWarning,
+		model.ReasonLimit,
+		"these pools have no health check, which the cloud refuses: ",
+		unchecked,
+	)
 	if model.Reroutes(c.serving(), wanted) {
-		tell(corev1.EventTypeNormal, ReasonWaiting, "some routes stay as they are until their new pools are healthy: ", waits)
+		tell(
+			corev1.EventTypeNormal,
+			ReasonWaiting,
+			"some routes stay as they are until their new pools are healthy: ",
+			waits,
+		)
 	}
 	return trouble
 }

@@ -39,7 +39,12 @@ func (c *converger) tell(ctx context.Context, wanted *state.Blueprint, problems 
 // their way.
 func (c *converger) progress(ctx context.Context) (progress Progress, pending map[string]bool, err error) {
 	pending = map[string]bool{}
-	progress = Progress{Record: c.record, Waits: c.survey.waits, Refused: c.survey.refused, Unhealthy: map[string]string{}}
+	progress = Progress{
+		Record:    c.record,
+		Waits:     c.survey.waits,
+		Refused:   c.survey.refused,
+		Unhealthy: map[string]string{},
+	}
 	if c.record.Blueprint == nil {
 		return progress, pending, nil
 	}
@@ -53,7 +58,10 @@ func (c *converger) progress(ctx context.Context) (progress Progress, pending ma
 				progress.Trouble = state.Trouble{Reason: s.broken, Message: s.message}
 			}
 			// In a rollout that changes the readiness probe, the new pods fail the check that came from the old one.
-			if built, _ := c.record.Blueprint.LoadBalancer.Pool(pool.Key); s.ailing && (built.Check.Lenient || feed.Check.Lenient) {
+			if built, _ := c.record.Blueprint.LoadBalancer.Pool(
+				pool.Key,
+			); s.ailing &&
+				(built.Check.Lenient || feed.Check.Lenient) {
 				c.next.within(max(c.history.pods.Doubt(), time.Second))
 			}
 			if feed.Weight == 0 {

@@ -20,7 +20,9 @@ func (w *world) startElsewhere(args ...string) {
 	home, err := w.NewNamespace(w.t.Context(), "home", nil)
 	must(w.t, err)
 	w.hawser = w.RunHawser(w.t, sandbox.HawserOptions{
-		Namespace: home, Env: w.env, Args: append(append([]string{"--namespaces=" + w.ns}, w.webhook.Args()...), args...),
+		Namespace: home,
+		Env:       w.env,
+		Args:      append(append([]string{"--namespaces=" + w.ns}, w.webhook.Args()...), args...),
 	})
 }
 

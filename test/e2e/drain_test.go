@@ -220,8 +220,13 @@ func TestDrainLeavesAZoneInPodAndNodeModes(t *testing.T) {
 	}
 
 	for _, zone := range []string{bad.Zone, bad.ZoneID} {
-		w.expectOutput(w.drainCommand("--zone", zone, "--yes"), 0,
-			pods.Name+" 1 0 2 of this cluster", ports.Name+" 1 0 2 of this cluster", "has taken 2 targets out of 2 pools")
+		w.expectOutput(
+			w.drainCommand("--zone", zone, "--yes"),
+			0,
+			pods.Name+" 1 0 2 of this cluster",
+			ports.Name+" 1 0 2 of this cluster",
+			"has taken 2 targets out of 2 pools",
+		)
 		w.expectExactly(pods, left...)
 		w.expectExactly(ports, instances(svc.Spec.Ports[0].NodePort, good...)...)
 		w.expectOutput(w.undrainCommand(), 0, "6 of 6 targets serving, in 2 bindings")

@@ -59,7 +59,9 @@ func kstatus(s v1beta1.TargetBindingStatus) error {
 		return fmt.Errorf("Ready is missing or old: %+v", s)
 	}
 	abnormal := slices.DeleteFunc(slices.Clone(s.Conditions),
-		func(c metav1.Condition) bool { return c.Type == v1beta1.ConditionReady || c.Type == v1beta1.ConditionServing })
+		func(c metav1.Condition) bool {
+			return c.Type == v1beta1.ConditionReady || c.Type == v1beta1.ConditionServing
+		})
 	if ready.Status == metav1.ConditionTrue && len(abnormal) == 0 ||
 		ready.Status == metav1.ConditionFalse && len(abnormal) == 1 && abnormal[0].Status == metav1.ConditionTrue &&
 			abnormal[0].Reason == ready.Reason {

@@ -61,7 +61,13 @@ func TestADeadPoolDoesNotLookFine(t *testing.T) {
 	t.Log("explain takes what an alarm shows")
 	dimension := group.ARN[strings.Index(group.ARN, "targetgroup/"):]
 	for _, paged := range []string{group.ARN, dimension, "10.0.6.2", " 10.0.6.2:8080"} {
-		w.expectOutput(w.scoped("explain", paged), 0, "targetbinding/web is NotServing", "10.0.6.2:8080", "ResponseCodeMismatch")
+		w.expectOutput(
+			w.scoped("explain", paged),
+			0,
+			"targetbinding/web is NotServing",
+			"10.0.6.2:8080",
+			"ResponseCodeMismatch",
+		)
 	}
 	w.expectOutput(w.scoped("explain", "10.0.6.9"), 1, "is no target or pod of this cluster")
 	w.expectOutput(w.scoped("explain", group.ARN+"0"), 1, "no binding names the pool")

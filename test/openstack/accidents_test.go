@@ -69,7 +69,11 @@ func TestASplitAndANewListenerTakeNoRequestUntilTheyAreWhole(t *testing.T) {
 	v := visitor{address: w.Programmed("edge")}
 
 	t.Log("the canary gets nothing while the other side of its split is missing")
-	w.HTTPRoute("shop", "edge", "{backendRefs: [{name: stable, port: 80, weight: 70}, {name: canary, port: 80, weight: 30}]}")
+	w.HTTPRoute(
+		"shop",
+		"edge",
+		"{backendRefs: [{name: stable, port: 80, weight: 70}, {name: canary, port: 80, weight: 30}]}",
+	)
 	answers := w.record(v, shop)
 	w.HasCondition("HTTPRoute", "shop",
 		"Accepted=True/Accepted: the load balancer does not serve this version yet: port 80 of Service stable")

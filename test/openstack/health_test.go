@@ -63,7 +63,11 @@ func TestEachServiceHasItsOwnCheckByDefault(t *testing.T) {
 	w.Must(w.Cluster.Client.Delete(t.Context(), first))
 	w.Eventually(func() error {
 		pool := w.list("/v2/lbaas/pools?name=http_probed_80")[0]
-		return scene.Equal("the path", w.call(http.MethodGet, "/v2/lbaas/healthmonitors/"+pool.Monitor, "").Path, "/moved")
+		return scene.Equal(
+			"the path",
+			w.call(http.MethodGet, "/v2/lbaas/healthmonitors/"+pool.Monitor, "").Path,
+			"/moved",
+		)
 	})
 	w.reaches(v, map[string]string{"http://x/p": "second"})
 	w.destroyGateway("edge")

@@ -138,8 +138,12 @@ func TestImportIntoTheBuiltInModule(t *testing.T) {
 	w.runImport(true, "keep load balancer "+before.ID, "--yes")
 	w.Logged("run finished", 1)
 	w.Eventually(func() error {
-		return scene.Equal("old keys and groups", len(w.list(fmt.Sprintf("/v1/secrets?name=%s_tls_private_key", w.Namespace)))+
-			len(w.list(fmt.Sprintf("/v2.0/security-groups?name=sg_pool_pool_%s_one_80", w.Namespace))), 0)
+		return scene.Equal(
+			"old keys and groups",
+			len(w.list(fmt.Sprintf("/v1/secrets?name=%s_tls_private_key", w.Namespace)))+
+				len(w.list(fmt.Sprintf("/v2.0/security-groups?name=sg_pool_pool_%s_one_80", w.Namespace))),
+			0,
+		)
 	})
 	stop()
 	after := w.expect("web", has(2, 1), presents(chain), routes(plain, scene.Spec(lines...)),

@@ -30,7 +30,8 @@ func rebuilds(write string) bool {
 	if strings.Contains(write, "/security-group") || strings.Contains(write, "/floatingips") {
 		return true
 	}
-	return strings.HasPrefix(write, "DELETE") || strings.HasPrefix(write, "POST") && strings.Contains(write, "/l7policies")
+	return strings.HasPrefix(write, "DELETE") ||
+		strings.HasPrefix(write, "POST") && strings.Contains(write, "/l7policies")
 }
 
 func TestSoakAnUpgradeFromTheLastReleaseCutsNothingOff(t *testing.T) {
@@ -43,7 +44,13 @@ func TestSoakAnUpgradeFromTheLastReleaseCutsNothingOff(t *testing.T) {
 		"foo.com Prefix /a one", "tls tls")
 	trust := []certs.Chain{w.Certificate("tls", "foo.com", certs.ECDSASEC1)}
 	gateway := w.startExample()
-	same, reread := visitor{address: w.Address("same"), trust: trust}, visitor{address: w.Address("reread"), trust: trust}
+	same, reread := visitor{
+		address: w.Address("same"),
+		trust:   trust,
+	}, visitor{
+		address: w.Address("reread"),
+		trust:   trust,
+	}
 	both := map[string]string{"http://foo.com/a": "one", "https://foo.com/a": "one"}
 	w.reaches(same, both)
 	w.reaches(reread, both)

@@ -50,7 +50,10 @@ func (a *attachment) summarizeDrains(s *summary, step *plan.Result) {
 	p := a.pool
 	s.counts.Drained = int32(len(a.standing.Drained))
 	// Its targets come back as soon as nothing else serves, and only a read shows that.
-	inForce := slices.ContainsFunc(step.Draining.Shares, func(share plan.DrainShare) bool { return len(share.Leaving) > 0 })
+	inForce := slices.ContainsFunc(
+		step.Draining.Shares,
+		func(share plan.DrainShare) bool { return len(share.Leaving) > 0 },
+	)
 	s.reads.holding = s.reads.holding || inForce
 	s.reads.urgent = s.reads.urgent || inForce && p.view.members == nil
 	affects := func(t cloud.Target) bool {
@@ -66,7 +69,10 @@ func (a *attachment) summarizeDrains(s *summary, step *plan.Result) {
 		spared := func(t cloud.Target) bool { return affects(t) && whySpared(t, share, step.Draining) != nil }
 		if at := slices.IndexFunc(share.Leaving, spared); at >= 0 {
 			why := whySpared(share.Leaving[at], share, step.Draining)
-			s.problems = append(s.problems, v1beta1.Problem{Target: "drain/" + name, Reason: why.Reason, Message: why.Message})
+			s.problems = append(
+				s.problems,
+				v1beta1.Problem{Target: "drain/" + name, Reason: why.Reason, Message: why.Message},
+			)
 		}
 	}
 }

@@ -56,10 +56,20 @@ func (a *attachment) judgeGate(
 		return true, resolve.ReasonNodeExcluded, "The pod is not registered: " + resolve.MessageNodeExcluded + "."
 	}
 	if g.NodeExcluded {
-		return a.judgeOutsider(since, s, resolve.ReasonNodeExcluded, "The pod is not registered: "+resolve.MessageNodeExcluded)
+		return a.judgeOutsider(
+			since,
+			s,
+			resolve.ReasonNodeExcluded,
+			"The pod is not registered: "+resolve.MessageNodeExcluded,
+		)
 	}
 	if _, drained := a.standing.Drained[g.Target]; drained {
-		return a.judgeOutsider(since, s, "Drained", "Drain "+step.Draining.Taken[g.Target]+" takes the pod out of the pool")
+		return a.judgeOutsider(
+			since,
+			s,
+			"Drained",
+			"Drain "+step.Draining.Taken[g.Target]+" takes the pod out of the pool",
+		)
 	}
 	e, member := p.record.Entry(g.Target), p.view.members[g.Target]
 	if e.Phase != plan.Registered || p.changes.of(g.Target) != nil || !p.view.holds(g.Target) {

@@ -125,7 +125,10 @@ func (s *session) zoned(ctx context.Context, arn *string) (bool, error) {
 	var out *elb.DescribeTargetGroupAttributesOutput
 	const without = "a Drain takes cross-zone load balancing to be on, and may empty a zone"
 	allowed, err := s.optional("elasticloadbalancing:DescribeTargetGroupAttributes", without, func() (err error) {
-		out, err = s.elb.DescribeTargetGroupAttributes(ctx, &elb.DescribeTargetGroupAttributesInput{TargetGroupArn: arn})
+		out, err = s.elb.DescribeTargetGroupAttributes(
+			ctx,
+			&elb.DescribeTargetGroupAttributesInput{TargetGroupArn: arn},
+		)
 		return err
 	})
 	if !allowed {

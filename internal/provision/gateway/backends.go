@@ -143,6 +143,10 @@ var reasons = map[lookup.Cause]string{
 
 func (d *describer) finder() lookup.Finder {
 	return lookup.Finder{
-		Objects: d.objects, Namespace: d.gateway.Namespace, Limits: d.limits, Serving: d.serving, Refused: d.record.Refused,
+		Objects:   d.objects,
+		Namespace: d.gateway.Namespace,
+		Limits:    d.limits,
+		Serving:   d.serving,
+		Refused:   d.record.Refused,
 	}
 }

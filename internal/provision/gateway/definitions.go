@@ -14,7 +14,11 @@ import (
 
 // Definitions names the CRDs whose objects make up a Gateway's load balancer. The first is that of its owner.
 var Definitions = []string{
-	"gateways." + Group, "referencegrants." + Group, HTTPRoute.definition(), TCPRoute.definition(), UDPRoute.definition(),
+	"gateways." + Group,
+	"referencegrants." + Group,
+	HTTPRoute.definition(),
+	TCPRoute.definition(),
+	UDPRoute.definition(),
 }
 
 func (k RouteKind) definition() string { return strings.ToLower(string(k)) + "s." + Group }

@@ -89,22 +89,24 @@ func (f frontEnd) onceInstalled(kind string, obj client.Object, requests handler
 	if f.scope.installed.has(kind) {
 		return watch
 	}
-	return crsource.Func(func(ctx context.Context, queue workqueue.TypedRateLimitingInterface[reconcile.Request]) error {
-		go func() {
-			select {
-			case <-f.scope.installed.arrival(kind):
-			case <-ctx.Done():
-				return
-			}
-			if err := watch.Start(ctx, queue); err != nil {
-				f.log.Warn("cannot watch a new kind", "kind", kind, "error", err)
-			}
-			for _, request := range f.forAll(ctx, nil) {
-				queue.Add(request)
-			}
-		}()
-		return nil
-	})
+	return crsource.Func(
+		func(ctx context.Context, queue workqueue.TypedRateLimitingInterface[reconcile.Request]) error {
+			go func() {
+				select {
+				case <-f.scope.installed.arrival(kind):
+				case <-ctx.Done():
+					return
+				}
+				if err := watch.Start(ctx, queue); err != nil {
+					f.log.Warn("cannot watch a new kind", "kind", kind, "error", err)
+				}
+				for _, request := range f.forAll(ctx, nil) {
+					queue.Add(request)
+				}
+			}()
+			return nil
+		},
+	)
 }
 
 // concerns reports whether a Gateway is Hawser's, or has been. When in doubt it says yes.

@@ -29,7 +29,13 @@ func standingOf(r route, wanted *model.LoadBalancer, progress provision.Progress
 	asked, served := wanted.Of(r.String()), serving.Of(r.String())
 	var refused string
 	for _, backend := range asked.Backends() {
-		s.waits, refused = cmp.Or(s.waits, progress.Waits[backend.Pool]), cmp.Or(refused, progress.Refused[backend.Pool])
+		s.waits, refused = cmp.Or(
+			s.waits,
+			progress.Waits[backend.Pool],
+		), cmp.Or(
+			refused,
+			progress.Refused[backend.Pool],
+		)
 	}
 	for _, route := range asked.Routes {
 		refused = cmp.Or(refused, progress.Refused[route.Key()])

@@ -96,7 +96,8 @@ func ifOneOf(words ...string) func(string) (string, error) {
 
 func ifAllOverTLS(value string) (string, error) {
 	protocols := lenient.List(value)
-	if len(protocols) == 0 || slices.ContainsFunc(protocols, func(p string) bool { return !tlsProtocol.MatchString(p) }) {
+	if len(protocols) == 0 ||
+		slices.ContainsFunc(protocols, func(p string) bool { return !tlsProtocol.MatchString(p) }) {
 		return "", nil
 	}
 	return "true", nil
@@ -247,7 +248,10 @@ func isMisnamedProtection(key string) bool {
 	if prefix, _ := split(key); prefix != "hawser.dev" {
 		return false
 	}
-	if slices.ContainsFunc(annotation.Docs(), func(doc annotation.Doc) bool { return lenient.Key(doc.Key) == lenient.Key(key) }) {
+	if slices.ContainsFunc(
+		annotation.Docs(),
+		func(doc annotation.Doc) bool { return lenient.Key(doc.Key) == lenient.Key(key) },
+	) {
 		return false
 	}
 	same, has := equivalentOf(key)
@@ -257,7 +261,8 @@ func isMisnamedProtection(key string) bool {
 // asksForPrivacy goes by the value, since each cloud has its own name for the kind of a load balancer's address.
 func asksForPrivacy(key, value string) bool {
 	prefix, _ := split(key)
-	return controllers.MatchString(prefix) && slices.Contains([]string{"internal", "intranet", "private"}, lenient.Key(value))
+	return controllers.MatchString(prefix) &&
+		slices.Contains([]string{"internal", "intranet", "private"}, lenient.Key(value))
 }
 
 func asksForBackendTLS(key, value string) bool {

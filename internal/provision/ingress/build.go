@@ -44,7 +44,11 @@ func Build(in Input) (*model.LoadBalancer, []model.Problem) {
 		pools: map[string]model.Pool{}, owners: map[any]string{},
 	}
 	b.finder = lookup.Finder{
-		Objects: in.Objects, Namespace: b.namespace, Limits: in.Limits, Serving: b.serving(), Refused: in.RefusedCertificates,
+		Objects:   in.Objects,
+		Namespace: b.namespace,
+		Limits:    in.Limits,
+		Serving:   b.serving(),
+		Refused:   in.RefusedCertificates,
 	}
 	b.finder.Limits.ReachesPods = false // An Ingress's members are nodes wherever the cloud has a choice.
 	if b.tooLarge() {

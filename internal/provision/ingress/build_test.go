@@ -116,7 +116,15 @@ func TestBadInputIsSkippedAndWhatIsServingKeepsServing(t *testing.T) {
 	}
 
 	kept, problems := build(i, namespace{}, serving)
-	expectProblems(t, problems, "keeps serving", "its pool stays", "with an error", "with an error", "stay as they were")
+	expectProblems(
+		t,
+		problems,
+		"keeps serving",
+		"its pool stays",
+		"with an error",
+		"with an error",
+		"stay as they were",
+	)
 	if diff := cmp.Diff(serving, kept, cmpopts.IgnoreFields(model.Certificate{}, "Bundle")); diff != "" {
 		t.Error(diff)
 	}

@@ -20,7 +20,8 @@ const answersWithError = "it answers with an error"
 func (b *modelBuilder) mayKeep(old model.Backend, err error) bool {
 	pool, _ := b.serving().Pool(old.Pool)
 	fault, _ := errors.AsType[*lookup.Fault](err)
-	lasts := fault != nil && fault.Cause == lookup.Unprotected || errors.Is(err, errResource) || errors.Is(err, errAction)
+	lasts := fault != nil && fault.Cause == lookup.Unprotected || errors.Is(err, errResource) ||
+		errors.Is(err, errAction)
 	return pool.HasService() && !pool.Fallback && !b.lb.Forbidden[pool.Key] && !lasts
 }
 

@@ -36,7 +36,11 @@ func (f Finder) Certificates(
 			faults[key] = fmt.Errorf("Secret %s: %w; its last good certificate keeps serving", name, err)
 		case len(served) > 0:
 			awaited = true
-			faults[key] = fmt.Errorf("Secret %s: %w; it is not served, and what the listener has keeps serving", name, err)
+			faults[key] = fmt.Errorf(
+				"Secret %s: %w; it is not served, and what the listener has keeps serving",
+				name,
+				err,
+			)
 		default:
 			faults[key] = fmt.Errorf("Secret %s: %w; it is not served", name, err)
 		}

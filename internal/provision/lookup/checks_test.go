@@ -50,7 +50,12 @@ spec: {containers: [{name: web, image: web, ports: [{name: web, containerPort: 8
 			t.Fatal(err)
 		}
 		lb := &model.LoadBalancer{Settings: model.Settings{MonitorPath: c.balancer}}
-		finder := Finder{Objects: files, Namespace: "shop", Serving: lb, Limits: model.Limits{ChecksPools: true, ProbeTimeout: 3}}
+		finder := Finder{
+			Objects:   files,
+			Namespace: "shop",
+			Serving:   lb,
+			Limits:    model.Limits{ChecksPools: true, ProbeTimeout: 3},
+		}
 		ref := Ref{Namespace: "shop", Service: "web", Port: intstr.FromInt32(80), Protocol: model.HTTP}
 		found, fault := finder.Backend(ref, lb.Settings)
 		if fault != nil {

@@ -183,9 +183,13 @@ func changes(serving, wanted *LoadBalancer) []change {
 		if !serving.Serves(route) {
 			old, served := serving.Route(route.Match)
 			found = append(found, change{
-				match: route.Match, pool: route.Backend.Pool, owner: route.Owner, adds: true,
+				match: route.Match,
+				pool:  route.Backend.Pool,
+				owner: route.Owner,
+				adds:  true,
 				// Until its error is in place, the requests of a rule that is refused would go to a wider one.
-				urgent: wanted.Forbidden[old.Backend.Pool] || route.IsError() && (route.Owner != "" || served && !old.IsError()),
+				urgent: wanted.Forbidden[old.Backend.Pool] ||
+					route.IsError() && (route.Owner != "" || served && !old.IsError()),
 			})
 		}
 	}

@@ -224,7 +224,8 @@ func WithAborts(serving, wanted *LoadBalancer) *LoadBalancer {
 func Reweighs(lb, wanted *LoadBalancer) bool {
 	return slices.ContainsFunc(lb.Pools, func(pool Pool) bool {
 		current, stays := wanted.Pool(pool.Key)
-		return stays && !slices.EqualFunc(pool.Shares, current.Shares, func(a, b Share) bool { return a.Weight == b.Weight })
+		return stays &&
+			!slices.EqualFunc(pool.Shares, current.Shares, func(a, b Share) bool { return a.Weight == b.Weight })
 	})
 }
 

@@ -96,10 +96,15 @@ func (l *Live) Pods(service *corev1.Service) []corev1.PodSpec {
 	for _, pod := range list.Items {
 		var spec corev1.PodSpec
 		for _, c := range slices.Concat(pod.Spec.InitContainers, pod.Spec.Containers) {
-			spec.Containers = append(spec.Containers, corev1.Container{Ports: c.Ports, ReadinessProbe: c.ReadinessProbe})
+			spec.Containers = append(
+				spec.Containers,
+				corev1.Container{Ports: c.Ports, ReadinessProbe: c.ReadinessProbe},
+			)
 		}
-		ended := pod.DeletionTimestamp != nil || pod.Status.Phase == corev1.PodSucceeded || pod.Status.Phase == corev1.PodFailed
-		if !ended && !slices.ContainsFunc(specs, func(other corev1.PodSpec) bool { return reflect.DeepEqual(spec, other) }) {
+		ended := pod.DeletionTimestamp != nil || pod.Status.Phase == corev1.PodSucceeded ||
+			pod.Status.Phase == corev1.PodFailed
+		if !ended &&
+			!slices.ContainsFunc(specs, func(other corev1.PodSpec) bool { return reflect.DeepEqual(spec, other) }) {
 			specs = append(specs, spec)
 		}
 	}

@@ -122,7 +122,10 @@ func NewData(in Input) *Data {
 		Monitor: Monitor{
 			CreateMonitor: terraform.CreateMonitor != nil && *terraform.CreateMonitor,
 			MaxRetries:    uint(terraform.MonitorMaxRetries),
-			Delay:         strconv.Itoa(int(terraform.MonitorDelay)), Timeout: strconv.Itoa(int(terraform.MonitorTimeout)),
+			Delay: strconv.Itoa(
+				int(terraform.MonitorDelay),
+			),
+			Timeout: strconv.Itoa(int(terraform.MonitorTimeout)),
 		},
 		Extra: map[string]string{}, Variables: in.Class.Variables, AllowedSourceRanges: settings.SourceRanges,
 		FloatingIP: settings.FloatingIP, RedirectToHTTPS: settings.RedirectToHTTPS,

@@ -67,7 +67,10 @@ func (w *Workspace) run(ctx context.Context, stdout io.Writer, args ...string) e
 	case ctx.Err() != nil:
 		return fmt.Errorf("%s was interrupted: %w", args[0], context.Cause(ctx))
 	}
-	failed := &FailedError{message: args[0] + " failed: " + cmp.Or(message, err.Error()), Resources: map[string]string{}}
+	failed := &FailedError{
+		message:   args[0] + " failed: " + cmp.Or(message, err.Error()),
+		Resources: map[string]string{},
+	}
 	for address, why := range diagnostics.resources {
 		failed.Resources[address] = w.redact(why)
 	}

@@ -127,7 +127,9 @@ func (b *Barrier) probeEntry(main admissionv1.MutatingWebhook) admissionv1.Mutat
 			Resources: []string{"targetledgers"}, Scope: new(admissionv1.NamespacedScope),
 		},
 	}}
-	entry.NamespaceSelector = &metav1.LabelSelector{MatchLabels: map[string]string{corev1.LabelMetadataName: b.Namespace}}
+	entry.NamespaceSelector = &metav1.LabelSelector{
+		MatchLabels: map[string]string{corev1.LabelMetadataName: b.Namespace},
+	}
 	entry.MatchConditions = []admissionv1.MatchCondition{
 		{Name: "is-probe", Expression: fmt.Sprintf("request.dryRun && request.name == %q", probeName)},
 	}
@@ -181,7 +183,11 @@ func barrierEntry(main admissionv1.MutatingWebhook, index int, selected []select
 	entry.Name, entry.FailurePolicy = fmt.Sprint(index, BarrierDomain), new(admissionv1.Fail)
 	entry.MatchConditions = []admissionv1.MatchCondition{{Name: "is-bound", Expression: fmt.Sprintf(matches, table)}}
 	entry.NamespaceSelector = &metav1.LabelSelector{MatchExpressions: []metav1.LabelSelectorRequirement{
-		{Key: corev1.LabelMetadataName, Operator: metav1.LabelSelectorOpIn, Values: slices.Sorted(maps.Keys(byNamespace))},
+		{
+			Key:      corev1.LabelMetadataName,
+			Operator: metav1.LabelSelectorOpIn,
+			Values:   slices.Sorted(maps.Keys(byNamespace)),
+		},
 		{Key: annotation.Rollouts, Operator: metav1.LabelSelectorOpNotIn, Values: []string{
 			annotation.RolloutsDisabled, annotation.RolloutsEnabled, annotation.RolloutsRequired,
 		}},

@@ -56,7 +56,8 @@ func TestOnlyASleepThatAHookBeginsWithIsLengthened(t *testing.T) {
 func TestWithoutANativeSleepAContainerRunsTheProgram(t *testing.T) {
 	pod, warnings := admit(t, newPod(nil), behindNLB(), false)
 	hook := pod.Spec.Containers[0].Lifecycle.PreStop
-	if hook.Sleep != nil || strings.Join(hook.Exec.Command, " ") != "sleep 180" || !strings.Contains(warnings, "has no preStop sleep") {
+	if hook.Sleep != nil || strings.Join(hook.Exec.Command, " ") != "sleep 180" ||
+		!strings.Contains(warnings, "has no preStop sleep") {
 		t.Errorf("%+v: %s", pod.Spec, warnings)
 	}
 }
