@@ -51,25 +51,17 @@ func (a *attachment) judgeGate(
 	if a.result.Mode == v1beta1.ModeNodePort && a.result.Err == nil && p.info.Family != "" {
 		return true, "NodePortBinding", "The binding registers nodes, so there is no target of this pod to wait for."
 	}
+	const excluded = "The pod is not registered: " + resolve.MessageNodeExcluded
 	if g.NodeExcluded && g.DaemonSet {
 		// The pod that it replaces was on the same node, and a shut gate would stall the rollout on all others.
-		return true, resolve.ReasonNodeExcluded, "The pod is not registered: " + resolve.MessageNodeExcluded + "."
+		return true, resolve.ReasonNodeExcluded, excluded + "."
 	}
 	if g.NodeExcluded {
-		return a.judgeOutsider(
-			since,
-			s,
-			resolve.ReasonNodeExcluded,
-			"The pod is not registered: "+resolve.MessageNodeExcluded,
-		)
+		return a.judgeOutsider(since, s, resolve.ReasonNodeExcluded, excluded)
 	}
 	if _, drained := a.standing.Drained[g.Target]; drained {
-		return a.judgeOutsider(
-			since,
-			s,
-			"Drained",
-			"Drain "+step.Draining.Taken[g.Target]+" takes the pod out of the pool",
-		)
+		why := "Drain " + step.Draining.Taken[g.Target] + " takes the pod out of the pool"
+		return a.judgeOutsider(since, s, "Drained", why)
 	}
 	e, member := p.record.Entry(g.Target), p.view.members[g.Target]
 	if e.Phase != plan.Registered || p.changes.of(g.Target) != nil || !p.view.holds(g.Target) {

@@ -53,10 +53,8 @@ func (r *resolver) findUnprotected() {
 			count++
 		}
 		// A new pod would get the hooks that this one lacks. One that has its own needs its author.
-		if at := slices.IndexFunc(
-			pod.Containers,
-			func(c Container) bool { return c.PreStop && c.Sleep < delay },
-		); at >= 0 {
+		hasShortHook := func(c Container) bool { return c.PreStop && c.Sleep < delay }
+		if at := slices.IndexFunc(pod.Containers, hasShortHook); at >= 0 {
 			early := pod.Containers[at]
 			message := fmt.Sprintf("container %s may stop %s after its pod is deleted, and traffic can arrive for %s; "+
 				"begin its preStop hook with a sleep, and replace the pod", early.Name, early.Sleep, delay)

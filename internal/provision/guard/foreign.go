@@ -150,7 +150,8 @@ var (
 	notControllers = regexp.MustCompile(`(^|\.)(hawser\.dev|terraform\.ingress\.kubernetes\.io|cert-manager\.io|` +
 		`kubectl\.kubernetes\.io|external-dns\.alpha\.kubernetes\.io|helm\.sh|argoproj\.io|fluxcd\.io)$`)
 	controllers = regexp.MustCompile(`ingress|nginx|haproxy|traefik|kong|contour|apisix|higress|ambassador|pomerium|` +
-		`zalando|openshift|oraclecloud|hetzner|^service\.kubernetes\.io$|istio|caddy|citrix|f5\.com|gke\.io|cloud\.google\.com|ngrok|tailscale|^service\.beta\.`)
+		`zalando|openshift|oraclecloud|hetzner|^service\.kubernetes\.io$|` +
+		`istio|caddy|citrix|f5\.com|gke\.io|cloud\.google\.com|ngrok|tailscale|^service\.beta\.`)
 	// protection is a name that keeps someone out, whoever's it is.
 	protection = regexp.MustCompile(`(^|-)(auth|authn|authz|authentication|authorization|basicauth|oauth2?|oidc|jwt|` +
 		`saml|ldap|sso|login|mtls|waf|wafv2|modsecurity|firewall|(white|black|allow|deny|block)-?list|` +

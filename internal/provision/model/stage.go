@@ -72,10 +72,8 @@ func Reroutes(serving, wanted *LoadBalancer) bool {
 // Losses words the routes and ports that serve now, and that wanted lacks or answers with an error.
 func Losses(serving, wanted *LoadBalancer) (losses []string) {
 	for _, old := range serving.Routes {
-		if route, stays := wanted.Route(
-			old.Match,
-		); !old.IsError() &&
-			(!stays || route.IsError() || route.Owner != old.Owner) {
+		route, stays := wanted.Route(old.Match)
+		if !old.IsError() && (!stays || route.IsError() || route.Owner != old.Owner) {
 			losses = append(losses, old.String())
 		}
 	}
