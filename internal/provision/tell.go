@@ -58,10 +58,8 @@ func (c *converger) progress(ctx context.Context) (progress Progress, pending ma
 				progress.Trouble = state.Trouble{Reason: s.broken, Message: s.message}
 			}
 			// In a rollout that changes the readiness probe, the new pods fail the check that came from the old one.
-			if built, _ := c.record.Blueprint.LoadBalancer.Pool(
-				pool.Key,
-			); s.ailing &&
-				(built.Check.Lenient || feed.Check.Lenient) {
+			built, _ := c.record.Blueprint.LoadBalancer.Pool(pool.Key)
+			if s.ailing && (built.Check.Lenient || feed.Check.Lenient) {
 				c.next.within(max(c.history.pods.Doubt(), time.Second))
 			}
 			if feed.Weight == 0 {

@@ -112,10 +112,8 @@ func TestWithCrossZoneOffADrainKeepsAZonesLastTargets(t *testing.T) {
 	w.expectSize(group, 2, 3*quiet)
 	w.expectDeregistered(group)
 	w.expectOutput(w.drainCommand("--force", "--yes"), 0, "has taken 1 target out")
-	if left := group.TargetsIn(
-		elbsim.Healthy,
-	); len(left) != 1 ||
-		!slices.Contains(w.targets("web"), fmt.Sprint(left[0])) {
+	left := group.TargetsIn(elbsim.Healthy)
+	if len(left) != 1 || !slices.Contains(w.targets("web"), fmt.Sprint(left[0])) {
 		t.Errorf("the group has %v", left)
 	}
 }
