@@ -34,10 +34,8 @@ func ParsePage(text string) (_ Page, ok bool) {
 		target = cloud.NewTarget(strings.Trim(text, "[]"), 0)
 	}
 	_, err = netip.ParseAddr(target.ID)
-	return Page{
-			target: target.Address(),
-		}, err == nil ||
-			strings.HasPrefix(target.ID, "i-") && !strings.Contains(text, "/")
+	isInstance := strings.HasPrefix(target.ID, "i-") && !strings.Contains(text, "/")
+	return Page{target: target.Address()}, err == nil || isInstance
 }
 
 func (p Page) namesPool(id string) bool {
@@ -142,7 +140,8 @@ func (s *Installation) explainPodsAt(
 		found = append(found, explained)
 	}
 	if len(found) == 0 {
-		return nil, fmt.Errorf("%s is no target or pod of this cluster; explain its pool to see whose it is", address)
+		return nil, fmt.Errorf("%s is no target or pod of this cluster; it may be a drained node, or foreign. "+
+			"hawser plan lists what each pool has", address)
 	}
 	return found, nil
 }

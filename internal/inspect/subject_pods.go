@@ -15,6 +15,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"hawser.dev/hawser/internal/binding/resolve"
+	"hawser.dev/hawser/internal/rollout/gates"
 )
 
 func (inv *inventory) podSubject(ctx context.Context, key client.ObjectKey) (subject, error) {
@@ -85,6 +86,15 @@ func (inv *inventory) subjectOfPods(
 	s := subject{pods: map[string]bool{}}
 	for _, pod := range pods {
 		s.pods[pod.Name] = true
+		for _, c := range pod.Status.Conditions {
+			// No path shows a pod that its binding does not select, nor that a gate waits for the floor.
+			waits := c.Reason == gates.ReasonNoSuccessor || c.Reason == "Drained" ||
+				c.Reason == resolve.ReasonNodeExcluded
+			if waits && c.Status == corev1.ConditionFalse {
+				s.findings = append(s.findings,
+					finding(Failure, "pod/"+pod.Name, "its gate %s is shut: %s", c.Type, c.Message))
+			}
+		}
 	}
 	for _, svc := range inv.services {
 		selector := labels.SelectorFromValidatedSet(svc.Spec.Selector)

@@ -9,6 +9,7 @@ import (
 	"slices"
 
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -17,6 +18,8 @@ import (
 	"hawser.dev/hawser/internal/annotation"
 	"hawser.dev/hawser/internal/binding/resolve"
 	"hawser.dev/hawser/internal/binding/source/service"
+	"hawser.dev/hawser/internal/cloud"
+	"hawser.dev/hawser/internal/problem"
 )
 
 // Binding is a binding with its Service, which is nil if there is none.
@@ -69,18 +72,31 @@ func (b Binding) Selects(pod *corev1.Pod) bool {
 // MaySelect reports whether the binding's Service selects the pod, or is likely to be switched to it: the pod differs
 // only in its revision, or serves the port and differs in one of several labels.
 func (b Binding) MaySelect(pod *corev1.Pod) bool {
+	differing := b.differences(pod)
+	return differing == 0 || differing == 1 && len(b.Service.Spec.Selector) > 1 &&
+		slices.ContainsFunc(b.Service.Spec.Ports, resolve.NewPod(pod).Declares)
+}
+
+// differences counts the selector's labels that a pod lacks, or has with another value. Another revision does not
+// count. It is -1 if there is no selector.
+func (b Binding) differences(pod *corev1.Pod) (count int) {
 	if b.Service == nil || len(b.Service.Spec.Selector) == 0 {
-		return false
+		return -1
 	}
-	selector, differing := b.Service.Spec.Selector, 0
-	for key, want := range selector {
+	for key, want := range b.Service.Spec.Selector {
 		value, labelled := pod.Labels[key]
 		if !labelled || value != want && !slices.Contains(resolve.RevisionLabels, key) {
-			differing++
+			count++
 		}
 	}
-	return differing == 0 ||
-		differing == 1 && len(selector) > 1 && slices.ContainsFunc(b.Service.Spec.Ports, resolve.NewPod(pod).Declares)
+	return count
+}
+
+// HasNoPool reports whether the binding has never found its pool. It then has no target to protect.
+func (b Binding) HasNoPool() bool {
+	stalled := meta.FindStatusCondition(b.Status.Conditions, v1beta1.ConditionStalled)
+	misnamed := []string{problem.ReasonPoolNotFound, problem.ReasonInvalidPool, cloud.ReasonInvalidARN}
+	return b.Status.Mode == "" && stalled != nil && slices.Contains(misnamed, stalled.Reason)
 }
 
 // Strands reports whether the binding holds targets that nothing is going to replace, as after a mistyped selector.

@@ -2,6 +2,7 @@ package e2e
 
 import (
 	"fmt"
+	"maps"
 	"testing"
 
 	admissionv1 "k8s.io/api/admissionregistration/v1"
@@ -38,9 +39,9 @@ func TestWhileNoReplicaAnswersOnlyBoundPodsWait(t *testing.T) {
 	w.startElsewhere()
 	// More than one entry of the barrier holds.
 	const services = 120
+	group := w.sim.AddGroup(elbsim.GroupOptions{})
 	for i := range services {
-		w.create(w.service(fmt.Sprint("web-", i), annotation.TargetGroup, "arn:aws:elasticloadbalancing:eu-west-1:"+
-			"123456789012:targetgroup/none/0123456789abcdef"))
+		w.create(w.service(fmt.Sprint("web-", i), annotation.TargetGroup, group.ARN))
 	}
 	w.eventually(func() error { return contains(fmt.Sprint(w.barrier().Webhooks), `"web-99"`) })
 	w.eventually(func() error { return contains(fmt.Sprint(w.barrier().Webhooks), `"web-119"`) })
@@ -93,6 +94,12 @@ func TestAMistypedSelectorHoldsUpTheRolloutThatCameWithIt(t *testing.T) {
 	w.edit(web, func() { newVersion(&web.Spec.Template) })
 	w.eventually(func() error { return contains(fmt.Sprint(w.pods("web")), "NoSuccessor") })
 	must(t, group.Holds(old...))
+	w.expectOutput(
+		w.scoped("explain", "deployment/web"),
+		0,
+		"its gate hawser.dev/web is shut",
+		"Correct the Service's name",
+	)
 
 	w.edit(svc, func() { svc.Spec.Selector["app"] = "web" })
 	w.rolledOut(web)
@@ -103,4 +110,41 @@ func TestAMistypedSelectorHoldsUpTheRolloutThatCameWithIt(t *testing.T) {
 	w.edit(svc, func() { svc.Spec.Selector["app"] = "green" })
 	w.edit(web, func() { newVersion(&web.Spec.Template) })
 	w.rolledOut(web)
+}
+
+func TestARolloutWhosePodsTheBindingCannotUseWaits(t *testing.T) {
+	for reason, slip := range map[string]func(*corev1.PodTemplateSpec){
+		"NoSuccessor": func(pod *corev1.PodTemplateSpec) { pod.Labels["tier"] = "frnt" },
+		"NoTarget":    func(pod *corev1.PodTemplateSpec) { pod.Spec.Containers[0].Ports[0].Name = "renamed" },
+	} {
+		t.Run(reason, func(t *testing.T) {
+			w := newWorld(t)
+			w.installWebhook()
+			group := w.laggingGroup(elbsim.IPTargets)
+			svc, web := w.service("web"), sandbox.Deployment(w.ns, "web", 2)
+			svc.Spec.Selector = map[string]string{"app": "web", "tier": "front"}
+			web.Spec.Template.Labels = maps.Clone(svc.Spec.Selector)
+			w.create(svc)
+			w.start()
+			b := w.bind("web", group.ARN, drainFor(3*lag))
+			w.awaitWebhook("web")
+			w.create(web)
+			w.rolledOut(web)
+			load := w.serving(group, b, 2)
+			w.edit(web, func() { slip(&web.Spec.Template) })
+			w.eventually(func() error { return contains(fmt.Sprint(w.pods("web")), reason) })
+			w.expectSize(group, 2, quiet)
+			w.expectNoLoss(load)
+		})
+	}
+}
+
+func TestABindingThatNeverFoundItsPoolHoldsUpNoPod(t *testing.T) {
+	w := newWorld(t)
+	w.installWebhook()
+	w.create(w.service("web"))
+	w.start()
+	w.expectStalled(w.bind("web", w.sim.AddGroup(elbsim.GroupOptions{}).ARN+"0"), "PoolNotFound")
+	w.awaitWebhook("web")
+	w.rolledOut(w.deploy("web", 2))
 }

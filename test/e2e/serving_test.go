@@ -6,10 +6,12 @@ import (
 	"strings"
 	"testing"
 
+	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/meta"
 
 	"hawser.dev/hawser/api/v1beta1"
 	"hawser.dev/hawser/test/elbsim"
+	"hawser.dev/hawser/test/sandbox"
 )
 
 func (w *world) expectServing(b *v1beta1.TargetBinding, want string) {
@@ -87,4 +89,24 @@ func lacks(text, part string) error {
 		return fmt.Errorf("%q should not be in:\n%s", part, text)
 	}
 	return nil
+}
+
+func TestPodsThatCannotStartAreAnOutageAndHavingNoneIsNot(t *testing.T) {
+	w := newWorld(t)
+	w.installWebhook()
+	w.nodes(1)
+	svc := w.service("web")
+	svc.Spec.Type = corev1.ServiceTypeNodePort
+	w.create(svc)
+	w.start()
+	byPod := w.bind("web", w.laggingGroup(elbsim.IPTargets).ARN)
+	byNode := w.bind("web", w.laggingGroup(elbsim.InstanceTargets).ARN, named("ports"), w.selectOwnNodes)
+	w.expectServing(byPod, "False/NoTargets")
+	w.expectServing(byNode, "False/NoTargets")
+
+	pod := sandbox.Pod(w.ns, "homeless", "web")
+	pod.Spec.NodeSelector = map[string]string{"no": "where"}
+	w.create(pod)
+	w.expectServing(byPod, "False/NoReadyPod")
+	w.expectServing(byNode, "False/NoHealthyTarget")
 }

@@ -228,15 +228,16 @@ func (e *Engine) drainReport(i int, d *drain.Drain) DrainReport {
 			}
 		}
 	}
-	noteUnmatched("zone", d.Spec.Zones,
-		"the Drain matches no target in this zone; compare it with kubectl get nodes -L topology.kubernetes.io/zone")
-	noteUnmatched("namespace", d.Spec.Namespaces,
-		"the Drain matches no target in this namespace; compare it with hawser status -A")
+	// The narrowest come first, since they are the likeliest to blame.
 	noteUnmatched("service", d.Spec.Services,
 		"the Drain matches no target of this Service; a target that another Service's binding wants too stays")
 	noteUnmatched("node", d.Spec.Nodes, "the Drain matches no target on this node; compare it with kubectl get nodes")
 	noteUnmatched("pod", d.Spec.Pods,
 		"the Drain matches no target of this pod; it may be gone or out already, or be reached through node ports")
+	noteUnmatched("zone", d.Spec.Zones,
+		"the Drain matches no target in this zone; compare it with kubectl get nodes -L topology.kubernetes.io/zone")
+	noteUnmatched("namespace", d.Spec.Namespaces,
+		"the Drain matches no target in this namespace; compare it with hawser status -A")
 	return r
 }
 

@@ -106,7 +106,7 @@ func (a *attachment) judgeGate(
 func (a *attachment) judgeOutsider(since time.Time, s *summary, reason, why string) (open bool, _, message string) {
 	if s.spare <= 0 && a.pool.view.members != nil {
 		s.reads.holding = true
-		return false, reason, why + ". It waits, since the end of an old pod would take the pool under its floor."
+		return false, reason, why + ". It waits, since an old pod may end for it, which would take the pool under its floor."
 	}
 	s.spare--
 	s.reads.poll(pollEvery)

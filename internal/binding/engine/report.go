@@ -209,19 +209,23 @@ func (r *Report) fillServing(b *binding, unusable *problem.Error) bool {
 
 // servingReason says whether requests reach the wanted targets, and if not, whether they should.
 func (a *attachment) servingReason() string {
-	s := &a.summary
+	s, trouble := &a.summary, a.trouble()
 	switch n := s.counts; {
 	case n.Healthy > 0:
 		return v1beta1.ServingHealthy
 	case n.Unchecked > 0:
 		return v1beta1.ServingUnchecked
+	case a.result.Idle:
+		return v1beta1.ServingNoTargets // The nodes of a Service with no pod fail their checks, as they should.
 	case s.unhealthy || s.refusal != nil:
 		return v1beta1.ServingNoHealthyTarget
 	case n.Wanted > 0 && s.unused == n.Wanted:
 		return v1beta1.ServingNotInUse
+	case n.Wanted > 0 && (a.spec.Suspended && n.Registered == 0 || trouble != nil && trouble.Kind.NeedsPerson()):
+		return v1beta1.ServingNoHealthyTarget
 	case n.Wanted > 0:
 		return v1beta1.ServingStarting
-	case len(s.drains) > 0:
+	case len(s.drains) > 0 && (n.Foreign > 0 || !a.result.Unready):
 		return v1beta1.ServingDrained
 	case a.result.Unready:
 		return v1beta1.ServingNoReadyPod

@@ -145,9 +145,10 @@ func (a *attachment) summarizeWanted(s *summary, step *plan.Result) {
 		}
 		s.reads.settling = s.reads.settling || member.State == cloud.Initial || member.State == cloud.Unhealthy
 		s.checked = s.checked || member.State == cloud.Unhealthy || member.State == cloud.Unchecked
-		s.unhealthy = s.unhealthy || member.State == cloud.Unhealthy
-		if member.State == cloud.Unused {
+		if member.State == cloud.Unused && (idle(step, t) || member.Detached || p.info.Detached) {
 			s.unused++
+		} else if member.State == cloud.Unused || member.State == cloud.Unhealthy {
+			s.unhealthy = true
 		}
 		e := p.record.Entry(t)
 		if e.Misplaced {

@@ -122,8 +122,17 @@ type DrainShare struct {
 // added never undoes another.
 func Divide(in DrainInput) Draining {
 	out := Draining{Taken: map[cloud.Target]string{}, Forced: Set{}, Targets: in.Targets}
+	// What a Drain keeps stays its choice when another takes it, or one that is out would come back in its place.
+	claimed := Set{}
 	for _, d := range in.Drains {
-		share := in.divide(d)
+		if MinServing(cmp.Or(d.Keep, "0")).Off() && len(in.Drains) > 1 {
+			for _, t := range in.divide(d, nil).Leaving {
+				claimed[t] = true
+			}
+		}
+	}
+	for _, d := range in.Drains {
+		share := in.divide(d, claimed)
 		out.Shares = append(out.Shares, share)
 		for _, t := range share.Leaving {
 			if d.Force && !in.Targets[t].LeftBehind {
@@ -133,7 +142,8 @@ func Divide(in DrainInput) Draining {
 	}
 	// What a Drain keeps, or what is only held beside that, is not the other side: it cannot carry all of the traffic.
 	spoken := Set{}
-	for _, i := range in.turns(out.Shares) {
+	turns := in.turns(out.Shares)
+	for turn, i := range turns {
 		d, share := in.Drains[i], &out.Shares[i]
 		if len(share.Leaving) == 0 {
 			continue
@@ -142,7 +152,12 @@ func Divide(in DrainInput) Draining {
 			target, ours := in.Targets[t]
 			return spoken[t] || ours && d.matches(target)
 		}
-		if !d.Force && !in.somethingElseServes(thisSide, out.Forced) {
+		// If a later Drain has forced some of the other side out, what is missing there was asked for.
+		excused := slices.ContainsFunc(turns[turn+1:], func(later int) bool {
+			outside := func(t cloud.Target) bool { return !thisSide(t) }
+			return in.Drains[later].Force && slices.ContainsFunc(out.Shares[later].Leaving, outside)
+		})
+		if !d.Force && !excused && !in.somethingElseServes(thisSide, out.Forced) {
 			share.NothingElseServes = slices.ContainsFunc(share.Leaving, func(t cloud.Target) bool {
 				return !in.Targets[t].LeftBehind
 			})
@@ -182,21 +197,10 @@ func (in DrainInput) holds(t cloud.Target) bool {
 	return listed && member.State != cloud.Draining
 }
 
-// somethingElseServes is true until the pool has been read, so that nothing is let in meanwhile. It is also true where
-// force has taken all of the other side, since that was asked for.
+// somethingElseServes is true until the pool has been read, so that nothing is let in meanwhile.
 func (in DrainInput) somethingElseServes(thisSide func(cloud.Target) bool, forced Set) bool {
-	othersRemain := false
 	for t, member := range in.Present {
-		if thisSide(t) || forced[t] || in.Passing(t) {
-			continue
-		}
-		if member.Serves() {
-			return true
-		}
-		othersRemain = othersRemain || in.holds(t)
-	}
-	for t := range forced {
-		if !thisSide(t) && !othersRemain {
+		if member.Serves() && !thisSide(t) && !forced[t] && !in.Passing(t) {
 			return true
 		}
 	}
@@ -233,14 +237,14 @@ func (in DrainInput) lastInTheirZones(leaving []cloud.Target, taken map[cloud.Ta
 	return last
 }
 
-func (in DrainInput) divide(d Drain) DrainShare {
+func (in DrainInput) divide(d Drain, claimed Set) DrainShare {
 	var wanted, held []cloud.Target
 	ranks := map[cloud.Target]uint64{}
 	for t, target := range in.Targets {
 		switch {
 		case !d.matches(target):
 		case target.Wanted:
-			wanted, ranks[t] = append(wanted, t), keepRank(t, target)
+			wanted, ranks[t] = append(wanted, t), keepRank(t, target, claimed[t])
 		default:
 			held = append(held, t)
 		}
@@ -261,10 +265,12 @@ func (in DrainInput) divide(d Drain) DrainShare {
 
 // keepRank orders the targets that a Drain may keep. Those that are in the pool come first, so that a new
 // pod pushes no serving one out. A hash does the rest: every leader picks the same, from all zones alike.
-func keepRank(t cloud.Target, target DrainTarget) uint64 {
+func keepRank(t cloud.Target, target DrainTarget, claimed bool) uint64 {
 	sum := sha256.Sum256([]byte(t.String()))
-	rank := binary.BigEndian.Uint64(sum[:]) >> 1
-	if !target.Ours {
+	rank := binary.BigEndian.Uint64(sum[:]) >> 2
+	if !target.Ours && claimed {
+		rank |= 1 << 62
+	} else if !target.Ours {
 		rank |= 1 << 63
 	}
 	return rank

@@ -41,6 +41,10 @@ func TestWhatADrainTakes(t *testing.T) {
 	zone := func(name string) Drain { return Drain{Name: name, Zones: []string{name}} }
 	made := func(second int64, d Drain) Drain { d.Since = time.Unix(second, 0); return d }
 	retired := edit("a", func(t *DrainTarget) { t.Wanted, t.Retired = false, true })
+	forcing := func(second int64, pod string) Drain {
+		return made(second, Drain{Name: "forced", Pods: []string{pod}, Force: true})
+	}
+	deadD := func(in *DrainInput) { alone(in); in.Present[letter('d')] = cloud.Member{State: cloud.Unhealthy} }
 	zoned := func(in *DrainInput) { in.Zoned = true }
 	all, half := Drain{Name: "all"}, Drain{Name: "half", Keep: "50%"}
 
@@ -73,9 +77,12 @@ func TestWhatADrainTakes(t *testing.T) {
 		{"nor one that is previewed", []Drain{zone("eu-west-1"), made(1, zone("eu-west-2"))}, alone, "cd"},
 		{"nor a forced one", []Drain{made(1, zone("eu-west-1")), {Name: "f", Zones: []string{"eu-west-2"}, Force: true}},
 			func(in *DrainInput) { clear(in.Present) }, "abcd"},
-		{"but a forced pod does not stand in for a dead zone",
-			[]Drain{made(1, zone("eu-west-1")), {Name: "f", Pods: []string{"shop/c"}, Force: true}},
-			func(in *DrainInput) { alone(in); in.Present[letter('d')] = cloud.Member{State: cloud.Unhealthy} }, "c"},
+		{"nor one that leaves only a dead target", []Drain{made(1, zone("eu-west-1")), forcing(2, "shop/c")}, deadD, "abc"},
+		{"an earlier forced one does not stand in for a dead zone",
+			[]Drain{made(2, zone("eu-west-1")), forcing(1, "shop/c")}, deadD, "c"},
+		{"taking what another keeps brings no other back", []Drain{{Name: "d", Keep: "1"}, forcing(1, "shop/a")},
+			notOurs("abcd"), "abcd"},
+		{"whichever that is", []Drain{{Name: "d", Keep: "1"}, forcing(1, "shop/b")}, notOurs("abcd"), "abcd"},
 		{"a Service", []Drain{{Name: "d", Services: []string{"shop/web"}}}, nil, "abcd"},
 		{"another namespace's Service", []Drain{{Name: "d", Services: []string{"blog/web"}}}, nil, ""},
 		{"a node", []Drain{{Name: "d", Nodes: []string{"node-b"}}}, nil, "b"},

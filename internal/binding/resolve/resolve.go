@@ -146,8 +146,9 @@ type Result struct {
 	Unprotected *int32
 	// Passed counts the pods that run and wait at no gate, if the pods have been read.
 	Passed int
-	// Unready means that the Service has an endpoint which is neither ready nor terminating.
-	Unready bool
+	// Unready means that the Service has a pod or an endpoint which is neither ready nor terminating.
+	// Idle means that it has none at all.
+	Unready, Idle bool
 	// Starting is true while a pod with a shut gate has containers that are not ready yet.
 	Starting bool
 	// Problems say why targets are missing, and ShortHooks name the unprotected pods whose own hook is the cause.
@@ -204,7 +205,7 @@ func (r *resolver) resolve() Result {
 		r.noteService()
 		r.noteLeftOut()
 	}
-	r.out.Unready = r.hasEndpoint(func(e Endpoint) bool { return !e.Ready && !e.Terminating })
+	r.noteReadiness()
 	r.findGates()
 	r.findUnprotected()
 	slices.SortFunc(r.out.Problems, func(a, b v1beta1.Problem) int {
@@ -214,6 +215,18 @@ func (r *resolver) resolve() Result {
 	result.Problems = slices.Compact(result.Problems)
 	r.out.Problems = nil // Looking at more targets later must not add to the result's.
 	return result
+}
+
+// noteReadiness goes by the pods too, if they have been read: one that is not scheduled has no endpoint.
+func (r *resolver) noteReadiness() {
+	lives := r.hasEndpoint(func(e Endpoint) bool { return !e.Terminating })
+	r.out.Unready = r.hasEndpoint(func(e Endpoint) bool { return !e.Ready && !e.Terminating })
+	for _, pod := range r.Pods {
+		if !pod.Terminating && pod.NeedsProtection(r.Port) {
+			lives, r.out.Unready = true, r.out.Unready || !pod.Ready
+		}
+	}
+	r.out.Idle = !lives
 }
 
 func (r *resolver) noteService() {

@@ -55,7 +55,9 @@ func Of(b *v1beta1.TargetBinding, r engine.Report) v1beta1.TargetBindingStatus {
 		ready.Message = "the binding is suspended; all wanted targets are registered"
 	case status.Targets.Drained > 0:
 		all := status.Targets.Drained + status.Targets.Wanted + status.Targets.Held
-		ready.Message = fmt.Sprintf("Drain %s has taken %d of %s out of the pool", strings.Join(status.Drains, " and "),
+		ready.Message = fmt.Sprintf("%s %s %s taken %d of %s out of the pool",
+			plural.Pick(len(status.Drains), "Drain", "Drains"), strings.Join(status.Drains, " and "),
+			plural.Pick(len(status.Drains), "has", "have"),
 			status.Targets.Drained, plural.Count(all, "target"))
 	case status.Targets.Wanted == 0:
 		ready.Message = "the Service has no ready targets"
@@ -74,7 +76,7 @@ var servingMessages = map[string]string{
 	v1beta1.ServingNoHealthyTarget: "none of its wanted targets passes the load balancer's health check",
 	v1beta1.ServingNoReadyPod:      "none of the Service's pods is ready",
 	v1beta1.ServingStarting:        "its targets are not registered yet, or have not had their first health checks",
-	v1beta1.ServingNotInUse:        "its targets get no traffic: there is no load balancer in their zones, or they have no weight",
+	v1beta1.ServingNotInUse:        "its pool has no load balancer, or its targets have no weight",
 	v1beta1.ServingDrained:         "a Drain takes all of its targets out",
 	v1beta1.ServingNoTargets:       "it wants no target",
 }

@@ -234,9 +234,10 @@ func (w *Writer) write(ctx context.Context, b *v1beta1.TargetBinding, r engine.R
 func (w *Writer) announceServing(b *v1beta1.TargetBinding, before v1beta1.TargetBindingStatus) {
 	was := meta.FindStatusCondition(before.Conditions, v1beta1.ConditionServing)
 	is := meta.FindStatusCondition(b.Status.Conditions, v1beta1.ConditionServing)
+	stopped := is.Status == metav1.ConditionFalse && was != nil && was.Status == metav1.ConditionTrue
+	// In a switch to other pods, the held targets still answer.
 	switch outage := b.Status.Outage() != nil; {
-	case outage && before.Outage() == nil,
-		is.Status == metav1.ConditionFalse && was != nil && was.Status == metav1.ConditionTrue:
+	case outage && before.Outage() == nil, stopped && b.Status.Targets.Held == 0:
 		tell(w.Events, b, outage, ReasonNotServing, "It does not serve: "+is.Message+".")
 	case is.Status == metav1.ConditionTrue && was != nil && was.Status == metav1.ConditionFalse:
 		tell(w.Events, b, false, v1beta1.ConditionServing, "Requests reach its targets.")

@@ -22,6 +22,8 @@ import (
 )
 
 const (
+	// ReasonNoSuccessor is that of a gate on a pod which its binding does not select.
+	ReasonNoSuccessor    = "NoSuccessor"
 	reasonBindingDeleted = "BindingDeleted"
 	// sweepAfter leaves time for a binding that is on its way to reach the cache.
 	sweepAfter = 5 * time.Second
@@ -86,10 +88,18 @@ func (s *Sweeper) sweep(ctx context.Context, pod *corev1.Pod, id gateID, binding
 		return s.Writer.open(ctx, id, reasonBindingDeleted, "The gate's TargetBinding no longer exists.")
 	}
 	b := bindings[at]
-	if !b.Selects(pod) && (b.Strands() || b.Status.ObservedGeneration != b.Generation) {
-		message := "Service " + b.Spec.Service.Name + " does not exist or selects no ready pod, and the pool still holds " +
-			"the old pods. This pod waits, so that they keep serving. Correct the Service's name or its selector."
-		return s.Writer.explain(ctx, id, "NoSuccessor", message)
+	if b.HasNoPool() {
+		return s.Writer.open(ctx, id, "NoPool", "TargetBinding "+b.Name+" has never found its pool.")
+	}
+	gated, err := rollout.Gated(ctx, s.Cache, pod.Namespace)
+	if err != nil {
+		return err
+	}
+	if !b.Selects(pod) && (b.Misses(pod, gated) || b.Status.ObservedGeneration != b.Generation) {
+		message := "Service " + b.Spec.Service.Name + " does not exist or does not select this pod, and the pool has " +
+			"only the old pods. This pod waits, so that they keep serving. " +
+			"Correct the Service's name, its selector or the pod's labels."
+		return s.Writer.explain(ctx, id, ReasonNoSuccessor, message)
 	}
 	if !b.Selects(pod) {
 		message := "Service " + b.Spec.Service.Name + " is gone, or no longer selects this pod."

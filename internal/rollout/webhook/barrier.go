@@ -23,7 +23,9 @@ import (
 
 	"hawser.dev/hawser/api/v1beta1"
 	"hawser.dev/hawser/internal/annotation"
+	"hawser.dev/hawser/internal/binding/resolve"
 	"hawser.dev/hawser/internal/binding/source"
+	"hawser.dev/hawser/internal/rollout"
 )
 
 const (
@@ -158,14 +160,42 @@ func (b *Barrier) selectors(ctx context.Context) ([]selection, error) {
 		if err := b.Client.Get(ctx, key, &service, client.UnsafeDisableDeepCopy); client.IgnoreNotFound(err) != nil {
 			return nil, err
 		}
-		if len(service.Spec.Selector) > 0 {
-			labels, _ := json.Marshal(service.Spec.Selector) // A map of strings always has an encoding.
-			found[selection{binding.Namespace, string(labels)}] = true
+		selectors, err := b.selectorsOf(ctx, rollout.Binding{TargetBinding: binding, Service: &service})
+		if err != nil {
+			return nil, err
+		}
+		for _, selector := range selectors {
+			if len(selector) > 0 {
+				labels, _ := json.Marshal(selector) // A map of strings always has an encoding.
+				found[selection{binding.Namespace, string(labels)}] = true
+			}
 		}
 	}
 	return slices.SortedFunc(maps.Keys(found), func(a, b selection) int {
 		return cmp.Or(cmp.Compare(a.namespace, b.namespace), cmp.Compare(a.labels, b.labels))
 	}), nil
+}
+
+// selectorsOf returns a binding's selector. If that has lost the pods which are in the pool, their labels count too.
+func (b *Barrier) selectorsOf(ctx context.Context, binding rollout.Binding) ([]map[string]string, error) {
+	if binding.HasNoPool() {
+		return nil, nil
+	}
+	selectors := []map[string]string{binding.Service.Spec.Selector}
+	if !binding.Strands() {
+		return selectors, nil
+	}
+	gated, err := rollout.Gated(ctx, b.Client, binding.Namespace)
+	for _, pod := range gated {
+		if binding.Gates(&pod) {
+			labels := maps.Clone(pod.Labels)
+			maps.DeleteFunc(labels, func(key, _ string) bool {
+				return key == annotation.Gated || slices.Contains(resolve.RevisionLabels, key)
+			})
+			selectors = append(selectors, labels)
+		}
+	}
+	return selectors, err
 }
 
 // barrierEntry is the main entry, narrowed to some selectors and failing closed.

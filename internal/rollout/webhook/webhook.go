@@ -19,6 +19,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/webhook/admission"
 
+	"hawser.dev/hawser/api/v1beta1"
 	"hawser.dev/hawser/internal/annotation"
 	"hawser.dev/hawser/internal/binding/resolve"
 	"hawser.dev/hawser/internal/binding/source"
@@ -90,11 +91,11 @@ func (h *Handler) admit(ctx context.Context, req admission.Request) (_ admission
 		return admission.Response{}, fmt.Errorf("reading the bindings: %w", err)
 	}
 	bindings = slices.DeleteFunc(bindings, func(b rollout.Binding) bool { return !h.serves(b) })
-	inherited, err := h.inheritedGates(ctx, req.Namespace, pod, bindings)
+	gated, err := rollout.Gated(ctx, h.Cache, req.Namespace)
 	if err != nil {
 		return admission.Response{}, fmt.Errorf("reading the pod's predecessors: %w", err)
 	}
-	patch, warnings := h.protect(ctx, pod, bindings, inherited)
+	patch, warnings := h.protect(ctx, pod, bindings, gated)
 	// Only the pod's controller sees an admission warning, and people look at events.
 	at := slices.IndexFunc(bindings, func(b rollout.Binding) bool { return b.MaySelect(pod) })
 	if len(warnings) > 0 && at >= 0 && !ptr.Deref(req.DryRun, false) {
@@ -111,7 +112,7 @@ func (h *Handler) serves(b rollout.Binding) bool {
 
 // protect returns the patch for a pod. It sets single fields, so those that this build does not know are kept.
 func (h *Handler) protect(
-	ctx context.Context, pod *corev1.Pod, bindings []rollout.Binding, inherited map[string]bool,
+	ctx context.Context, pod *corev1.Pod, bindings []rollout.Binding, gated []corev1.Pod,
 ) ([]jsonpatch.Operation, []string) {
 	var patch []jsonpatch.Operation
 	gates := slices.Clone(pod.Spec.ReadinessGates)
@@ -123,7 +124,7 @@ func (h *Handler) protect(
 	for _, b := range bindings {
 		var needed needs
 		switch traits := h.Clouds.TraitsOf(b.TargetBinding); {
-		case inherited[b.Name]:
+		case len(b.Predecessors(pod, gated)) > 0 && b.Status.Mode != v1beta1.ModeNodePort:
 			needed = needs{gate: true, sleep: resolve.DrainDelay(b.TargetBinding, traits, b.Status.Balancer)}
 		case b.MaySelect(pod):
 			needed = needsOf(b, traits, pod)
@@ -132,7 +133,7 @@ func (h *Handler) protect(
 		}
 		delay = max(delay, needed.sleep)
 		gate := corev1.PodReadinessGate{ConditionType: resolve.GateType(b.Name)}
-		if needed.gate && !slices.Contains(gates, gate) {
+		if needed.gate && !b.HasNoPool() && !slices.Contains(gates, gate) {
 			gates = append(gates, gate)
 		}
 	}
