@@ -94,13 +94,18 @@ func lacks(text, part string) error {
 func TestPodsThatCannotStartAreAnOutageAndHavingNoneIsNot(t *testing.T) {
 	w := newWorld(t)
 	w.installWebhook()
-	w.nodes(1)
+	node := w.nodes(1)[0]
 	svc := w.service("web")
 	svc.Spec.Type = corev1.ServiceTypeNodePort
 	w.create(svc)
 	w.start()
 	byPod := w.bind("web", w.laggingGroup(elbsim.IPTargets).ARN)
-	byNode := w.bind("web", w.laggingGroup(elbsim.InstanceTargets).ARN, named("ports"), w.selectOwnNodes)
+	ports := w.sim.AddGroup(elbsim.GroupOptions{Type: elbsim.InstanceTargets, ManualHealth: true})
+	byNode := w.bind("web", ports.ARN, named("ports"), w.selectOwnNodes)
+	nodePort := svc.Spec.Ports[0].NodePort
+	w.expectTargets(ports, instances(nodePort, node)...)
+	ports.SetHealth(elbsim.Target{ID: node.InstanceID, Port: nodePort}, elbsim.Health{State: elbsim.Unhealthy})
+	w.expectProblem(byNode, instances(nodePort, node)[0], "unhealthy")
 	w.expectServing(byPod, "False/NoTargets")
 	w.expectServing(byNode, "False/NoTargets")
 
