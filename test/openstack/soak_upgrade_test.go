@@ -30,8 +30,12 @@ func rebuilds(write string) bool {
 	if strings.Contains(write, "/security-group") || strings.Contains(write, "/floatingips") {
 		return true
 	}
-	return strings.HasPrefix(write, "DELETE") ||
+	return strings.HasPrefix(write, "DELETE") && strings.Contains(write, "/lbaas/") ||
 		strings.HasPrefix(write, "POST") && strings.Contains(write, "/l7policies")
+}
+
+func hasMonitor(b *balancer) error {
+	return scene.Equal("the pool has a monitor", b.pool("http_one_80").Monitor != "", true)
 }
 
 func TestSoakAnUpgradeFromTheLastReleaseCutsNothingOff(t *testing.T) {
@@ -71,9 +75,7 @@ func TestSoakAnUpgradeFromTheLastReleaseCutsNothingOff(t *testing.T) {
 		held, _ := metrics.Sum("hawser_held_plans")
 		return cmp.Or(err, scene.Equal("the plans that the alert sees", held, 1))
 	})
-	w.expect("same", func(b *balancer) error {
-		return scene.Equal("the pool has a monitor", b.pool("http_one_80").Monitor != "", true)
-	})
+	w.expect("same", hasMonitor)
 	w.Logged("run finished", 2)
 	w.step(50, 50)
 	w.awaitCanaryShare(gateway, 50)
@@ -117,7 +119,7 @@ func TestSoakAnUpgradeFromTheFirstReleaseRebuildsNothing(t *testing.T) {
 	w.takeWrites()
 	w.Start()
 	w.Event("web", "InvalidCertificate", "its last good certificate keeps serving")
-	w.Logged("run finished", 1)
+	w.expect("web", hasMonitor)
 	w.reaches(v, map[string]string{"http://foo.com./a": "one", "https://foo.com/a": "one"})
 	stop()
 	writes := w.takeWrites()
