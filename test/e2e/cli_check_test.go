@@ -3,6 +3,9 @@ package e2e
 import (
 	"testing"
 
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
 	"hawser.dev/hawser/internal/annotation"
 	"hawser.dev/hawser/test/elbsim"
 	"hawser.dev/hawser/test/sandbox"
@@ -19,6 +22,8 @@ func TestCheckTriesTheWebhookAndTheCloud(t *testing.T) {
 		w.expectOutput(w.scoped("check", "--webhook-configuration="+w.ns, flag), code, parts...)
 	}
 	check(1, "--probe-writes=false", "✗ controller: no replica holds the Lease", "✗ webhook", "has no caBundle")
+	namespace := &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: w.ns}}
+	w.edit(namespace, func() { namespace.Labels[annotation.Rollouts] = "enabled" })
 	check(1, "--webhook-configuration=absent", "asks for safe rollouts", "fix: set the chart's webhook.enabled")
 	w.start()
 	w.awaitWebhook("web")

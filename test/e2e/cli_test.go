@@ -112,8 +112,10 @@ func TestStatusListsAndFollowsBindingsAndIngresses(t *testing.T) {
 	w.expectCounts(b, counts)
 	ingress.Status.LoadBalancer.Ingress = []networkingv1.IngressLoadBalancerIngress{{IP: "192.0.2.7"}}
 	must(t, w.Client.Status().Update(t.Context(), ingress))
-	out := w.expectOutput(w.command("status", "-A"), 0,
-		w.ns+" targetbinding/web Ready 2 2 2 1 1 "+group.Name+"\n", w.ns+" ingress/shop Ready 2 2 2 1 1 192.0.2.7",
+	// Which columns that has depends on the other tests' bindings.
+	w.expectOutput(w.command("status", "-A"), 0, w.ns+" targetbinding/web Ready 2 2 2 1 1 ")
+	out := w.expectOutput(w.command("status"), 0,
+		"targetbinding/web Ready 2 2 2 1 1 "+group.Name+"\n", "ingress/shop Ready 2 2 2 1 1 192.0.2.7",
 		"targetbinding/broken Stalled 0 0 0 0 0 InvalidARN")
 	if strings.Contains(out, "\x1b") || strings.Contains(out, "ingress/theirs") {
 		t.Error("a pipe got an escape sequence, or another controller's Ingress")

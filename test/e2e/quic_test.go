@@ -31,7 +31,8 @@ func (w *world) enableQUIC() {
 	must(w.t, err)
 	w.webhook = sandbox.Webhook{Name: w.ns, Port: port}
 	manifest, err := chart.Render(w.t.Context(), "elsewhere",
-		chart.Values{"namespaces": []string{w.ns}, "fullnameOverride": w.ns}, "--show-only=templates/webhook.yaml")
+		chart.Values{"namespaces": []string{w.ns}, "fullnameOverride": w.ns, "webhook": chart.Values{"quic": true}},
+		"--show-only=templates/webhook.yaml")
 	must(w.t, err)
 	configuration := &admissionv1.MutatingWebhookConfiguration{}
 	must(
