@@ -13,7 +13,7 @@ type Networking struct {
 type NetworkingRule struct {
 	// +listType=atomic
 	From []NetworkingPeer `json:"from"`
-	// Ports defaults to all ports of TCP.
+	// Ports defaults to all ports of TCP, as far as Hawser may open them.
 	// +listType=atomic
 	Ports []NetworkingPort `json:"ports,omitempty"`
 }
@@ -64,6 +64,9 @@ type LedgerRule struct {
 	ToPort   int32  `json:"toPort"`
 	// Source is a security group's ID or a CIDR range.
 	Source string `json:"source"`
+	// TargetPort is that of the targets which need it, and -1 if none does. A rule is listed once for each.
+	// Since format 3.
+	TargetPort int32 `json:"targetPort,omitempty"`
 }
 
 // Networking returns who may reach the targets, or nil if the binding does not say.

@@ -83,6 +83,8 @@ type LedgerPool struct {
 	QUIC bool `json:"quic,omitempty"`
 	// Assumed means that the cloud would not describe the pool.
 	Assumed bool `json:"assumed,omitempty"`
+	// CheckPort is the port of its health check, or 0 for each target's own. Since format 3.
+	CheckPort *int32 `json:"checkPort,omitempty"`
 	// Ranges are the addresses of its network, if they have been read. Since format 3.
 	// +listType=atomic
 	Ranges []string `json:"ranges,omitempty"`
@@ -124,6 +126,10 @@ type LedgerBinding struct {
 	Withdrawn bool `json:"withdrawn,omitempty"`
 	// Inherited means that the ledger has the targets that another controller left to it.
 	Inherited bool `json:"inherited,omitempty"`
+	// NoClaim means that it does not make its namespace an owner of the pool: it is refused, or gone.
+	NoClaim bool `json:"noClaim,omitempty"`
+	// LetGo means that it has left targets in the pool as foreign ones, which still need its security group rules.
+	LetGo bool `json:"letGo,omitempty"`
 }
 
 // LedgerService tells a deleted Service from a mistyped name, and a renamed port from a mistyped one.

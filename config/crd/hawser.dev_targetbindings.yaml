@@ -128,7 +128,8 @@ spec:
                               type: array
                               x-kubernetes-list-type: atomic
                             ports:
-                              description: Ports defaults to all ports of TCP.
+                              description: Ports defaults to all ports of TCP, as
+                                far as Hawser may open them.
                               items:
                                 description: NetworkingPort is one port, or all ports
                                   of a protocol.

@@ -92,6 +92,7 @@ var bindingRules = []Rule{
 	{TargetGroupBindings, Watched, "", "configmaps", "", get},
 
 	{SecurityGroups, Cluster, "coordination.k8s.io", "leases", tgb.TheirLease, []string{"list"}},
+	{SecurityGroups, Cluster, "elbv2.k8s.aws", "targetgroupbindings", "", []string{"list"}},
 
 	{Webhook, Cluster, "", "namespaces", "", read},
 	{Webhook, Cluster, "admissionregistration.k8s.io", "mutatingwebhookconfigurations", WebhookName, get},

@@ -21,7 +21,7 @@ var (
 	Ownership = declare(Doc{
 		Key: "hawser.dev/ownership", On: bindingSources, Values: "`Shared`, `Exclusive`",
 		Default: "`Shared`; on a TargetGroupBinding, `Exclusive` unless it sets `multiClusterTargetGroup`",
-		Help:    "Sets `ownership` on the generated bindings.",
+		Help:    "Sets `ownership` on the generated bindings. On a Service, `Exclusive` needs a policy that allows it.",
 	})
 	DeletionPolicy = declare(Doc{
 		Key: "hawser.dev/deletion-policy", On: bindingSources, Values: "`Deregister`, `Retain`",

@@ -113,11 +113,12 @@ type wiring struct {
 	// fence fails once this replica may no longer write.
 	fence func() error
 
-	clouds  cloud.Clouds
-	store   source.Store
-	view    *kubeview.View
-	recent  kubeview.RecentChanges
-	sources map[source.Kind]source.Source
+	clouds   cloud.Clouds
+	store    source.Store
+	view     *kubeview.View
+	recent   kubeview.RecentChanges
+	sources  map[source.Kind]source.Source
+	vouchers source.Vouchers
 
 	// beforeStop run after the signal, while all else goes on: the engine keeps serving while OpenTofu finishes.
 	beforeStop []func()

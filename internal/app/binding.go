@@ -54,6 +54,7 @@ func (w *wiring) setupEngine(ctx context.Context) error {
 		Log:        w.log,
 	}, crdUID)
 	w.watched.Changed = w.view.NamespaceChanged
+	w.vouchers.Changed = w.view.Touch
 	w.store = source.Store{Client: w.mgr.GetClient()}
 	writer := &status.Writer{Client: w.mgr.GetClient(), Events: w.events, Notices: w.notices}
 	if w.DryRun {
@@ -142,6 +143,7 @@ func (w *wiring) lead(ctx context.Context, writer *status.Writer) error {
 		Clouds:      wrapped,
 		Ledgers:     ledger.Store{Client: w.uncached, Namespace: w.Namespace, Cluster: w.clusterID, DryRun: w.DryRun},
 		Policy:      w.Config.Policy,
+		Vouchers:    &w.vouchers,
 		Log:         w.log,
 		DryRun:      w.DryRun,
 		Seed:        rand.Uint64(),

@@ -33,7 +33,7 @@ func Clouds(cfg *config.Config, secrets client.Reader, namespace string, log *sl
 }
 
 // Firewalls takes what Clouds returned, and returns the way to the security groups, which only AWS has.
-func Firewalls(clouds cloud.Clouds) func(cluster string) cloud.Firewalls {
+func Firewalls(clouds cloud.Clouds) func(cluster, namespace string) cloud.FirewallInspector {
 	return clouds[cloud.AWS].(*aws.Cloud).Firewalls
 }
 

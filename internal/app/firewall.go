@@ -15,12 +15,17 @@ func (w *wiring) firewall(ctx context.Context) firewall.Config {
 	if !w.SecurityGroups {
 		return firewall.Config{}
 	}
-	firewalls := measured.WrapFirewalls(cloud.AWS, Firewalls(w.clouds)(string(w.clusterID)))
+	firewalls := measured.WrapFirewalls(cloud.AWS, Firewalls(w.clouds)(string(w.clusterID), w.Namespace))
 	if w.DryRun {
 		firewalls = dryrun.WrapFirewalls(firewalls)
 	}
 	// The first check ends long before any rule has waited out its release.
 	rival := &tgb.Rival{Reader: w.uncached, Log: w.log}
 	go func() { _ = rival.Start(ctx) }()
-	return firewall.Config{Cloud: firewalls, OtherControllerRuns: func() bool { return rival.Active() != nil }}
+	running := func() bool { return rival.Active() != nil }
+	sparing := tgb.Sparing{
+		Firewalls: firewalls, Reader: w.uncached, Log: w.log,
+		Served: func() bool { return w.TargetGroupBindings && !running() },
+	}
+	return firewall.Config{Cloud: sparing, OtherControllerRuns: running}
 }

@@ -60,6 +60,7 @@ func (w *wiring) setupProvisioning(ctx context.Context) error {
 		Namespaces: w.Namespaces,
 		DryRun:     w.DryRun,
 		Fence:      w.fence,
+		Vouchers:   &w.vouchers,
 		Log:        w.log,
 	}
 	runs := provision.New(options)

@@ -73,6 +73,8 @@ type Info struct {
 	Zoned bool
 	// CheckPort is the port of health checks, or 0 for each target's own.
 	CheckPort int32
+	// CheckPortUnread means that this comes from a ledger which lacks CheckPort.
+	CheckPortUnread bool
 	// CheckSources says where health checks come from. Only a Full description has it.
 	CheckSources string
 	// FailAfter is how long the health check takes to call a dead target unhealthy, or 0 if that is not known.

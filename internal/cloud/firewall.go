@@ -4,6 +4,9 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"net/netip"
+	"slices"
+	"strings"
 
 	"hawser.dev/hawser/internal/problem"
 )
@@ -11,9 +14,12 @@ import (
 // MaxPort is the highest port.
 const MaxPort = 65535
 
+// AnyProtocol is that of a rule which lets everything in.
+const AnyProtocol = "-1"
+
 // Permission lets one source reach a range of ports.
 type Permission struct {
-	// Protocol is "tcp" or "udp".
+	// Protocol is "tcp" or "udp". Others' rules may have any, or AnyProtocol.
 	Protocol         string
 	FromPort, ToPort int32
 	// Source is a security group's ID, or a CIDR range in canonical form.
@@ -28,10 +34,24 @@ func (p Permission) String() string {
 	return fmt.Sprintf("%s %s from %s", p.Protocol, ports, p.Source)
 }
 
-// Covers reports whether p lets in all that other does, from the very same source.
+// FromAddresses reports whether the source is a range of addresses.
+func (p Permission) FromAddresses() bool { return strings.Contains(p.Source, "/") }
+
+// Opens reports whether a port is among p's.
+func (p Permission) Opens(port int32) bool { return p.FromPort <= port && port <= p.ToPort }
+
+// LetsIn reports whether p's source can reach a port.
+func (p Permission) LetsIn(protocol string, port int32) bool {
+	return p.Protocol == AnyProtocol || p.Protocol == protocol && p.Opens(port)
+}
+
+// Covers reports whether p surely lets in all that other does.
 func (p Permission) Covers(other Permission) bool {
-	return p.Source == other.Source && p.Protocol == other.Protocol &&
-		p.FromPort <= other.FromPort && p.ToPort >= other.ToPort
+	outer, _ := netip.ParsePrefix(p.Source)
+	inner, _ := netip.ParsePrefix(other.Source)
+	everyone := outer.IsValid() && outer.Bits() == 0 && !other.FromAddresses()
+	source := p.Source == other.Source || everyone || outer.Contains(inner.Addr()) && outer.Bits() <= inner.Bits()
+	return source && p.LetsIn(other.Protocol, other.FromPort) && p.LetsIn(other.Protocol, other.ToPort)
 }
 
 // Rule is a Permission in a security group. A group can have each only once, whoever made it.
@@ -41,6 +61,22 @@ type Rule struct {
 }
 
 func (r Rule) String() string { return r.Permission.String() + " in " + r.Group }
+
+// At returns the rule for one port alone.
+func (r Rule) At(port int32) Rule {
+	r.FromPort, r.ToPort = port, port
+	return r
+}
+
+// RuleUse is a rule, with the port of some targets that need it.
+type RuleUse struct {
+	Rule
+	// TargetPort is 0 if it is not known, and NoTarget for a rule that is on its way out.
+	TargetPort int32
+}
+
+// NoTarget is the TargetPort of a rule that none needs.
+const NoTarget = -1
 
 // CompareRules orders rules by group, then source, protocol and ports.
 func CompareRules(a, b Rule) int {
@@ -60,7 +96,7 @@ const (
 	KeptByOtherController
 )
 
-// RuleTag is what a cluster's tag says of a rule.
+// RuleTag is what the tag of one install of Hawser says of a rule.
 type RuleTag string
 
 // The tags.
@@ -68,6 +104,8 @@ const (
 	Untagged  RuleTag = ""
 	Needed    RuleTag = "needed"
 	Releasing RuleTag = "releasing"
+	// ClusterWide is a tag that names only the cluster, as the first releases wrote it. Tagging the rule replaces it.
+	ClusterWide RuleTag = "cluster-wide"
 )
 
 // ListedRule is a rule as the cloud lists it.
@@ -76,7 +114,7 @@ type ListedRule struct {
 	// ID is the cloud's own. It is empty for a rule that does not exist yet.
 	ID     string
 	Keeper Keeper
-	// Tag is this cluster's. The next two sum up those of all other clusters.
+	// Tag is this install's. The next two sum up those of all others, in this cluster or another.
 	Tag                               RuleTag
 	NeededByOthers, ReleasingByOthers bool
 	// TakenOver means that it was once the other controller's.
@@ -106,6 +144,8 @@ type NetworkEndpoint struct {
 	ID string
 	// Instance is the machine that it runs on, if that is known.
 	Instance string
+	// Host is the address of that machine, if the interface has to be found by it.
+	Host string
 	// Network is the pool's VPC.
 	Network string
 	// Serverless means that it is a pod with a machine to itself, which the cloud does not show.
@@ -114,10 +154,18 @@ type NetworkEndpoint struct {
 	PodUID string
 }
 
-// Location is an endpoint's security group, or why none was found.
+// Location is where an endpoint's rules go.
 type Location struct {
+	// Groups are all that its interface has, and Candidates those of them that could take its rules.
+	Groups, Candidates []string
+	// Group is set if there is one candidate. Otherwise Err says why not.
 	Group string
 	Err   *problem.Error
+}
+
+// MayBeIn reports whether the endpoint is in a security group, or its groups are not known.
+func (l Location) MayBeIn(group string) bool {
+	return len(l.Groups) == 0 || slices.Contains(l.Groups, group)
 }
 
 // Firewalls are a cloud's security groups.
@@ -133,8 +181,11 @@ type Firewalls interface {
 	Change(ctx context.Context, region string, action RuleAction, rules []ListedRule) error
 }
 
-// FirewallProber is a Firewalls that can ask whether writes are allowed, and change nothing.
-type FirewallProber interface {
+// FirewallInspector is a Firewalls with what hawser check needs besides. It changes nothing.
+type FirewallInspector interface {
+	Firewalls
+	// Tagged returns the rules that have this install's tag, in all groups. An empty region means the default one.
+	Tagged(ctx context.Context, region string) ([]ListedRule, error)
 	// Try returns an error for each write to the rule that would be denied. Without an ID, only making it is tried.
 	Try(ctx context.Context, region string, rule ListedRule) []error
 }

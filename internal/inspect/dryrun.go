@@ -49,6 +49,8 @@ type dryRun struct {
 	failure error
 	// ruleWrites has the last write to each security group rule.
 	ruleWrites map[cloud.Rule]cloud.RuleAction
+	// stored has what the engine last wrote to each ledger, or else what that holds.
+	stored map[cloud.PoolID]plan.Record
 }
 
 // dryPool is what the engine decided for one pool.
@@ -173,6 +175,14 @@ func (l dryLedgers) Load(_ context.Context, id cloud.PoolID) ([]ledger.Contents,
 	return slices.DeleteFunc(slices.Clone(l.r.ledgers), other), nil
 }
 
-func (dryLedgers) Save(context.Context, ledger.Contents) (string, error) { return "dry-run", nil }
+func (l dryLedgers) Save(_ context.Context, contents ledger.Contents) (string, error) {
+	l.r.mu.Lock()
+	defer l.r.mu.Unlock()
+	l.r.stored[contents.Pool] = contents.Record
+	return "dry-run", nil
+}
 
-func (dryLedgers) Delete(context.Context, cloud.PoolID, string) error { return nil }
+func (l dryLedgers) Delete(ctx context.Context, pool cloud.PoolID, _ string) error {
+	_, err := l.Save(ctx, ledger.Contents{Pool: pool})
+	return err
+}

@@ -34,8 +34,8 @@ type Installation struct {
 	// LeavingTaints come from the configuration, as Policy does.
 	LeavingTaints []string
 	Clouds        cloud.Clouds
-	// Firewalls returns the security groups, for the cluster with this ID.
-	Firewalls func(cluster string) cloud.Firewalls
+	// Firewalls returns the security groups, for the install in a namespace of the cluster with this ID.
+	Firewalls func(cluster, namespace string) cloud.FirewallInspector
 }
 
 func (s *Installation) serves(feature access.Feature) bool {

@@ -49,7 +49,7 @@ type inventory struct {
 	readings *sync.Map
 
 	openFirewalls sync.Once
-	ownFirewalls  cloud.Firewalls
+	ownFirewalls  cloud.FirewallInspector
 }
 
 // bindingsBySource holds the bindings that each source asks for. Its keys come from ownerKey.

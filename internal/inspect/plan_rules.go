@@ -2,10 +2,13 @@ package inspect
 
 import (
 	"context"
+	"log/slog"
 	"maps"
 	"slices"
 
+	"hawser.dev/hawser/internal/access"
 	"hawser.dev/hawser/internal/binding/firewall"
+	"hawser.dev/hawser/internal/binding/source/tgb"
 	"hawser.dev/hawser/internal/cloud"
 	"hawser.dev/hawser/internal/cloud/dryrun"
 )
@@ -30,7 +33,14 @@ func (r *dryRun) firewall() firewall.Config {
 	r.ruleWrites = map[cloud.Rule]cloud.RuleAction{}
 	running, _ := r.rivalRuns(r.ctx)
 	return firewall.Config{
-		Cloud:               dryFirewalls{dryrun.WrapFirewalls(r.firewalls()), r},
+		Cloud: tgb.Sparing{
+			Firewalls: dryFirewalls{dryrun.WrapFirewalls(r.firewalls()), r},
+			Reader:    r.Client,
+			Log: slog.New(
+				slog.DiscardHandler,
+			),
+			Served: func() bool { return r.serves(access.TargetGroupBindings) && !running },
+		},
 		OtherControllerRuns: func() bool { return running },
 	}
 }

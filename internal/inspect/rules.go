@@ -11,7 +11,6 @@ import (
 	"hawser.dev/hawser/internal/binding/firewall"
 	"hawser.dev/hawser/internal/binding/resolve"
 	"hawser.dev/hawser/internal/cloud"
-	"hawser.dev/hawser/internal/problem"
 )
 
 const securityGroups = "security groups"
@@ -27,8 +26,8 @@ type ruleSurvey struct {
 }
 
 // firewalls are shared by all bindings, so that their calls share one rate limit.
-func (inv *inventory) firewalls() cloud.Firewalls {
-	inv.openFirewalls.Do(func() { inv.ownFirewalls = inv.Firewalls(string(inv.store.Cluster)) })
+func (inv *inventory) firewalls() cloud.FirewallInspector {
+	inv.openFirewalls.Do(func() { inv.ownFirewalls = inv.Firewalls(string(inv.store.Cluster), inv.store.Namespace) })
 	return inv.ownFirewalls
 }
 
@@ -77,26 +76,34 @@ func (inv *inventory) surveyRules(ctx context.Context, b *v1beta1.TargetBinding)
 	if trouble != nil {
 		return fail(levelOfDenial(b), "the credentials here cannot find its targets' groups: %s", trouble.Message)
 	}
-	wanted, said := map[cloud.Rule]bool{}, map[string]bool{}
-	for _, t := range cloud.SortedTargets(targets) {
-		rules, trouble := rulesOf(spec, targets[t], locations[targets[t].Endpoint])
-		if trouble != nil && !said[trouble.Reason] {
-			said[trouble.Reason] = true
-			fail(Failure, "%s: %s", t, trouble.Message)
-		}
-		for _, rule := range rules {
-			wanted[rule] = true
-		}
-	}
 	var groups []string
-	for rule := range wanted {
-		groups = append(groups, rule.Group)
+	for _, where := range locations {
+		groups = append(groups, where.Groups...)
 	}
 	s.listed, trouble = patientlyGet(ctx, func(ctx context.Context) ([]cloud.ListedRule, error) {
 		return inv.firewalls().Rules(ctx, s.region, groups)
 	})
 	if trouble != nil {
 		return fail(levelOfDenial(b), "the credentials here cannot read its rules: %s", trouble.Message)
+	}
+
+	chooser := firewall.Chooser{
+		Spec: spec, Pool: info, Openings: inv.Policy.Openings(engine.PolicyRequest(b, ref, inv.Clouds, true)),
+		Listed: func(string) []cloud.ListedRule { return s.listed },
+	}
+	wanted, said := map[cloud.Rule]bool{}, map[string]bool{}
+	for _, t := range cloud.SortedTargets(targets) {
+		choice := firewall.Choice{Err: targets[t].Refused}
+		if choice.Err == nil {
+			choice = chooser.Choose(targets[t], locations[targets[t].Endpoint])
+		}
+		if choice.Err != nil && !said[choice.Err.Reason] {
+			said[choice.Err.Reason] = true
+			fail(Failure, "%s: %s", t, choice.Err.Message)
+		}
+		for _, rule := range choice.Rules {
+			wanted[rule] = true
+		}
 	}
 	s.wanted = slices.SortedFunc(maps.Keys(wanted), cloud.CompareRules)
 	return s
@@ -108,16 +115,6 @@ func levelOfDenial(b *v1beta1.TargetBinding) Level {
 		return Unknown
 	}
 	return Failure
-}
-
-func rulesOf(spec firewall.Spec, target firewall.Target, where cloud.Location) ([]cloud.Rule, *problem.Error) {
-	switch {
-	case target.Refused != nil:
-		return nil, target.Refused
-	case where.Err != nil:
-		return nil, where.Err
-	}
-	return spec.Rules(where.Group, target)
 }
 
 // find returns a rule as it is listed. One that is missing has no ID.
@@ -142,7 +139,7 @@ func (inv *inventory) explainRules(ctx context.Context, b *v1beta1.TargetBinding
 		listed := s.find(rule)
 		if listed.ID == "" {
 			found = append(found, finding(Failure, securityGroups,
-				"the rule %s is missing, so its targets get no traffic and new ones are not registered", rule))
+				"the rule %s is missing; unless another lets the load balancer in, that port gets no traffic", rule))
 			continue
 		}
 		found = append(found, finding(OK, securityGroups, "the rule %s is %s", rule, keeperNames[listed.Keeper]))
@@ -162,9 +159,8 @@ func (inv *inventory) checkRules(ctx context.Context, probeWrites bool) []Findin
 		s := inv.surveyRules(ctx, b)
 		found = append(found, s.trouble...)
 		for _, rule := range s.wanted {
-			prober, canProbe := inv.firewalls().(cloud.FirewallProber)
-			if probeWrites && canProbe && !tried[rule.Group] {
-				for _, err := range prober.Try(ctx, s.region, s.find(rule)) {
+			if probeWrites && !tried[rule.Group] {
+				for _, err := range inv.firewalls().Try(ctx, s.region, s.find(rule)) {
 					found = append(found, finding(Failure, securityGroups, "in %s: %v", rule.Group, err))
 				}
 			}

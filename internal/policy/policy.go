@@ -14,7 +14,8 @@ import (
 // ReasonRefused is the reason of a binding that the policy does not allow.
 const ReasonRefused = "RefusedByPolicy"
 
-// Policy lists what is allowed. A nil Policy allows everything, and one without rules nothing.
+// Policy lists what is allowed. One without rules allows nothing. A nil Policy refuses no request, and the
+// engine then keeps namespaces apart by itself.
 type Policy struct {
 	Rules []Rule `json:"rules"`
 }
@@ -31,6 +32,11 @@ type Rule struct {
 	Adopt bool `json:"adopt"`
 	// Sources are who networking may let in: security groups, and CIDR ranges with all that lies within them.
 	Sources []string `json:"sources"`
+	// Ports are what networking may open: numbers, ranges, or * for all. Without any, only the ports of the binding's
+	// targets and of their health check.
+	Ports []string `json:"ports"`
+	// MaxRules is how many rules each of the namespaces may have in one security group.
+	MaxRules *int `json:"maxRules"`
 	// Certificates, Addresses and Subnets are what an Ingress or a Gateway may name, besides its class's own.
 	Certificates []string `json:"certificates"`
 	Addresses    []string `json:"addresses"`
@@ -59,7 +65,7 @@ func (p *Policy) Validate() error {
 		if len(r.Namespaces) == 0 || len(r.Pools) == 0 {
 			errs = append(errs, fmt.Errorf(`policy.rules[%d] needs both namespaces and pools; write ["*"] for all`, i))
 		}
-		errs = append(errs, r.validateSources(i))
+		errs = append(errs, r.validateSources(i), r.validatePorts(i))
 	}
 	return errors.Join(errs...)
 }
@@ -71,28 +77,44 @@ func (p *Policy) Check(req Request) *problem.Error {
 		return nil
 	}
 	lacks := "bind " + req.Ref.ID + req.Ref.Name
-	for _, r := range p.Rules {
-		if !matchAny(r.Namespaces, req.Namespace) || !r.coversPool(req) {
-			continue
-		}
-		switch {
-		case req.Ref.RoleARN != "" && !matchAny(r.Roles, req.Ref.RoleARN):
-			lacks = "use the role " + req.Ref.RoleARN
-		case req.Ref.Credentials != "" && !matchAny(r.Credentials, req.Ref.Credentials):
-			lacks = fmt.Sprintf("use the credentials %q", req.Ref.Credentials)
-		case req.Exclusive && !r.Exclusive:
-			lacks = "use Exclusive ownership on this pool"
-		case req.Adopt && !r.Adopt && !r.Exclusive:
-			lacks = "adopt others' targets in this pool"
-		case r.firstForbidden(req.Sources) != "":
-			lacks = "open its targets' security groups to the source " + r.firstForbidden(req.Sources)
-		default:
+	for _, r := range p.covering(req) {
+		if lacks = r.lacks(req); lacks == "" {
 			return nil
 		}
 	}
 	return problem.Errorf(problem.Invalid, ReasonRefused,
 		"namespace %s may not %s; an administrator can allow it under policy.rules in Hawser's configuration",
 		req.Namespace, lacks)
+}
+
+// covering returns the rules for the request's namespace and pool.
+func (p *Policy) covering(req Request) (rules []Rule) {
+	for _, r := range p.Rules {
+		if matchAny(r.Namespaces, req.Namespace) && r.coversPool(req) {
+			rules = append(rules, r)
+		}
+	}
+	return rules
+}
+
+// lacks finishes "may not" with something that the request asks for and the rule does not allow, or returns "".
+func (r Rule) lacks(req Request) string {
+	switch {
+	case req.Ref.RoleARN != "" && !matchAny(r.Roles, req.Ref.RoleARN):
+		return "use the role " + req.Ref.RoleARN
+	case req.Ref.Credentials != "" && !matchAny(r.Credentials, req.Ref.Credentials):
+		return fmt.Sprintf("use the credentials %q", req.Ref.Credentials)
+	case req.Exclusive && !r.Exclusive:
+		return "use Exclusive ownership on this pool"
+	case req.Adopt && !r.Adopt && !r.Exclusive:
+		return "adopt others' targets in this pool"
+	}
+	for _, source := range req.Sources {
+		if !r.allowsSource(source) {
+			return "open its targets' security groups to the source " + source
+		}
+	}
+	return ""
 }
 
 // CheckNewPools returns nil if a namespace could bind a pool that has yet to be built with these credentials.

@@ -7,14 +7,8 @@ import (
 	"strings"
 )
 
-// firstForbidden returns one of sources that the rule does not allow, or "".
-func (r Rule) firstForbidden(sources []string) string {
-	for _, source := range sources {
-		if !slices.ContainsFunc(r.Sources, func(allowed string) bool { return coversSource(allowed, source) }) {
-			return source
-		}
-	}
-	return ""
+func (r Rule) allowsSource(source string) bool {
+	return slices.ContainsFunc(r.Sources, func(allowed string) bool { return coversSource(allowed, source) })
 }
 
 func coversSource(allowed, source string) bool {

@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"maps"
 	"slices"
 	"strings"
 	"time"
@@ -25,11 +24,12 @@ import (
 
 // binder keeps a TargetBinding for each pool that a module has built. The oldest owner owns them, if there is one.
 type binder struct {
-	client  client.Client
-	drivers []driver.Driver
-	dryRun  bool
-	record  *state.Record
-	history *history
+	client   client.Client
+	drivers  []driver.Driver
+	dryRun   bool
+	record   *state.Record
+	history  *history
+	vouchers *source.Vouchers
 
 	kind            source.Kind
 	owners, leavers []Owner
@@ -139,13 +139,16 @@ func (b *binder) newBinding(pool model.Pool, id string, spec v1beta1.TargetBindi
 
 func (b *binder) bind(ctx context.Context) error {
 	var owned, ownerless []*v1beta1.TargetBinding
-	for binding := range maps.Values(b.wanted()) {
+	pools := map[client.ObjectKey]string{}
+	for feed, binding := range b.wanted() {
+		pools[client.ObjectKeyFromObject(binding)] = b.record.Outputs.Pools[feed.into]
 		if len(binding.OwnerReferences) > 0 {
 			owned = append(owned, binding)
 		} else {
 			ownerless = append(ownerless, binding)
 		}
 	}
+	b.vouch(pools)
 	// New bindings exist before the old ones go.
 	others := slices.Concat(b.owners, b.leavers)
 	if len(b.owners) > 0 {
@@ -158,6 +161,11 @@ func (b *binder) bind(ctx context.Context) error {
 		return err
 	}
 	return b.unbind(ctx, others)
+}
+
+// vouch lets these bindings into their pools, whichever namespace bound those first.
+func (b *binder) vouch(pools map[client.ObjectKey]string) {
+	b.vouchers.Set(client.ObjectKey{Namespace: b.record.Namespace, Name: b.record.ID}, pools)
 }
 
 // syncOwnerless makes wanted the load balancer's only bindings that have no owner.

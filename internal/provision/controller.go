@@ -32,6 +32,7 @@ import (
 
 	"hawser.dev/hawser/api/v1beta1"
 	"hawser.dev/hawser/internal/annotation"
+	"hawser.dev/hawser/internal/binding/source"
 	"hawser.dev/hawser/internal/provision/driver"
 	"hawser.dev/hawser/internal/provision/model"
 	"hawser.dev/hawser/internal/provision/render"
@@ -49,6 +50,8 @@ type Options struct {
 	Runner   *tofu.Runner
 	Store    state.Store
 	Kube     kubernetes.Interface
+	// Vouchers, if set, is told of each binding before that is made.
+	Vouchers *source.Vouchers
 	// Namespaces are the watched ones. Empty means all.
 	Namespaces []string
 	DryRun     bool

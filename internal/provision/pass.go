@@ -325,6 +325,7 @@ func (p *pass) newConverger() *converger {
 	b := &binder{
 		client: p.client, drivers: p.Drivers, dryRun: p.DryRun, record: p.record, history: p.history,
 		kind: p.frontEnd.Kind(), owners: owners, leavers: leavers, next: &p.next, report: &p.report,
+		vouchers: p.Vouchers,
 	}
 	return &converger{
 		pass: p, binder: b, built: p.Renderer.DriverOf(p.record.Blueprint), survey: newSurvey(),

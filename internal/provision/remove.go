@@ -45,6 +45,7 @@ func (p *pass) remove(ctx context.Context) error {
 		return err
 	}
 	// In this order, a crash leaves a record or a finalizer that brings the next pass here again.
+	c.binder.vouch(nil)
 	if err := cmp.Or(c.binder.unbind(ctx, leavers), c.binder.syncOwnerless(ctx, nil)); err != nil {
 		return err
 	}

@@ -43,7 +43,7 @@ func (w *world) command(args ...string) *exec.Cmd {
 
 // scoped is command for the shared cluster, which has a Hawser for each test.
 func (w *world) scoped(args ...string) *exec.Cmd {
-	return w.command(append(args, "--hawser-namespace="+w.ns, "--namespaces="+w.ns)...)
+	return w.command(append(args, "--hawser-namespace="+w.ns, w.namespacesFlag())...)
 }
 
 var spaces = regexp.MustCompile(` +`)
@@ -63,6 +63,15 @@ func (w *world) expectOutput(cmd *exec.Cmd, code int, parts ...string) string {
 		}
 	}
 	return out
+}
+
+// expectOutputSoon runs a command again until its output has all parts.
+func (w *world) expectOutputSoon(cmd *exec.Cmd, parts ...string) {
+	w.t.Helper()
+	w.eventually(func() error {
+		out, _ := w.command(cmd.Args[1:]...).CombinedOutput()
+		return contains(strings.Join(strings.Fields(string(out)), " "), parts...)
+	})
 }
 
 // decode runs a command with -o json.

@@ -146,12 +146,14 @@ func (w *world) expectGone(obj client.Object) {
 // expectNothingLeft waits until the namespace has no binding and no ledger.
 func (w *world) expectNothingLeft() {
 	w.t.Helper()
-	w.eventually(func() error {
-		if bindings, ledgers := w.bindings(), w.ledgers(); len(bindings)+len(ledgers) > 0 {
-			return fmt.Errorf("left: %+v %+v", bindings, ledgers)
-		}
-		return nil
-	})
+	w.eventually(w.nothingLeft)
+}
+
+func (w *world) nothingLeft() error {
+	if bindings, ledgers := w.bindings(), w.ledgers(); len(bindings)+len(ledgers) > 0 {
+		return fmt.Errorf("left: %+v %+v", bindings, ledgers)
+	}
+	return nil
 }
 
 // expectSettled waits until the ledgers have no registration in doubt, as after a quiet moment.

@@ -28,7 +28,7 @@ import (
 func (w *world) install() string {
 	w.t.Helper()
 	account, err := chart.Account(w.t.Context(), w.Cluster, w.ns, chart.Values{
-		"namespaces":          []string{w.ns},
+		"namespaces":          w.watched(),
 		"targetGroupBindings": w.targetGroupBindings,
 		"securityGroups":      w.securityGroups,
 		"webhook":             chart.Values{"enabled": w.webhook != sandbox.Webhook{}},

@@ -52,10 +52,12 @@ func (w *world) expectRules(g *elbsim.SecurityGroup, want ...string) {
 	w.eventually(func() error { return g.Holds(want...) })
 }
 
-// expectRevoked outlasts the waits by which clusters keep from revoking each other's rules.
+// revocationTakes outlasts the waits by which clusters keep from revoking each other's rules.
+const revocationTakes = time.Minute + sandbox.Patience
+
 func (w *world) expectRevoked(g *elbsim.SecurityGroup, left ...string) {
 	w.t.Helper()
-	must(w.t, sandbox.Await(w.t.Context(), time.Minute+sandbox.Patience, func() error { return g.Holds(left...) }))
+	must(w.t, sandbox.Await(w.t.Context(), revocationTakes, func() error { return g.Holds(left...) }))
 }
 
 func (w *world) expectNoEC2Writes() {
@@ -140,22 +142,6 @@ func TestARuleComesBeforeItsFirstTargetAndGoesAfterItsLast(t *testing.T) {
 	w.expectNothingLeft()
 }
 
-func TestRetainedTargetsKeepTheirRulesUnlessTheirGroupIsGone(t *testing.T) {
-	w := newWorld(t).behindSecurityGroup()
-	doomed := w.addGroup(elbsim.IPTargets)
-	w.external("web", "10.0.2.1")
-	w.start()
-	kept := w.bind("web", w.group.ARN, retained, letIn(w.balancer.ID, "8080"))
-	other := w.bind("web", doomed.ARN, retained, named("other"), letIn(w.balancer.ID, "9090"))
-	w.expectReady(kept)
-	w.expectReady(other)
-	doomed.Delete()
-	w.remove(kept, other)
-	w.expectRevoked(w.nodeGroup, w.rule(8080))
-	w.expectNothingLeft()
-	w.expectTargets(w.group, "10.0.2.1:8080")
-}
-
 func TestABindingWhoseGroupIsGoneKeepsItsRulesUntilItStopsAsking(t *testing.T) {
 	w := newWorld(t).behindSecurityGroup()
 	_, slice := w.external("web", "10.0.2.1")
@@ -201,11 +187,8 @@ func TestEachKindOfTargetGetsItsRuleInItsOwnGroup(t *testing.T) {
 	w.sim.AddInterface(elbsim.Interface{Instance: second.InstanceID, Groups: []string{other.ID, clusterGroup.ID}})
 	w.sim.AddInterface(elbsim.Interface{Addresses: []string{"10.0.3.1"}, Groups: []string{podGroup.ID, other.ID}})
 	w.sim.AddInterface(elbsim.Interface{Addresses: []string{"10.0.3.2"}, Groups: []string{fargateGroup.ID}})
-	for address, node := range map[string]sandbox.Node{"10.0.3.1": w.machine, "10.0.3.2": fargate} {
-		pod := sandbox.Pod(w.ns, "at-"+address, "web")
-		pod.Spec.NodeName, pod.Annotations = node.Name, map[string]string{sandbox.PodIPAnnotation: address}
-		w.create(pod)
-	}
+	w.podAt("10.0.3.1", w.machine, "web")
+	w.podAt("10.0.3.2", fargate, "web")
 	svc := w.service("web")
 	svc.Spec.Type = corev1.ServiceTypeNodePort
 	w.create(svc)
@@ -236,7 +219,7 @@ func TestTheQuotaSaysHowManyRulesAreShortAndDriftIsRepaired(t *testing.T) {
 	w.start()
 	b := w.bind("web", w.group.ARN, letIn(w.balancer.ID, "8080", "8082", "8084"))
 	w.expectStalled(b, "QuotaExceeded", w.nodeGroup.ID+" is 2 rules short")
-	w.expectTargets(w.group)
+	w.expectTargets(w.group, "10.0.2.1:8080")
 	w.sim.Configure(func(o *elbsim.Options) { o.RuleQuota = 0 })
 	w.expectReady(b)
 	all := []string{w.rule(8080), w.rule(8082), w.rule(8084)}

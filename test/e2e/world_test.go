@@ -38,6 +38,7 @@ type world struct {
 
 	// These shape the controller, and are set before start.
 	env                 []string
+	neighbours          []string
 	targetGroupBindings bool
 	securityGroups      bool
 	webhook             sandbox.Webhook
@@ -71,7 +72,7 @@ func (w *world) start(args ...string) *sandbox.Hawser {
 		lease := &coordinationv1.Lease{ObjectMeta: w.meta(access.LeaseName)}
 		must(w.t, client.IgnoreNotFound(w.Client.Delete(w.t.Context(), lease)))
 	}
-	base := []string{"--namespaces=" + w.ns}
+	base := []string{w.namespacesFlag()}
 	if w.targetGroupBindings {
 		base = append(base, "--target-group-bindings")
 	}
@@ -85,6 +86,10 @@ func (w *world) start(args ...string) *sandbox.Hawser {
 		sandbox.HawserOptions{Kubeconfig: w.kubeconfig, Namespace: w.ns, Args: append(base, args...), Env: w.env})
 	return w.hawser
 }
+
+func (w *world) watched() []string { return append([]string{w.ns}, w.neighbours...) }
+
+func (w *world) namespacesFlag() string { return "--namespaces=" + strings.Join(w.watched(), ",") }
 
 // configFlag writes a configuration file.
 func (w *world) configFlag(text string) string {

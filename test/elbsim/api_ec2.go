@@ -151,6 +151,7 @@ func (s *Sim) describeInstances(r *request) ([]element, error) {
 				text("instanceId", instance.ID), text("vpcId", instance.VPC), el("instanceState", text("name", state)),
 				text("privateIpAddress", instance.IP), text("ipv6Address", instance.IPv6),
 				el("placement", text("availabilityZone", instance.Zone)), s.interfacesOf(instance.ID),
+				tagSet(instance.Tags),
 			))),
 		})
 	}

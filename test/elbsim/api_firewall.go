@@ -74,7 +74,7 @@ func (s *Sim) interfacesOf(instance string) element {
 func (s *Sim) describeNetworkInterfaces(r *request) ([]element, error) {
 	var resources []resource
 	for _, eni := range s.interfaces {
-		if r.sees(s.vpc(eni.VPC)) {
+		if r.sees(s.vpc(eni.VPC)) && (!eni.Managed || r.form.Get("IncludeManagedResources") == "true") {
 			resources = append(resources, resource{
 				id: eni.ID, item: eni.element(),
 				fields: map[string]string{"vpc-id": eni.VPC, "attachment.instance-id": eni.Instance},
@@ -128,8 +128,12 @@ func (s *Sim) describeSecurityGroupRules(r *request) ([]element, error) {
 			} else if strings.Contains(rule.Source, "/") {
 				source = text("cidrIpv4", rule.Source)
 			}
+			fields := map[string]string{"group-id": g.ID}
+			for key, value := range rule.Tags {
+				fields["tag:"+key] = value
+			}
 			resources = append(resources, resource{
-				id: rule.ID, fields: map[string]string{"group-id": g.ID},
+				id: rule.ID, fields: fields,
 				item: el("item", text("securityGroupRuleId", rule.ID), text("groupId", g.ID), text("isEgress", "false"),
 					text("ipProtocol", rule.Protocol), number("fromPort", rule.FromPort), number("toPort", rule.ToPort),
 					source, text("description", rule.Description), tagSet(rule.Tags)),

@@ -7,6 +7,7 @@ import (
 	"net/netip"
 	"slices"
 	"strings"
+	"sync/atomic"
 )
 
 // Interface is a network interface. A load balancer reaches a target that has one only as far as its groups' rules
@@ -19,6 +20,8 @@ type Interface struct {
 	Addresses []string
 	Groups    []string
 	Tags      map[string]string
+	// Managed interfaces, such as EKS Auto Mode's, are listed only on request.
+	Managed bool
 
 	deviceIndex int
 }
@@ -51,11 +54,14 @@ type SecurityGroup struct {
 	rules []Rule
 }
 
+// securityGroupsMade keeps apart the IDs of simulators whose tests share a cluster.
+var securityGroupsMade atomic.Int64
+
 // AddSecurityGroup adds a group with tags of these keys.
 func (s *Sim) AddSecurityGroup(tagKeys ...string) *SecurityGroup {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	g := &SecurityGroup{ID: fmt.Sprintf("sg-%017x", len(s.securityGroups)+1), sim: s, tags: map[string]string{}}
+	g := &SecurityGroup{ID: fmt.Sprintf("sg-%017x", securityGroupsMade.Add(1)), sim: s, tags: map[string]string{}}
 	for _, key := range tagKeys {
 		g.tags[key] = "owned"
 	}

@@ -34,6 +34,7 @@ type Instance struct {
 	// IPv6 is the primary address that an IPv6 group requires.
 	IP, IPv6 string
 	Stopped  bool
+	Tags     map[string]string
 }
 
 // AddVPC adds a VPC and returns its ID.

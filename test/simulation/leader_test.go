@@ -74,7 +74,7 @@ func policyOf(c *world.Cluster) *policy.Policy {
 		return nil
 	}
 	rule := policy.Rule{
-		Namespaces: []string{world.Namespace}, Sources: []string{"sg-*"},
+		Namespaces: []string{world.Namespace}, Sources: []string{"sg-*"}, Ports: []string{"*"},
 		Exclusive: c.Policy.Exclusive, Adopt: c.Policy.Adopt,
 	}
 	for _, name := range []string{"a", "b", "typo"} {

@@ -21,6 +21,7 @@
 - {feature: targetGroupBindings, scope: watched, group: "elbv2.k8s.aws", resource: targetgroupbindings/status, name: "", verbs: [patch], readVerbs: []}
 - {feature: targetGroupBindings, scope: watched, group: "", resource: configmaps, name: "", verbs: [get], readVerbs: [get]}
 - {feature: securityGroups, scope: cluster, group: "coordination.k8s.io", resource: leases, name: "aws-load-balancer-controller-leader", verbs: [list], readVerbs: [list]}
+- {feature: securityGroups, scope: cluster, group: "elbv2.k8s.aws", resource: targetgroupbindings, name: "", verbs: [list], readVerbs: [list]}
 - {feature: webhook, scope: cluster, group: "", resource: namespaces, name: "", verbs: [get, list, watch], readVerbs: [get, list, watch]}
 - {feature: webhook, scope: cluster, group: "admissionregistration.k8s.io", resource: mutatingwebhookconfigurations, name: "<webhook>", verbs: [get], readVerbs: [get]}
 - {feature: webhook, scope: cluster, group: "admissionregistration.k8s.io", resource: mutatingwebhookconfigurations, name: "<webhook>-bound", verbs: [get, update], readVerbs: [get]}

@@ -30,8 +30,10 @@ type attachment struct {
 	// barred is why it must be left alone. It then has no connection.
 	barred     *problem.Error
 	connection *connection
-	// refused means that the policy no longer allows it, so that it only cleans up.
+	// refused means that the policy or the pool's owner keeps it out, so that it only cleans up.
 	refused bool
+	// admitted means that the binding names this pool, and was let in.
+	admitted bool
 
 	// readsPods means that its pods are read only to check its targets.
 	readsPods      bool
@@ -164,7 +166,7 @@ func (a *attachment) findRole() plan.Role {
 		return plan.Leaving
 	case home == a:
 		return plan.Live
-	case home != nil && home.pool.known() && !home.weightIgnored() || a.pool.gone():
+	case home != nil && home.admitted && home.pool.known() && !home.weightIgnored() || a.pool.gone():
 		return plan.Leaving
 	case a.spec.Withdrawn && a.spec.Version == versionOf(a.binding.obj), a.awaitsOtherPool():
 		return plan.Leaving // Otherwise it would get a say again in the targets that it left behind.

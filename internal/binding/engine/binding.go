@@ -24,7 +24,7 @@ type binding struct {
 	ref       cloud.Ref
 	placement cloud.Placement
 	invalid   *problem.Error
-	// refused is the policy's word.
+	// refused is the word of the policy, or else of the pool that it names.
 	refused     *problem.Error
 	attachments []*attachment
 	lookup      nameLookup
@@ -160,6 +160,9 @@ func (e *Engine) place(b *binding, now time.Time) {
 	valid := b.obj != nil && b.invalid == nil
 	if valid {
 		b.refused = e.Policy.Check(PolicyRequest(b.obj, b.ref, e.Clouds, e.rules != nil))
+	}
+	if p := e.pools[b.ref.PoolID]; valid && p != nil && b.refused == nil && !b.deleting() {
+		b.refused = p.refusalOf(b)
 	}
 	usable := valid && !b.deleting() && e.barred(b) == nil
 	if usable && b.ref.ID != "" && b.home() == nil {

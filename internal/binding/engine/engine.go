@@ -64,6 +64,8 @@ type Config struct {
 	Clouds  cloud.Clouds
 	Policy  *policy.Policy
 	Log     *slog.Logger
+	// Vouchers, if set, names bindings that may be in a pool whichever namespace owns it.
+	Vouchers *source.Vouchers
 	// Firewall has no Cloud unless security group rules are served.
 	Firewall firewall.Config
 	// DryRun only words the log. It is Clouds and Ledgers that hold the writes back.

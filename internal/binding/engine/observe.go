@@ -8,6 +8,7 @@ import (
 	"hawser.dev/hawser/internal/annotation"
 	"hawser.dev/hawser/internal/binding/plan"
 	"hawser.dev/hawser/internal/binding/resolve"
+	"hawser.dev/hawser/internal/binding/source"
 	"hawser.dev/hawser/internal/cloud"
 	"hawser.dev/hawser/internal/policy"
 )
@@ -16,7 +17,7 @@ import (
 func (p *pool) observe() plan.Snapshot {
 	cluster := plan.Snapshot{
 		Bindings: make([]plan.Binding, len(p.attachments)), Drains: p.engine.drains.rules, Proofs: p.proving.proofs,
-		Theirs: p.ledger.theirs, Stopping: p.engine.stopping,
+		Theirs: p.ledger.theirs, Awaited: len(p.owners.outsiders) > 0, Stopping: p.engine.stopping,
 	}
 	for i, a := range p.attachments {
 		cluster.Bindings[i] = a.describe()
@@ -41,7 +42,7 @@ func (p *pool) observe() plan.Snapshot {
 func (a *attachment) describe() plan.Binding {
 	p, obj := a.pool, a.binding.obj
 	b := plan.Binding{
-		Spec: a.spec, Role: a.role, Intent: a.intent, Writes: a.writes(), EditedAt: a.editedAt,
+		Spec: a.spec, Role: a.role, Intent: a.intent, Writes: a.writes(), Refused: a.refused, EditedAt: a.editedAt,
 		RemovesAdopted: a.removesAdopted(), Result: resolve.Result{Loading: true},
 	}
 	if c := a.connection; c != nil {
@@ -52,11 +53,12 @@ func (a *attachment) describe() plan.Binding {
 	}
 	allows := func(request policy.Request) bool {
 		request.Namespace, request.Ref = obj.Namespace, a.binding.ref
-		return p.engine.Policy.Check(request) == nil
+		return a.trusted() && p.engine.Policy.Check(request) == nil
 	}
 	b.Service, b.Placement = obj.Spec.Service.Name, a.binding.placement
 	b.Placement.Weighted = b.Placement.Weighted && !a.weightIgnored()
-	b.Exclusive, b.AdoptsAny = obj.Spec.Ownership == v1beta1.OwnershipExclusive, allows(policy.Request{Adopt: true})
+	b.Exclusive = obj.Spec.Ownership == v1beta1.OwnershipExclusive && a.trusted()
+	b.AdoptsAny = allows(policy.Request{Adopt: true})
 
 	var list string
 	list, b.Inherits = obj.Annotations[annotation.Inherited]
@@ -69,6 +71,12 @@ func (a *attachment) describe() plan.Binding {
 		}
 	}
 	return b
+}
+
+// trusted reports whether the binding may ask for a say in targets that its namespace did not add. Anyone who can edit
+// a Service can write an annotation, so for that it takes a policy.
+func (a *attachment) trusted() bool {
+	return a.pool.engine.Policy != nil || source.Kind(a.spec.SourceKind) != source.Service
 }
 
 // question returns what to ask Kubernetes, and for each of its queries the position of that binding in the pool.
@@ -99,7 +107,7 @@ func (p *pool) question(cluster plan.Snapshot) (q resolve.Question, asked []int)
 		// The floor counts on the wanted targets, so the pods have to bear them out before it lets another go.
 		// Targets that wait to be adopted are foreign too, and a first start must not watch every Service's pods for them.
 		evicts := b.Exclusive && !a.standing.Undecided && p.record.HasForeign()
-		q.CheckWanted = q.CheckWanted || p.engine.drains.cover(namespace) || evicts
+		q.CheckWanted = q.CheckWanted || p.engine.drains.cover(namespace) || evicts || a.refused
 	}
 	return q, asked
 }

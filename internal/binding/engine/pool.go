@@ -31,6 +31,7 @@ type pool struct {
 	attachments []*attachment
 	connections []*connection
 
+	owners  ownerState
 	ledger  ledgerState
 	view    cloudView
 	reads   readSchedule
@@ -92,6 +93,7 @@ func (p *pool) pass(now time.Time) {
 	}
 
 	// What do Kubernetes and the load balancer say?
+	p.admit()
 	for _, a := range p.attachments {
 		a.refresh(now)
 	}
@@ -142,6 +144,7 @@ func (p *pool) takeStep(step *plan.Result, cluster plan.Snapshot, now time.Time)
 		p.log().Warn("a removed target came back; leaving foreign targets alone", "target", returned)
 	}
 	p.record, p.overflowing, p.withdrawing = step.Record, step.Overflowing, false
+	p.setOwners(p.record.Owners())
 	for i, a := range p.attachments {
 		if a.standing.Undecided && !step.Standings[i].Undecided && p.record.HasForeign() {
 			p.wake() // What is still foreign now is so for sure, which changes the question to Kubernetes.
@@ -215,7 +218,8 @@ func (p *pool) setInfo(info cloud.Info) {
 // sameKind compares the facts that say which targets a pool takes. Those are in its ledger.
 func sameKind(a, b cloud.Info) bool {
 	return a.Instances == b.Instances && a.Family == b.Family && a.Network == b.Network && a.Balancer == b.Balancer &&
-		a.Protocol == b.Protocol && a.Assumed == b.Assumed && a.QUIC == b.QUIC && slices.Equal(a.Ranges, b.Ranges)
+		a.Protocol == b.Protocol && a.Assumed == b.Assumed && a.QUIC == b.QUIC && slices.Equal(a.Ranges, b.Ranges) &&
+		a.CheckPort == b.CheckPort && a.CheckPortUnread == b.CheckPortUnread
 }
 
 func (p *pool) closeIfDone() {

@@ -73,6 +73,8 @@ type readNeeds struct {
 	puzzled bool
 	// ranges: the pool's ranges would say which of a node's addresses to use.
 	ranges bool
+	// checkPort: security group rules follow the port of the health check.
+	checkPort bool
 	// zoning: a Drain waits to hear whether the pool is zoned.
 	zoning bool
 	// unusedSince is when the newest gate whose target is unused began to wait.
@@ -83,7 +85,7 @@ func (n *readNeeds) add(other readNeeds) {
 	n.urgent, n.holding = n.urgent || other.urgent, n.holding || other.holding
 	n.poll(other.pollEvery)
 	n.settling, n.puzzled = n.settling || other.settling, n.puzzled || other.puzzled
-	n.ranges = n.ranges || other.ranges
+	n.ranges, n.checkPort = n.ranges || other.ranges, n.checkPort || other.checkPort
 	n.unusedSince = laterOf(n.unusedSince, other.unusedSince)
 }
 
@@ -109,9 +111,9 @@ func (s *readSchedule) registered(now time.Time) {
 }
 
 // needsDescription reports whether to ask again what kind of pool it is: the permission
-// to ask may have arrived, or the ledger may be from before protocols were stored.
+// to ask may have arrived, the ledger may be from before protocols were stored, or the health check may have moved.
 func (s *readSchedule) needsDescription(info cloud.Info, now time.Time) bool {
-	return (info.Assumed || info.Protocol == "") && now.Sub(s.describedAt) > describeEvery
+	return (info.Assumed || info.Protocol == "" || s.needs.checkPort) && now.Sub(s.describedAt) > describeEvery
 }
 
 // needsInspection reports whether some target's state can only be explained by a fresh description.
@@ -148,7 +150,7 @@ func (p *pool) noteReadNeeds(step *plan.Result) {
 	}
 	for _, a := range p.attachments {
 		p.reads.needs.add(a.summary.reads)
-		p.reads.needs.add(readNeeds{urgent: a.awaitsDescription()})
+		p.reads.needs.add(readNeeds{urgent: a.awaitsDescription(), checkPort: a.ruleStatus().Narrowed})
 	}
 	if !step.ReadAt.IsZero() {
 		p.reads.lookAgain(step.ReadAt)

@@ -19,14 +19,15 @@ import (
 
 // The engine's own reasons.
 const (
-	ReasonAdopted       = "Adopted"
-	ReasonRegistering   = "Registering"
-	ReasonDeregistering = "Deregistering"
-	ReasonSuspended     = "Suspended"
-	ReasonContested     = "Contested"
-	ReasonZoneOutdated  = "ZoneOutdated"
-	ReasonTargetsHeld   = "TargetsHeld"
-	ReasonInternalError = "InternalError"
+	ReasonAdopted          = "Adopted"
+	ReasonRegistering      = "Registering"
+	ReasonDeregistering    = "Deregistering"
+	ReasonSuspended        = "Suspended"
+	ReasonExclusiveRefused = "ExclusiveRefused"
+	ReasonContested        = "Contested"
+	ReasonZoneOutdated     = "ZoneOutdated"
+	ReasonTargetsHeld      = "TargetsHeld"
+	ReasonInternalError    = "InternalError"
 )
 
 // Report is the state of one binding. The engine sends one whenever that changes.
@@ -145,6 +146,9 @@ func (r *Report) fillLeaving(b *binding) {
 
 // needsNoFinalizer reports whether the ledger alone can see to what is left of a deleted binding.
 func (a *attachment) needsNoFinalizer() bool {
+	if a.role == plan.Leaving && a.standing.Owned == 0 && a.rules.outlast {
+		return true
+	}
 	if a.role != plan.Leaving || a.intent != plan.Gone || a.connection == nil {
 		return false
 	}
@@ -161,6 +165,9 @@ func (a *attachment) needsNoFinalizer() bool {
 // there is nothing to say yet, so that a restart does not rewrite every status twice.
 func (r *Report) fillServing(b *binding, unusable *problem.Error) bool {
 	a := b.home()
+	if unusable != nil && unusable == b.refused {
+		r.Status = refusedStatus(a)
+	}
 	if unusable != nil || a == nil {
 		r.Err = cmp.Or(unusable, b.lookup.lasting())
 		return r.Err != nil
@@ -205,6 +212,16 @@ func (r *Report) fillServing(b *binding, unusable *problem.Error) bool {
 		r.Err = r.Held.Err
 	}
 	return true
+}
+
+// refusedStatus shows what a refused binding still has in the pool that it names. a is nil if that is nothing.
+func refusedStatus(a *attachment) *v1beta1.TargetBindingStatus {
+	status := &v1beta1.TargetBindingStatus{}
+	if a != nil && a.standing.Owned > 0 {
+		status.Pool, status.Balancer = a.pool.id.ID, a.pool.info.Balancer
+		status.Targets.Registered, status.Problems = int32(a.standing.Owned), a.summary.problems
+	}
+	return status
 }
 
 // servingReason says whether requests reach the wanted targets, and if not, whether they should.

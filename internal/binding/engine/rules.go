@@ -24,6 +24,8 @@ type ruleState struct {
 	restoredAt time.Time
 	// retainedAt is when the binding was seen to be gone, with Retain.
 	retainedAt time.Time
+	// outlast means that its binding need not wait for them. The ledger keeps them for as long as it takes.
+	outlast bool
 	// leftAt has when each target that has rules stopped being the attachment's.
 	leftAt map[cloud.Target]time.Time
 }
@@ -67,6 +69,11 @@ func (a *attachment) admits(t cloud.Target) bool {
 	return a.mayRegister() && a.wants(t) && (a.rules.claim == nil || a.rules.claim.Admits(t))
 }
 
+// supplies reports whether it wants t, and relies on no other binding's rules for it.
+func (a *attachment) supplies(t cloud.Target) bool {
+	return a.mayRegister() && a.wants(t) && (a.rules.claim == nil || a.rules.claim.Supplies(t))
+}
+
 // updateRules brings each attachment's rules in line with its targets.
 func (p *pool) updateRules(now time.Time) {
 	// A binding with no claim admits every target. So a new one gets its claim before another asks about it.
@@ -83,22 +90,22 @@ func (a *attachment) updateRules(now time.Time) {
 	if a.role == plan.Live {
 		r.retainedAt = time.Time{}
 	}
-	if a.leavesRules(now) {
-		a.closeClaim()
-		a.recordRules(nil)
-		return
-	}
+	r.outlast = a.rulesOutlastIt(now)
 	if r.claim == nil {
 		return
 	}
 	leftAt := map[cloud.Target]time.Time{}
 	in := firewall.Input{
 		Networking: a.networking(), Wanted: a.ruleTargets(), MayWrite: a.writes() < plan.NoWritesNow,
-		Loading: a.role == plan.Live && a.result.Loading,
+		Openings: a.openings(), Pool: p.info, LetGo: p.recordOf(a).LetGo,
+		Loading: a.role == plan.Live && a.result.Loading || a.role == plan.Leaving && a.intent == plan.Unasked,
 		InPool:  func(t cloud.Target) bool { return a.mayGetTraffic(t, leftAt, now) },
 	}
 	if a.showsAllTargets(now) {
 		in.Others = a.possibleTargets
+	}
+	if in.LetGo && in.Others != nil {
+		in.Left = a.leftTargets()
 	}
 	r.claim.Update(in)
 	r.leftAt = leftAt
@@ -119,7 +126,7 @@ func (a *attachment) updateRules(now time.Time) {
 func (a *attachment) openClaim() {
 	p, r := a.pool, &a.rules
 	if r.claim == nil && p.engine.rules != nil && (a.networking() != nil || a.hasRules()) {
-		r.claim = p.engine.rules.Claim(p.id, p.recordOf(a).Rules, p.wake)
+		r.claim = p.engine.rules.Claim(p.id, a.binding.key.Namespace, p.recordOf(a).Rules, p.wake)
 	}
 }
 
@@ -130,8 +137,18 @@ func (a *attachment) closeClaim() {
 	}
 }
 
-// leavesRules reports whether the binding is gone and has left its targets in the pool. They still need their rules.
-func (a *attachment) leavesRules(now time.Time) bool {
+// openings returns what the policy says of the binding's rules in this pool.
+func (a *attachment) openings() policy.Openings {
+	e, b := a.pool.engine, a.binding
+	request := policy.Request{Namespace: b.key.Namespace, Ref: cloud.Ref{PoolID: a.pool.id}}
+	if e.Policy != nil && a.role == plan.Live {
+		request = PolicyRequest(b.obj, b.ref, e.Clouds, true)
+	}
+	return e.Policy.Openings(request)
+}
+
+// rulesOutlastIt reports whether the binding is gone, and its rules cannot be expected to go soon.
+func (a *attachment) rulesOutlastIt(now time.Time) bool {
 	if a.role == plan.Live || !a.hasRules() || a.standing.Owned > 0 {
 		return false
 	}
@@ -139,6 +156,22 @@ func (a *attachment) leavesRules(now time.Time) bool {
 		return true
 	}
 	return a.retains() && a.poolMayOutlive(now)
+}
+
+// leftTargets returns the pool's members that no other binding gives rules. It is nil if the pool cannot be read.
+func (a *attachment) leftTargets() map[cloud.Target]cloud.NetworkEndpoint {
+	p := a.pool
+	if p.view.members == nil && !p.gone() {
+		return nil
+	}
+	left := map[cloud.Target]cloud.NetworkEndpoint{}
+	for t := range p.view.members {
+		supplies := func(other *attachment) bool { return other.networking() != nil && other.supplies(t) }
+		if !a.wants(t) && !slices.ContainsFunc(p.attachments, supplies) {
+			left[t] = cloud.NetworkEndpoint{ID: t.ID, Network: p.info.Network}
+		}
+	}
+	return left
 }
 
 // poolMayOutlive reports whether the targets of a binding with Retain may still be there. If its pool went first,
@@ -163,7 +196,7 @@ func (a *attachment) poolMayOutlive(now time.Time) bool {
 	return p.view.members != nil && !p.view.readBegan.Before(a.rules.retainedAt)
 }
 
-func (a *attachment) recordRules(rules []cloud.Rule) {
+func (a *attachment) recordRules(rules []cloud.RuleUse) {
 	p := a.pool
 	if !slices.Equal(rules, p.recordOf(a).Rules) {
 		p.record = p.record.WithRules(a.binding.key, rules)
@@ -190,6 +223,7 @@ func RuleTarget(t cloud.Target, want resolve.Want, info cloud.Info, tenants *pol
 	target := firewall.Target{Endpoint: cloud.NetworkEndpoint{ID: t.ID, Network: info.Network}, Port: t.Port}
 	if machine := want.Machine; machine != nil {
 		target.Endpoint.Instance, target.Endpoint.Serverless = machine.Instance, machine.Serverless
+		target.Endpoint.Host = machine.Host
 		target.Ports, target.Outside, target.PodUnread = machine.Ports, machine.Outside, machine.PodUnread
 	}
 	if want.Node == "" {
@@ -219,7 +253,7 @@ func (a *attachment) mayGetTraffic(t cloud.Target, leftAt map[cloud.Target]time.
 		})
 	case e.Phase.Ours() && p.view.holds(t):
 		return slices.ContainsFunc(p.attachments, func(other *attachment) bool { return other.mayLackRules(&e) })
-	case p.view.holds(t) && a.retains():
+	case p.recordOf(a).LetGo && (p.view.members == nil || p.view.holds(t)):
 		return true
 	}
 	leftAt[t] = a.rules.leftAt[t]
@@ -240,7 +274,7 @@ func (a *attachment) mayGetTraffic(t cloud.Target, leftAt map[cloud.Target]time.
 // It may be making its own. Or it only holds t, and makes none for a target that it does not want.
 func (a *attachment) mayLackRules(e *plan.Entry) bool {
 	if a.wants(e.Target) {
-		return !a.admits(e.Target)
+		return !a.supplies(e.Target)
 	}
 	needsNone := a.role == plan.Live && a.rules.claim == nil
 	return e.UsedBy(a.binding.key) && !needsNone
@@ -260,9 +294,8 @@ func (a *attachment) possibleTargets(yield func(cloud.Target) bool) {
 			return
 		}
 	}
-	retained := a.retains() && len(a.standing.Wanted) == 0
 	for t, member := range a.pool.view.members {
-		if (retained || member.State == cloud.Draining) && !yield(t) {
+		if member.State == cloud.Draining && !yield(t) {
 			return
 		}
 	}

@@ -38,6 +38,8 @@ type summary struct {
 	unused    int32
 	// refusal is the cloud's word on the first of its refused targets.
 	refusal *problem.Error
+	// demoted means that it asks for Exclusive, and may not.
+	demoted bool
 	// stuck is why the load balancer takes no changes.
 	stuck string
 	// held counts the holds that are not routine, by cause, and hold is the one to show.
@@ -56,6 +58,7 @@ func (a *attachment) summarize(step *plan.Result, now time.Time) {
 			Wanted: int32(len(a.standing.Wanted)), Draining: p.counts.Draining, Foreign: p.counts.Foreign,
 		}
 		a.summarizeWanted(&s, step)
+		a.summarizeOwnership(&s)
 		a.summarizeDrains(&s, step)
 		a.judgeGates(&s, step, now)
 	}
@@ -71,6 +74,23 @@ func (a *attachment) summarize(step *plan.Result, now time.Time) {
 	})
 	s.problems = slices.Clip(s.problems[:min(len(s.problems), v1beta1.MaxProblems)])
 	a.setSummary(s)
+}
+
+// summarizeOwnership says so if the binding asks for Exclusive, and is served as Shared.
+func (a *attachment) summarizeOwnership(s *summary) {
+	s.demoted = a.binding.obj.Spec.Ownership == v1beta1.OwnershipExclusive && !a.trusted()
+	if !s.demoted {
+		return
+	}
+	const message = "an annotation removes nothing that its namespace did not add, so foreign targets stay; " +
+		"write a TargetBinding instead, or have an administrator set exclusive: true under policy.rules"
+	s.problems = append(
+		s.problems,
+		v1beta1.Problem{Target: "ownership", Reason: ReasonExclusiveRefused, Message: message},
+	)
+	if !a.summary.demoted {
+		a.pool.engine.notice(a.binding, true, ReasonExclusiveRefused, "Exclusive has no effect: "+message+".")
+	}
 }
 
 // readPodsIf has the binding's pods read for as long as they could tell why no target is healthy.
@@ -93,7 +113,7 @@ func rank(p v1beta1.Problem) int {
 	switch {
 	case p.Reason == ledger.ReasonForeign:
 		return 0
-	case p.Reason == problem.ReasonTargetRefused:
+	case p.Reason == problem.ReasonTargetRefused || p.Reason == ReasonExclusiveRefused:
 		return 1
 	case IsHold(p) || p.Reason == ReasonNothingElseServes || p.Reason == ReasonLastInZone:
 		return 2

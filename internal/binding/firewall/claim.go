@@ -9,28 +9,38 @@ import (
 
 	"hawser.dev/hawser/api/v1beta1"
 	"hawser.dev/hawser/internal/cloud"
+	"hawser.dev/hawser/internal/policy"
 	"hawser.dev/hawser/internal/problem"
 )
 
 // Claim is the rules of one binding in one pool.
 type Claim struct {
-	region *region
-	wake   func()
+	region    *region
+	namespace string
+	wake      func()
 
 	// uses has the rules of each target that is wanted or still in the pool.
 	uses map[cloud.Target][]cloud.Rule
-	// inherited are from the ledger, which does not say whose they are. They are kept until that is worked out.
-	inherited []cloud.Rule
+	// recorded is what the ledger should hold. While inherited is true that is what it held at the start, and all of
+	// it is kept, since the ledger does not say for which targets.
+	recorded  []cloud.RuleUse
+	inherited bool
 	// needs has every rule that the ledger should hold, and stored those that it does.
 	needs     map[cloud.Rule]Need
 	stored    map[cloud.Rule]bool
 	endpoints map[cloud.NetworkEndpoint]bool
 
-	admitted map[cloud.Target]bool
-	status   Status
+	// admitted targets may be registered, and supplied ones have all their rules.
+	admitted, supplied map[cloud.Target]bool
+	// letGo is Input.LetGo, as of the last Update.
+	letGo  bool
+	status Status
 	// seen is what the last Update knew of the cloud.
-	seen      map[cloud.Rule]ruleState
-	seenWhere map[cloud.NetworkEndpoint]locationState
+	seen         map[cloud.Rule]ruleState
+	seenWhere    map[cloud.NetworkEndpoint]locationState
+	seenListings map[string]listingState
+	// crowdedBy is how many rules the namespace's other claims had, if that left no room for one of this one's.
+	crowdedBy int
 }
 
 // Target is a wanted target.
@@ -50,6 +60,8 @@ type Target struct {
 // Input is what the engine knows of a binding.
 type Input struct {
 	Networking *v1beta1.Networking
+	Openings   policy.Openings
+	Pool       cloud.Info
 	// Wanted is empty unless the binding may register targets. Loading means that they are not known yet.
 	Wanted  map[cloud.Target]Target
 	Loading bool
@@ -57,6 +69,10 @@ type Input struct {
 	InPool func(cloud.Target) bool
 	// Others yields the targets for which the ledger's rules may be. It is nil until the pool shows them all.
 	Others func(yield func(cloud.Target) bool)
+	// LetGo means that it has left targets in the pool. Left has the members that may rely on its rules, and is
+	// nil until the pool shows them all.
+	LetGo bool
+	Left  map[cloud.Target]cloud.NetworkEndpoint
 	// MayWrite is false while the binding must be left alone.
 	MayWrite bool
 }
@@ -73,21 +89,24 @@ type Status struct {
 	Leftover *problem.Error
 	// Draining means that some rule waits for the pool to show that a target has left.
 	Draining bool
+	// Narrowed means that its rules depend on the port of the pool's health check.
+	Narrowed bool
 }
 
 // Claim starts a binding's claim in a pool, with the rules that its ledger has. wake is called when Update
 // has to be called again. It returns nil for a pool whose cloud has no security groups to keep.
-func (k *Keeper) Claim(pool cloud.PoolID, recorded []cloud.Rule, wake func()) *Claim {
+func (k *Keeper) Claim(pool cloud.PoolID, namespace string, recorded []cloud.RuleUse, wake func()) *Claim {
 	name := k.Cloud.Region(pool)
 	if name == "" {
 		return nil
 	}
 	c := &Claim{
-		region: k.region(name), wake: wake, inherited: slices.Clone(recorded), status: Status{Loading: true},
-		uses: map[cloud.Target][]cloud.Rule{}, needs: map[cloud.Rule]Need{},
+		region: k.region(name), namespace: namespace, wake: wake, recorded: recorded, inherited: len(recorded) > 0,
+		status: Status{Loading: true},
+		uses:   map[cloud.Target][]cloud.Rule{}, needs: map[cloud.Rule]Need{},
 	}
-	for _, key := range recorded {
-		c.needs[key] = Kept
+	for _, use := range recorded {
+		c.needs[use.Rule] = Kept
 	}
 	c.region.claims = append(c.region.claims, c)
 	c.region.dirty = true
@@ -102,34 +121,35 @@ func (c *Claim) Close() {
 }
 
 // Rules returns, in order, what the ledger should hold.
-func (c *Claim) Rules() []cloud.Rule {
-	return slices.SortedFunc(maps.Keys(c.needs), cloud.CompareRules)
-}
+func (c *Claim) Rules() []cloud.RuleUse { return c.recorded }
 
 // Stored tells the claim what the stored ledger holds. No rule is written for it before that.
-func (c *Claim) Stored(rules []cloud.Rule) {
+func (c *Claim) Stored(rules []cloud.RuleUse) {
 	stored := make(map[cloud.Rule]bool, len(rules))
-	for _, key := range rules {
-		stored[key] = true
+	for _, use := range rules {
+		stored[use.Rule] = true
 	}
 	c.region.dirty = c.region.dirty || !maps.Equal(stored, c.stored)
 	c.stored = stored
 }
 
-// Admits reports whether a wanted target has all its rules.
+// Admits reports whether a wanted target may be registered.
 func (c *Claim) Admits(t cloud.Target) bool { return c.admitted[t] }
+
+// Supplies reports whether a wanted target has all its rules, and so relies on no other claim's.
+func (c *Claim) Supplies(t cloud.Target) bool { return c.supplied[t] }
 
 // Status is as of the last Update.
 func (c *Claim) Status() Status { return c.status }
 
 // ruleState and locationState are as much of the Keeper's knowledge as a claim depends on.
 type ruleState struct {
-	read, open, covered, done, onRecord bool
-	err                                 errorText
+	read, open, done, onRecord bool
+	err                        errorText
 }
 
 type locationState struct {
-	group string
+	where *cloud.Location
 	err   errorText
 }
 
@@ -163,7 +183,6 @@ func (r *region) stateOf(key cloud.Rule) ruleState {
 	}
 	if !state.open {
 		state.err = textOf(cmp.Or(known.writing.lasting(), r.reading.lasting()))
-		state.covered = known.writing.lasting() != nil && r.covered(key)
 	}
 	return state
 }
@@ -172,8 +191,8 @@ func (r *region) locationOf(endpoint cloud.NetworkEndpoint) locationState {
 	switch known := r.locations[endpoint]; {
 	case known == nil:
 		return locationState{}
-	case known.group != "":
-		return locationState{group: known.group}
+	case known.where != nil:
+		return locationState{where: known.where}
 	default:
 		return locationState{err: textOf(cmp.Or(r.locating.lasting(), known.lookup.lasting()))}
 	}
@@ -187,26 +206,10 @@ func (c *Claim) wakeIfAffected() {
 	for endpoint, seen := range c.seenWhere {
 		affected = affected || seen != c.region.locationOf(endpoint)
 	}
-	if affected {
+	for group, seen := range c.seenListings {
+		affected = affected || seen != c.region.listingOf(group)
+	}
+	if affected || c.crowdedBy > 0 && len(c.neighbourRules()) < c.crowdedBy {
 		c.wake()
 	}
-}
-
-// Update works out the binding's rules anew.
-func (c *Claim) Update(in Input) {
-	c.seen, c.seenWhere = map[cloud.Rule]ruleState{}, map[cloud.NetworkEndpoint]locationState{}
-	u := update{Claim: c, Input: in, wanted: map[cloud.Rule]bool{}, located: map[cloud.NetworkEndpoint]bool{}}
-	c.admitted = make(map[cloud.Target]bool, len(in.Wanted))
-	u.handOutInherited()
-	u.spec, u.next.Err = Parse(in.Networking)
-	if u.next.Err == nil {
-		for _, t := range cloud.SortedTargets(in.Wanted) {
-			u.serve(t, in.Wanted[t])
-		}
-	}
-	needs := u.collectNeeds()
-	u.summarize(needs)
-
-	c.region.dirty = c.region.dirty || !maps.Equal(needs, c.needs) || !maps.Equal(u.located, c.endpoints)
-	c.needs, c.endpoints, c.status = needs, u.located, u.next
 }

@@ -13,14 +13,14 @@ import (
 const (
 	// ReadLag is how long reads may take to show a write.
 	ReadLag = 10 * time.Second
-	// callLimit is how long after it was decided a write may still take effect.
-	callLimit = 15 * time.Second
+	// CallLimit is how long after it was decided a write may still take effect.
+	CallLimit = 15 * time.Second
 	// freshFor is how old a read may be for a revocation to rest on it.
 	freshFor = 10 * time.Second
 
 	// ReleaseAfter is how long a rule is tagged as Releasing before it goes.
 	ReleaseAfter = 2 * ReadLag
-	trustAfter   = ReadLag + freshFor + callLimit + ReadLag
+	trustAfter   = ReadLag + freshFor + CallLimit + ReadLag
 	pollEvery    = time.Second
 )
 
@@ -34,6 +34,8 @@ const (
 	Kept
 	// Wanted rules are made if they are missing.
 	Wanted
+	// Essential rules are Wanted, and carry requests. They go first where there is no room for all.
+	Essential
 )
 
 // Facts are all that is known of one rule.
@@ -122,6 +124,7 @@ func Decide(f Facts) Decision {
 	if f.Need == Kept || !f.Recorded {
 		d.Action = ""
 	}
+	d.Done = f.Need == Kept && !f.oursInPart() && !f.ReadBegan.Before(f.shownAt())
 	return f.unlessEchoed(d)
 }
 
@@ -158,12 +161,19 @@ func (f Facts) keep() Decision {
 	return Decision{Open: true}
 }
 
+// oursInPart reports whether the rule has our tag, or is Hawser's and needed by no other.
+func (f Facts) oursInPart() bool {
+	rule := f.Listed
+	return rule != nil && (rule.Tag != cloud.Untagged || rule.Keeper == cloud.KeptByHawser && !rule.NeededByOthers)
+}
+
+// shownAt returns from when reads show every write of ours.
+func (f Facts) shownAt() time.Time { return laterOf(f.UnconfirmedUntil, f.WroteAt.Add(ReadLag)) }
+
 func (f Facts) release() Decision {
 	rule := f.Listed
 	gone := f.Wrote == cloud.Revoke || f.Wrote == cloud.Untag || f.Wrote == cloud.HandBack
-	untended := rule != nil && rule.Keeper == cloud.KeptByHawser && !rule.NeededByOthers
-	oursInPart := untended || rule != nil && rule.Tag != cloud.Untagged
-	shown := laterOf(f.UnconfirmedUntil, f.WroteAt.Add(ReadLag))
+	oursInPart, shown := f.oursInPart(), f.shownAt()
 	switch {
 	case gone && f.WroteAt.After(f.UnconfirmedUntil):
 		return Decision{Done: true}

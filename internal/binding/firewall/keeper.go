@@ -63,7 +63,10 @@ type region struct {
 	rules     map[cloud.Rule]*rule
 	locations map[cloud.NetworkEndpoint]*location
 	// listed has the last read of each group.
-	listed  map[string][]cloud.ListedRule
+	listed   map[string]*listing
+	listedAt time.Time
+	// readNow asks for a read, whether or not one is due.
+	readNow bool
 	writing map[string]bool
 
 	locating, reading retry
@@ -75,6 +78,7 @@ type region struct {
 // rule is one that some claim has.
 type rule struct {
 	History
+	need     Need
 	decision Decision
 	writing  retry
 	// alone keeps it out of batches, since one with it was refused.
@@ -158,7 +162,7 @@ func (r *region) decide(now time.Time) []cloud.Rule {
 	for _, c := range r.claims {
 		for key, need := range c.needs {
 			f := facts[key]
-			f.Need, f.Recorded = max(f.Need, need), f.Recorded || need == Wanted && c.stored[key]
+			f.Need, f.Recorded = max(f.Need, need), f.Recorded || need >= Wanted && c.stored[key]
 			facts[key], onRecord[key] = f, onRecord[key] || need != Unneeded && c.stored[key]
 		}
 	}
@@ -171,11 +175,11 @@ func (r *region) decide(now time.Time) []cloud.Rule {
 			state.decision, state.Listed, state.ReadBegan = Decision{}, nil, time.Time{}
 		}
 	}
-	sorted := slices.SortedFunc(maps.Keys(facts), cloud.CompareRules)
+	sorted := sortedRules(facts)
 	for _, key := range sorted {
 		if r.rules[key] == nil {
 			// An earlier leader's write may be on its way.
-			r.rules[key] = &rule{History: History{UnconfirmedUntil: now.Add(callLimit + ReadLag)}}
+			r.rules[key] = &rule{History: History{UnconfirmedUntil: now.Add(CallLimit + ReadLag)}}
 		}
 		state, f := r.rules[key], facts[key]
 		f.Now, f.History = now, state.History
@@ -183,7 +187,7 @@ func (r *region) decide(now time.Time) []cloud.Rule {
 			f.Unsure = r.host.Unsure()
 			f.OtherControllerRuns = r.OtherControllerRuns != nil && r.OtherControllerRuns()
 		}
-		state.decision, state.onRecord = Decide(f), onRecord[key]
+		state.need, state.decision, state.onRecord = f.Need, Decide(f), onRecord[key]
 		if state.writing.busy {
 			state.decision.Action, state.decision.Done = "", false
 		} else if state.decision.Action == "" && state.decision.ReadAt.IsZero() {
@@ -191,46 +195,6 @@ func (r *region) decide(now time.Time) []cloud.Rule {
 		}
 	}
 	return sorted
-}
-
-// read lists all groups in one call, as soon as one rule is due for it.
-func (r *region) read(sorted []cloud.Rule, now time.Time) {
-	due := false
-	var groups []string
-	states := make([]*rule, len(sorted))
-	for i, key := range sorted {
-		states[i] = r.rules[key]
-		at := states[i].ReadBegan.Add(driftEvery)
-		if asked := states[i].decision.ReadAt; !asked.IsZero() && asked.Before(at) {
-			at = asked
-		}
-		due = r.reached(laterOf(at, states[i].writing.at), now) || due
-		groups = append(groups, key.Group)
-	}
-	if !due || r.reading.busy || !r.reached(r.reading.at, now) {
-		return
-	}
-	groups = slices.Compact(groups)
-	r.reading.busy = true
-	began := now
-	r.host.Start("list rules", func(ctx context.Context) func(time.Time) {
-		all, err := r.Cloud.Rules(ctx, r.name, groups)
-		return func(now time.Time) {
-			r.ended(&r.reading, err, now)
-			if err != nil {
-				return
-			}
-			byRule := make(map[cloud.Rule]*cloud.ListedRule, len(all))
-			r.listed = map[string][]cloud.ListedRule{}
-			for _, listed := range all {
-				byRule[listed.Rule] = &listed
-				r.listed[listed.Group] = append(r.listed[listed.Group], listed)
-			}
-			for i, key := range sorted {
-				states[i].Read(byRule[key], began, now)
-			}
-		}
-	})
 }
 
 func (r *region) ended(call *retry, err error, now time.Time) {
@@ -250,7 +214,10 @@ func (r *region) write(sorted []cloud.Rule, now time.Time) {
 	})
 	// What keeps failing goes last, so that it starves nothing.
 	slices.SortStableFunc(ready, func(a, b cloud.Rule) int {
-		return r.rules[a].writing.at.Compare(r.rules[b].writing.at)
+		return cmp.Or(
+			r.rules[a].writing.at.Compare(r.rules[b].writing.at),
+			cmp.Compare(r.rules[b].need, r.rules[a].need),
+		)
 	})
 	for i, first := range ready {
 		if r.writing[first.Group] {
@@ -311,7 +278,7 @@ func (r *region) wrote(key cloud.Rule, action cloud.RuleAction, inBatch bool, er
 		state.alone, state.writing = true, retry{}
 		return
 	case err.Kind == problem.Retry:
-		state.UnconfirmedUntil = now.Add(callLimit + ReadLag)
+		state.UnconfirmedUntil = now.Add(CallLimit + ReadLag)
 	}
 	state.StaleAt = now
 	r.ended(&state.writing, err, now)
@@ -327,11 +294,8 @@ func (r *region) wrote(key cloud.Rule, action cloud.RuleAction, inBatch bool, er
 	}
 }
 
-func isIPv6(source string) bool { return strings.Contains(source, ":") }
-
-// covered reports whether a rule that Hawser will never revoke lets in all that key would.
-func (r *region) covered(key cloud.Rule) bool {
-	return slices.ContainsFunc(r.listed[key.Group], func(listed cloud.ListedRule) bool {
-		return listed.Keeper != cloud.KeptByHawser && listed.Covers(key.Permission)
-	})
+func sortedRules[V any](m map[cloud.Rule]V) []cloud.Rule {
+	return slices.SortedFunc(maps.Keys(m), cloud.CompareRules)
 }
+
+func isIPv6(source string) bool { return strings.Contains(source, ":") }

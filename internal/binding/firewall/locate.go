@@ -12,8 +12,8 @@ import (
 
 // location is what is known of an endpoint's security group.
 type location struct {
-	// group stays as it is when a later look-up finds none, so that a fault revokes nothing.
-	group   string
+	// where stays as it is when a later look-up finds no interface, so that a fault revokes nothing.
+	where   *cloud.Location
 	foundAt time.Time
 	lookup  retry
 }
@@ -65,7 +65,12 @@ func (r *region) located(found map[cloud.NetworkEndpoint]cloud.Location, now tim
 		}
 		known.lookup.end(answer.Err, now)
 		if answer.Err == nil {
-			known.group, known.foundAt = answer.Group, now
+			known.foundAt = now
+		}
+		was := cmp.Or(known.where, &cloud.Location{})
+		same := slices.Equal(was.Groups, answer.Groups) && slices.Equal(was.Candidates, answer.Candidates)
+		if len(answer.Groups) > 0 && !same {
+			known.where = &answer
 		}
 	}
 }

@@ -18,10 +18,12 @@ import (
 
 // Reasons for which a target has no rule.
 const (
-	ReasonInvalid   = "InvalidNetworking"
-	ReasonNotServed = "NetworkingNotServed"
-	ReasonOpening   = "OpeningRules"
-	ReasonRevoking  = "RevokingRules"
+	ReasonInvalid      = "InvalidNetworking"
+	ReasonNotServed    = "NetworkingNotServed"
+	ReasonPortRefused  = "PortRefused"
+	ReasonTooManyRules = "TooManyRules"
+	ReasonOpening      = "OpeningRules"
+	ReasonRevoking     = "RevokingRules"
 )
 
 // Spec is a binding's networking, checked.
@@ -124,26 +126,35 @@ func (s Spec) Sources() []string {
 	return slices.Compact(sources)
 }
 
-// Rules returns what a target in a group needs.
+// Rules returns what networking asks for, for a target in a group. It leaves out a port that the target lacks.
 //
 // Each port gets a rule of its own. Joining them into a range would save quota, and open the ports between.
-func (s Spec) Rules(group string, target Target) ([]cloud.Rule, *problem.Error) {
+func (s Spec) Rules(group string, target Target) (rules []cloud.Rule, unresolved *problem.Error) {
 	registered := corev1.ContainerPort{Name: v1beta1.TrafficPort, ContainerPort: target.Port}
 	ports := append(slices.Clip(target.Ports), registered)
-	rules := make([]cloud.Rule, len(s))
-	for i, o := range s {
-		rules[i] = cloud.Rule{Group: group, Permission: o.Permission}
-		if o.portName == "" {
-			continue
-		}
+	for _, o := range s {
+		rule := cloud.Rule{Group: group, Permission: o.Permission}
 		at := slices.IndexFunc(ports, func(p corev1.ContainerPort) bool { return p.Name == o.portName })
-		if at < 0 {
-			return nil, problem.Errorf(problem.Invalid, ReasonInvalid,
+		switch {
+		case o.portName == "":
+			rules = append(rules, rule)
+		case at >= 0:
+			rules = append(rules, rule.At(ports[at].ContainerPort))
+		default:
+			unresolved = problem.Errorf(problem.Invalid, ReasonInvalid,
 				"networking names the port %q, and the target is no pod with such a port; write its number, or %s",
 				o.portName, v1beta1.TrafficPort)
 		}
-		rules[i].FromPort, rules[i].ToPort = ports[at].ContainerPort, ports[at].ContainerPort
 	}
-	slices.SortFunc(rules, cloud.CompareRules)
-	return slices.Compact(rules), nil
+	return union(rules, nil), unresolved
+}
+
+// MayAskFor reports whether a permission is one of the spec's, for some target.
+func (s Spec) MayAskFor(p cloud.Permission) bool {
+	return slices.ContainsFunc(s, func(o opening) bool {
+		if o.portName != "" {
+			o.FromPort, o.ToPort = p.FromPort, p.FromPort
+		}
+		return o.Permission == p
+	})
 }

@@ -5,9 +5,7 @@ import (
 	"maps"
 	"slices"
 
-	"hawser.dev/hawser/api/v1beta1"
 	"hawser.dev/hawser/internal/cloud"
-	"hawser.dev/hawser/internal/plural"
 	"hawser.dev/hawser/internal/problem"
 )
 
@@ -15,24 +13,70 @@ import (
 type update struct {
 	*Claim
 	Input
-	spec Spec
+	chooser Chooser
 	// wanted and located are the rules and the endpoints of the wanted targets.
-	wanted  map[cloud.Rule]bool
+	wanted  map[cloud.Rule]Need
 	located map[cloud.NetworkEndpoint]bool
 	// unknown means that some look-up or first read is under way.
 	unknown bool
-	next    Status
+	// unlisted means that the last question about a target needed a group that has not been read.
+	unlisted bool
+	limitErr *problem.Error
+	next     Status
+}
+
+// Update works out the binding's rules anew.
+func (c *Claim) Update(in Input) {
+	r, groups := c.region, slices.Sorted(maps.Keys(c.seenListings))
+	c.seen, c.seenWhere = map[cloud.Rule]ruleState{}, map[cloud.NetworkEndpoint]locationState{}
+	c.seenListings, c.crowdedBy = map[string]listingState{}, 0
+	c.admitted, c.supplied = make(map[cloud.Target]bool, len(in.Wanted)), make(map[cloud.Target]bool, len(in.Wanted))
+
+	u := &update{Claim: c, Input: in, wanted: map[cloud.Rule]Need{}, located: map[cloud.NetworkEndpoint]bool{}}
+	u.chooser = Chooser{Openings: in.Openings, Pool: in.Pool, Listed: u.listing}
+	u.chooser.Spec, u.next.Err = Parse(in.Networking)
+	u.handOutInherited()
+	u.serveLeft()
+	u.serveWanted()
+	needs := u.collectNeeds()
+	u.summarize(needs)
+
+	// A hand-back has just given the rules away, and only a read shows that.
+	r.readNow = r.readNow || in.LetGo && !c.letGo
+	r.dirty = r.dirty || in.LetGo != c.letGo || !maps.Equal(needs, c.needs) ||
+		!maps.Equal(u.located, c.endpoints) || !slices.Equal(groups, slices.Sorted(maps.Keys(c.seenListings)))
+	c.recorded = u.record(needs)
+	c.needs, c.endpoints, c.status, c.letGo = needs, u.located, u.next, in.LetGo
 }
 
 // handOutInherited gives each of the ledger's rules to every target that it could be for.
 func (u *update) handOutInherited() {
-	if u.inherited == nil || u.Others == nil || u.Loading {
+	if !u.inherited || u.Others == nil || u.Loading || u.LetGo && u.Left == nil {
 		return
 	}
-	for t := range u.Others {
-		u.uses[t] = union(u.uses[t], u.inherited)
+	var rules []cloud.Rule
+	for _, use := range u.recorded {
+		rules = append(rules, use.Rule)
 	}
-	u.inherited = nil
+	for t := range u.Others {
+		u.uses[t] = union(u.uses[t], rules)
+	}
+	u.inherited = false
+}
+
+// serveLeft gives the rules of a binding that has let go of its targets to the members that may need them: those at
+// the same port and in the same group. Whoever fills the pool from now on relies on them too.
+func (u *update) serveLeft() {
+	for t, endpoint := range u.Left {
+		where, _ := u.locate(endpoint)
+		var rules []cloud.Rule
+		for _, use := range u.recorded {
+			if (use.TargetPort == 0 || use.TargetPort == t.Port) && where.MayBeIn(use.Group) {
+				rules = append(rules, use.Rule)
+			}
+		}
+		u.uses[t] = union(rules, nil)
+	}
 }
 
 func union(a, b []cloud.Rule) []cloud.Rule {
@@ -50,75 +94,53 @@ func (u *update) state(key cloud.Rule) ruleState {
 	return state
 }
 
-// serve works out a wanted target's rules. It gives up its earlier ones only once those are open.
-func (u *update) serve(t cloud.Target, target Target) {
-	if len(u.spec) == 0 || target.Outside {
-		u.admitted[t] = true
-		delete(u.uses, t)
-		return
+// listing returns the rules of a group, and has them read if need be.
+func (u *update) listing(group string) []cloud.ListedRule {
+	state := u.region.listingOf(group)
+	u.seenListings[group] = state
+	if state.listing == nil {
+		u.unlisted = true
+		return nil
 	}
-	rules, err := u.rulesOf(target)
-	if err != nil && target.PodUnread {
-		u.unknown, err = true, nil
-	}
-	if err != nil {
-		u.next.Problems = append(u.next.Problems,
-			v1beta1.Problem{Target: t.String(), Reason: err.Reason, Message: err.Message})
-		u.next.Err = cmp.Or(u.next.Err, problem.Errorf(err.Kind, err.Reason, "%s: %s", t, err.Message))
-	}
-	if rules == nil {
-		return
-	}
-	open, usable := true, true
-	for _, key := range rules {
-		u.wanted[key] = true
-		state := u.state(key)
-		open, usable = open && state.open, usable && (state.open || state.covered)
-	}
-	u.admitted[t] = usable
-	if !open {
-		rules = union(u.uses[t], rules)
-	}
-	u.uses[t] = rules
+	return state.rules
 }
 
-// rulesOf returns neither rules nor an error while the target's group is being looked up.
-func (u *update) rulesOf(target Target) ([]cloud.Rule, *problem.Error) {
-	if target.Refused != nil {
-		return nil, target.Refused
-	}
-	where := u.region.locationOf(target.Endpoint)
-	u.located[target.Endpoint], u.seenWhere[target.Endpoint] = true, where
-	if where.group == "" {
-		u.unknown = u.unknown || where.err.error() == nil
-		return nil, where.err.error()
-	}
-	return u.spec.Rules(where.group, target)
+// locate returns a Location without groups until they are known. The error is why they cannot be.
+func (u *update) locate(endpoint cloud.NetworkEndpoint) (cloud.Location, *problem.Error) {
+	state := u.region.locationOf(endpoint)
+	u.located[endpoint], u.seenWhere[endpoint] = true, state
+	return *cmp.Or(state.where, &cloud.Location{}), state.err.error()
 }
 
-// collectNeeds drops the targets that have left, and then the rules of which nothing is left.
+// collectNeeds drops the targets that have left and the rules that they may not keep, and then the rules of which
+// nothing is left.
 func (u *update) collectNeeds() map[cloud.Rule]Need {
 	needs := make(map[cloud.Rule]Need, len(u.needs))
-	for _, key := range u.inherited {
-		needs[key] = Kept
+	if u.inherited {
+		for _, use := range u.recorded {
+			needs[use.Rule] = Kept
+		}
 	}
 	for t, rules := range u.uses {
 		_, wanted := u.Wanted[t]
-		if !wanted && !u.InPool(t) {
+		_, left := u.Left[t]
+		if !wanted && !left && !u.InPool(t) {
 			delete(u.uses, t)
 			continue
 		}
-		for _, key := range rules {
-			needs[key] = Kept
-			u.next.Draining = u.next.Draining || !wanted && !u.wanted[key]
+		u.uses[t] = slices.DeleteFunc(rules, func(rule cloud.Rule) bool { return u.givesUp(rule, t) })
+		for _, rule := range u.uses[t] {
+			needs[rule] = Kept
+			u.next.Draining = u.next.Draining || !wanted && u.wanted[rule] == Unneeded
 		}
 	}
-	for key := range u.wanted {
-		needs[key] = Wanted
-	}
+	maps.Copy(needs, u.wanted)
+
 	for key, before := range u.needs {
 		_, used := needs[key]
 		switch {
+		case u.forgets(key):
+			delete(needs, key)
 		case used:
 		case !u.MayWrite:
 			needs[key] = Kept
@@ -130,54 +152,50 @@ func (u *update) collectNeeds() map[cloud.Rule]Need {
 	return needs
 }
 
+// givesUp reports whether a target loses a rule although it is in the pool.
+func (u *update) givesUp(rule cloud.Rule, t cloud.Target) bool {
+	if u.wanted[rule] != Unneeded {
+		return false
+	}
+	u.unlisted = false
+	return u.forgets(rule) || u.MayWrite && !u.chooser.mayKeep(rule, t.Port) && !u.unlisted
+}
+
+// forgets reports whether a rule of a binding that has let go is no longer Hawser's: it was revoked or handed back.
+func (u *update) forgets(rule cloud.Rule) bool {
+	return u.LetGo && u.wanted[rule] == Unneeded && u.needs[rule] == Kept && u.state(rule).done
+}
+
+// record returns what the ledger should hold.
+func (u *update) record(needs map[cloud.Rule]Need) []cloud.RuleUse {
+	uses, listed := map[cloud.RuleUse]bool{}, map[cloud.Rule]bool{}
+	add := func(use cloud.RuleUse) {
+		if _, needed := needs[use.Rule]; needed {
+			uses[use], listed[use.Rule] = true, true
+		}
+	}
+	for t, rules := range u.uses {
+		for _, rule := range rules {
+			add(cloud.RuleUse{Rule: rule, TargetPort: t.Port})
+		}
+	}
+	if u.inherited {
+		for _, use := range u.recorded {
+			add(use)
+		}
+	}
+	for rule := range needs {
+		if !listed[rule] {
+			add(cloud.RuleUse{Rule: rule, TargetPort: cloud.NoTarget})
+		}
+	}
+	return slices.SortedFunc(maps.Keys(uses), func(a, b cloud.RuleUse) int {
+		return cmp.Or(cloud.CompareRules(a.Rule, b.Rule), cmp.Compare(a.TargetPort, b.TargetPort))
+	})
+}
+
 // keptByAnother reports whether another binding needs a rule and has it in its ledger. That one will revoke it.
 func (c *Claim) keptByAnother(key cloud.Rule) bool {
 	return slices.ContainsFunc(c.region.claims,
 		func(other *Claim) bool { return other != c && other.needs[key] != Unneeded && other.stored[key] })
-}
-
-func (u *update) summarize(needs map[cloud.Rule]Need) {
-	s := &u.next
-	var failure, quota *problem.Error
-	short := map[string]int{}
-	for _, key := range slices.SortedFunc(maps.Keys(needs), cloud.CompareRules) {
-		state := u.state(key)
-		err := state.err.error()
-		if !u.wanted[key] {
-			s.Leftover = cmp.Or(s.Leftover, leftover(key, needs[key], err))
-			continue
-		}
-		s.Counts.Wanted++
-		u.unknown = u.unknown || !state.read && err == nil
-		switch {
-		case state.open:
-			s.Counts.Present++
-		case err != nil && err.Kind == problem.Full:
-			short[key.Group]++
-			quota = cmp.Or(quota, err)
-		case err != nil:
-			failure = cmp.Or(failure, problem.Errorf(err.Kind, err.Reason, "the rule %s: %s", key, err.Message))
-		}
-	}
-	if quota != nil {
-		group := slices.Min(slices.Collect(maps.Keys(short)))
-		quota = problem.Errorf(problem.Full, quota.Reason, "security group %s is %s short: %s",
-			group, plural.Count(short[group], "rule"), quota.Message)
-	}
-	s.Err = cmp.Or(s.Err, quota, failure)
-	s.Loading = u.status.Loading && s.Err == nil && (u.Loading || u.unknown)
-	if s.Err == nil && (u.unknown || s.Counts.Present < s.Counts.Wanted) {
-		s.Err = problem.Errorf(problem.Wait, ReasonOpening, "waiting for the targets' security group rules")
-	}
-}
-
-func leftover(key cloud.Rule, need Need, err *problem.Error) *problem.Error {
-	switch {
-	case need == Kept:
-		return problem.Errorf(problem.Wait, ReasonRevoking, "the rule %s stays until its targets have drained", key)
-	case err != nil:
-		return problem.Errorf(err.Kind, err.Reason, "the rule %s cannot be revoked: %s. "+
-			"To leave it instead, set deletionPolicy: Retain", key, err.Message)
-	}
-	return problem.Errorf(problem.Wait, ReasonRevoking, "revoking the rule %s", key)
 }

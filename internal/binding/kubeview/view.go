@@ -125,6 +125,13 @@ func (v *View) Definition() types.UID {
 	return v.definition
 }
 
+// Touch has the engine look again at one binding.
+func (v *View) Touch(key engine.Key) {
+	v.mu.Lock()
+	defer v.mu.Unlock()
+	v.touch(key)
+}
+
 // TouchAll has the engine look again at the bindings of a namespace, or of all if it is empty.
 func (v *View) TouchAll(namespace string) {
 	v.mu.Lock()

@@ -13,6 +13,7 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/utils/ptr"
 
 	"hawser.dev/hawser/api/v1beta1"
 	"hawser.dev/hawser/internal/binding/plan"
@@ -31,6 +32,7 @@ func Decode(l *v1beta1.TargetLedger) Contents {
 		Info: cloud.Info{
 			Instances: pool.Instances, Family: cloud.Family(pool.Family), Network: pool.Network,
 			Balancer: pool.Balancer, Protocol: corev1.Protocol(pool.Protocol), Assumed: pool.Assumed, QUIC: pool.QUIC,
+			CheckPort: ptr.Deref(pool.CheckPort, 0), CheckPortUnread: pool.CheckPort == nil,
 		},
 	}
 	if l.Spec.FormatVersion > FormatVersion {
@@ -78,9 +80,10 @@ func decodeRecord(spec v1beta1.TargetLedgerSpec) (r plan.Record, err error) {
 	}
 	for _, rule := range spec.Rules {
 		b := &r.Bindings[rule.Binding]
-		b.Rules = append(b.Rules, cloud.Rule{Group: rule.Group, Permission: cloud.Permission{
-			Protocol: rule.Protocol, FromPort: rule.FromPort, ToPort: rule.ToPort, Source: rule.Source,
-		}})
+		use := cloud.RuleUse{TargetPort: rule.TargetPort}
+		use.Group, use.Protocol, use.Source = rule.Group, rule.Protocol, rule.Source
+		use.FromPort, use.ToPort = rule.FromPort, rule.ToPort
+		b.Rules = append(b.Rules, use)
 	}
 	r.Targets = slices.Grow(r.Targets, len(spec.Targets)+len(others))
 	for _, t := range slices.Concat(spec.Targets, others) {

@@ -36,6 +36,9 @@ func Encode(c Contents) (*v1beta1.TargetLedger, error) {
 	for _, prefix := range c.Info.Ranges {
 		spec.Pool.Ranges = append(spec.Pool.Ranges, prefix.String())
 	}
+	if !c.Info.CheckPortUnread {
+		spec.Pool.CheckPort = &c.Info.CheckPort
+	}
 	if c.Contest() {
 		spec.Contested = c.Contested.String()
 	}
@@ -46,7 +49,7 @@ func Encode(c Contents) (*v1beta1.TargetLedger, error) {
 		for _, rule := range b.Rules {
 			spec.Rules = append(spec.Rules, v1beta1.LedgerRule{
 				Binding: int32(i), Group: rule.Group, Protocol: rule.Protocol,
-				FromPort: rule.FromPort, ToPort: rule.ToPort, Source: rule.Source,
+				FromPort: rule.FromPort, ToPort: rule.ToPort, Source: rule.Source, TargetPort: rule.TargetPort,
 			})
 		}
 	}

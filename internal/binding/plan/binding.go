@@ -99,7 +99,11 @@ func (b *binding) record() Bound {
 	out.Revision, out.Service, out.Inherited = b.bound.Revision, b.bound.Service, b.inherited
 	// A generated binding's source is asked each time, since it may come to want the binding again.
 	out.Withdrawn = b.gone() && out.SourceKind == ""
+	out.NoClaim = !b.hasClaim()
+	out.LetGo = b.bound.LetGo ||
+		b.Role == Leaving && (b.Writes == NoWritesEver || b.Intent == Abandoned || b.gone() && b.retains())
 	if b.Role == Live && b.works() && b.informed {
+		out.LetGo = out.LetGo && (b.Undecided || !b.mayRegister()) // It is back, and has its targets again.
 		out.Service = b.Result.Service
 		if !b.isNew || !b.Undecided && b.mayRegister() {
 			out.Revision = b.Result.Revision

@@ -7,11 +7,11 @@ import (
 	"hawser.dev/hawser/internal/cloud"
 )
 
-// asksExclusive reports whether every binding that stays asks for Exclusive, and is in good order.
+// asksExclusive reports whether every binding that stays and is allowed asks for Exclusive, and is in good order.
 func (s *step) asksExclusive() bool {
 	asked := false
 	for _, b := range s.bindings {
-		if b.Role == Leaving {
+		if b.Role == Leaving || b.refused() {
 			continue
 		}
 		if !b.Exclusive || !b.mayRegister() || !b.works() {
@@ -66,7 +66,7 @@ func (s *step) judgeForeign() {
 		t.verdict = &verdict{Evidence: resolve.Evidence{Fact: resolve.NotOurs}}
 		s.underEveryFloor(t.verdict)
 		for _, b := range s.bindings {
-			if b.Role != Leaving && b.better(t.verdict.through) {
+			if b.mayRegister() && b.better(t.verdict.through) {
 				t.verdict.through = b
 			}
 		}
@@ -77,7 +77,7 @@ func (s *step) judgeForeign() {
 func (s *step) underEveryFloor(v *verdict) {
 	v.restsOnHealth = true // Even with no floor, one of ours has to serve.
 	for _, b := range s.bindings {
-		if b.Role != Leaving {
+		if b.Role != Leaving && !b.refused() {
 			v.underFloorOf(b)
 		}
 	}

@@ -141,6 +141,9 @@ func (s *step) letsGo(b *binding, t *target) bool {
 // evidence returns what Kubernetes says of a target, in the light of the Drains and of what became of the binding.
 func (s *step) evidence(b *binding, t *target) resolve.Evidence {
 	evidence := b.Result.Evidence[t.Target]
+	if s.displacing && b.refused() && evidence.Fact.Cause() != resolve.Ended {
+		return resolve.Evidence{Fact: resolve.BindingRefused}
+	}
 	if want, drained := b.Drained[t.Target]; drained {
 		return resolve.Evidence{Fact: resolve.Drained, Means: b.Takes() || t.UsedBy(b.key), Origin: want.Origin}
 	}
@@ -285,6 +288,9 @@ func (s *step) judgeWithdrawn(t *target, o opinion) {
 	due := latest(since, s.pool.InheritedAt).Add(WithdrawAfter)
 	if s.Stopping && o.gone() {
 		due = since.Add(WithdrawWhileStopping)
+	}
+	if o.Fact == resolve.BindingRefused {
+		t.verdict.restsOnHealth = true // A fresh read has to show that an allowed binding's target serves.
 	}
 	switch {
 	case o.Fact == resolve.ServiceDeleted && o.retains():

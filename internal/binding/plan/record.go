@@ -37,7 +37,7 @@ type Record struct {
 type Bound struct {
 	v1beta1.LedgerBinding
 	// Rules are its security group rules.
-	Rules []cloud.Rule
+	Rules []cloud.RuleUse
 }
 
 // Key names the binding.
@@ -197,7 +197,7 @@ func (r Record) HasForeign() bool {
 func (r Record) Contest() bool { return r.Contested != cloud.Target{} }
 
 // WithRules returns the record with other security group rules for one of its bindings.
-func (r Record) WithRules(key Key, rules []cloud.Rule) Record {
+func (r Record) WithRules(key Key, rules []cloud.RuleUse) Record {
 	r.Bindings = slices.Clone(r.Bindings)
 	for i := range r.Bindings {
 		if r.Bindings[i].Key() == key {

@@ -20,6 +20,8 @@ type Snapshot struct {
 	Proofs map[resolve.Candidate]resolve.Proof
 	// Theirs is nil unless another cluster's ledger for the pool is here, as after a restore. It has that one's targets.
 	Theirs Set
+	// Awaited means that another namespace's binding gets the pool if it falls free.
+	Awaited bool
 	// Stopping means that this process is about to end, perhaps for good.
 	Stopping bool
 }
@@ -31,13 +33,15 @@ type Binding struct {
 	Role   Role
 	Intent Intent
 	Writes Writes
+	// Refused means that the policy or the pool's owner keeps it out, even if Writes has another reason to pause it.
+	Refused bool
 	// EditedAt is when this leader first saw it in the pool, or last saw it edited or deleted.
 	EditedAt time.Time
 
 	// Service is the name of the one that it binds. It is empty if it is Leaving.
 	Service   string
 	Exclusive bool
-	// AdoptsAny means that the policy lets it take over targets that are not its namespace's own pods or nodes.
+	// AdoptsAny means that it may take over targets that its namespace did not add, and that are not its pods or nodes.
 	AdoptsAny bool
 	Placement cloud.Placement
 	// Inherits means that another controller left it a list of targets, which are Inherited.
@@ -84,7 +88,7 @@ type Writes uint8
 const (
 	// AllWrites is the usual case.
 	AllWrites Writes = iota
-	// CleanUpOnly allows removing the targets that have ended or were withdrawn. The policy refuses the binding.
+	// CleanUpOnly allows removing the targets that have ended or were withdrawn. The binding is refused.
 	CleanUpOnly
 	// NoWritesNow is a pause that will end.
 	NoWritesNow

@@ -84,6 +84,7 @@ func Step(record Record, cluster Snapshot, pool PoolRead, now time.Time) Result 
 	s.findWanted()
 	s.applyDrains()
 	s.planNew()
+	s.displaceRefused()
 
 	// Why is the rest not wanted, and what may leave?
 	s.judgeUnwanted()
@@ -113,7 +114,9 @@ type step struct {
 	targets []target
 	// evicting means that Exclusive retires what no binding has. It is false until the wanted targets are known.
 	evicting bool
-	out      Result
+	// displacing means that the targets of refused bindings leave, since an allowed one's serve.
+	displacing bool
+	out        Result
 }
 
 // target is one target during a step. Its Entry is a copy, whose slices are replaced and never changed.
@@ -253,10 +256,11 @@ func (s *step) finish() {
 		}
 		s.count(t)
 	}
-	// A binding that lingers matters only to what else is in the pool.
-	inUse := slices.ContainsFunc(s.bindings, func(b *binding) bool { return b.used || b.Role != Leaving })
+	// A binding that lingers matters only to what else is in the pool, or waits for it.
+	stays := func(b *binding) bool { return b.Role != Leaving && !b.Refused }
+	inUse := s.Awaited || slices.ContainsFunc(s.bindings, func(b *binding) bool { return b.used || stays(b) })
 	for _, b := range s.bindings {
-		if b.Role != Leaving || b.used || b.lingers && inUse || len(b.bound.Rules) > 0 {
+		if stays(b) || b.used || b.lingers && inUse || len(b.bound.Rules) > 0 {
 			s.out.Record.Bindings = append(s.out.Record.Bindings, b.record())
 		}
 	}

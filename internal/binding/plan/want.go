@@ -154,7 +154,7 @@ func (s *step) followWants(t *target) {
 			uses = append(uses, use)
 		case !wants:
 		case !listed && !b.Takes():
-		case !listed && !b.AdoptsAny && !want.Own:
+		case !listed && !b.AdoptsAny && !want.Own && t.Origin.Namespace != b.key.Namespace:
 			// A tenant can write any address into an EndpointSlice, and would then decide about another's target.
 			b.leaveToOwner(t.Target, ReasonAdoptionRefused)
 		default:

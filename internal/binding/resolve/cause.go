@@ -7,7 +7,7 @@ type Cause string
 const (
 	// Ended means that nothing answers there any more, or soon will not, or something else does.
 	Ended Cause = "Ended"
-	// Withdrawn means that the user deleted what asked for the target.
+	// Withdrawn means that the user deleted what asked for the target, or the administrator refuses that.
 	Withdrawn Cause = "Withdrawn"
 	// Retired means that its pod or node lives on, and Kubernetes says not to use it.
 	Retired Cause = "Retired"
@@ -38,6 +38,7 @@ const (
 	NodePortTaken       Fact = "its node port is now another Service's"
 
 	BindingWithdrawn Fact = "its binding was deleted, or names another pool"
+	BindingRefused   Fact = "the policy refuses its binding, and an allowed binding's targets serve"
 	ServiceDeleted   Fact = "its Service was deleted"
 	SliceDeleted     Fact = "its EndpointSlice was deleted"
 	NodePortGivenUp  Fact = "its Service no longer has the node port"
@@ -77,7 +78,7 @@ func (f Fact) Cause() Cause {
 	case EndpointTerminating, PodTerminating, PodDeleted, PodMoved, NodeDeleted, AddressRemoved, EndpointsEmptied,
 		AddressTaken, NodePortTaken:
 		return Ended
-	case BindingWithdrawn, ServiceDeleted, SliceDeleted, NodePortGivenUp:
+	case BindingWithdrawn, BindingRefused, ServiceDeleted, SliceDeleted, NodePortGivenUp:
 		return Withdrawn
 	case ProbeFailed, GateShut, EndpointNotReady, LabelChanged, NodeNotReady, NodeExcluded, Drained, NotOurs, Unwelcome:
 		return Retired

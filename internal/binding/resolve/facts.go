@@ -20,7 +20,7 @@ func (b *examiner) meaning(t cloud.Target, end ending, listed bool) Evidence {
 		meant = append(slices.Clip(meant), b.meant[unaddressed(end.origin, t.Port)]...)
 	}
 	for _, want := range meant {
-		if !listed && !b.MayTake(want) {
+		if !listed && !b.MayTake(want, end.origin) {
 			continue
 		}
 		if end.fact == EndpointTerminating && want.Pod != "" && want.SamePod(end.origin) {

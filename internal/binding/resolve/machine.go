@@ -8,10 +8,14 @@ import (
 	"hawser.dev/hawser/api/v1beta1"
 )
 
+const hyperPodLabel = "sagemaker.amazonaws.com/compute-type"
+
 // Machine is what it takes to give a target its security group rules.
 type Machine struct {
 	// Instance is the EC2 instance of its node, if that is one.
 	Instance string
+	// Host is its node's address, if that is the only way to its interface. HyperPod's instances are in AWS's account.
+	Host string
 	// Serverless nodes are Fargate's. Outside means a hybrid node, which is not in AWS.
 	Serverless, Outside bool
 	// Ports are its pod's, if traffic goes straight to that.
@@ -33,6 +37,13 @@ func (r *resolver) machineOf(e Endpoint) *Machine {
 	node, pod := r.Nodes[e.Node], r.Pods[e.Pod]
 	kind := node.Labels[computeTypeLabel]
 	machine := &Machine{Instance: node.InstanceID, Serverless: kind == "fargate", Outside: kind == "hybrid"}
+	if addresses := slices.Concat(
+		node.IPv4,
+		node.IPv6,
+	); node.Labels[hyperPodLabel] == "hyperpod" &&
+		len(addresses) > 0 {
+		machine.Host = addresses[0]
+	}
 	switch r.Mode {
 	case v1beta1.ModePod:
 		machine.Ports, machine.PodUnread = pod.Ports, r.selects() && !slices.Contains(pod.Addresses, e.Address)

@@ -108,8 +108,8 @@ func (o *observer) readPodsOfSharedTargets(all iter.Seq[Known]) {
 			continue
 		}
 		for known := range all {
-			_, wanted := b.result.Wanted[known.Target]
-			if _, listed := UseOf(known.Uses, b.Key()); wanted && !listed {
+			want, wanted := b.result.Wanted[known.Target]
+			if _, listed := UseOf(known.Uses, b.Key()); wanted && !listed && !b.MayTake(want, known.Origin) {
 				query := b.Query
 				query.ReadPods = true
 				o.bindings[i] = newExaminer(o.objects, query, b.result)
@@ -124,7 +124,7 @@ func (o *observer) wanted(known Known) (wanted, outdated bool) {
 	for _, b := range o.bindings {
 		want, wants := b.result.Wanted[known.Target]
 		use, listed := UseOf(known.Uses, b.Key())
-		if wants && (listed || b.MayTake(want)) {
+		if wants && (listed || b.MayTake(want, known.Origin)) {
 			wanted, outdated = true, outdated || listed && use.Revision != b.result.Revision
 		}
 	}

@@ -46,7 +46,7 @@ type Query struct {
 	Info     cloud.Info
 	Traits   cloud.Traits
 	// Takes means that it may take on targets that the ledger does not have as its own.
-	// Without AdoptsAny, those have to be Own.
+	// Without AdoptsAny, those have to be Own, or its namespace's already.
 	Takes, AdoptsAny bool
 	// ReadPods asks for the Service's pods even if the wanted targets do not depend on them: to
 	// find out which targets are Own, and whether their port is declared.
@@ -69,7 +69,9 @@ func (q *Query) Key() types.NamespacedName {
 //
 // A tenant can write any address into an EndpointSlice. Were others' targets taken on that
 // way, deleting the binding would remove them.
-func (q *Query) MayTake(want Want) bool { return q.Takes && (q.AdoptsAny || want.Own) }
+func (q *Query) MayTake(want Want, was Origin) bool {
+	return q.Takes && (q.AdoptsAny || want.Own || was.Namespace == q.Key().Namespace)
+}
 
 // Input is a Query with the objects that its answer depends on.
 type Input struct {

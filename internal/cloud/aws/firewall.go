@@ -16,6 +16,7 @@ import (
 // firewallAPI lists the calls that only --security-groups makes.
 type firewallAPI struct {
 	interfaces call[ec2.DescribeNetworkInterfacesInput, ec2.DescribeNetworkInterfacesOutput, ec2.Options]
+	instances  call[ec2.DescribeInstancesInput, ec2.DescribeInstancesOutput, ec2.Options]
 	groups     call[ec2.DescribeSecurityGroupsInput, ec2.DescribeSecurityGroupsOutput, ec2.Options]
 	rules      call[ec2.DescribeSecurityGroupRulesInput, ec2.DescribeSecurityGroupRulesOutput, ec2.Options]
 	authorize  call[ec2.AuthorizeSecurityGroupIngressInput, ec2.AuthorizeSecurityGroupIngressOutput, ec2.Options]
@@ -29,6 +30,7 @@ type firewallAPI struct {
 func newFirewallAPI(c *ec2.Client) firewallAPI {
 	return firewallAPI{
 		interfaces: c.DescribeNetworkInterfaces, groups: c.DescribeSecurityGroups, rules: c.DescribeSecurityGroupRules,
+		instances: c.DescribeInstances,
 		authorize: c.AuthorizeSecurityGroupIngress, revoke: c.RevokeSecurityGroupIngress,
 		tag: c.CreateTags, untag: c.DeleteTags, relabel: c.UpdateSecurityGroupRuleDescriptionsIngress,
 	}
@@ -37,17 +39,18 @@ func newFirewallAPI(c *ec2.Client) firewallAPI {
 // firewalls are the security groups of Hawser's own account.
 type firewalls struct {
 	cloud *Cloud
-	// tagKey is this cluster's tag on a rule.
-	tagKey        string
-	reads, writes *rate.Limiter
+	// tagKey is this install's tag on a rule. clusterKey is the one that the first releases wrote.
+	tagKey, clusterKey string
+	reads, writes      *rate.Limiter
 }
 
-// Firewalls returns the security groups, whose rules it tags with the cluster's ID. It uses Hawser's own
-// credentials: the targets are in the cluster's account, wherever their pool is.
-func (c *Cloud) Firewalls(cluster string) cloud.Firewalls {
+// Firewalls returns the security groups, whose rules it tags with the cluster's ID and Hawser's namespace.
+// It uses Hawser's own credentials: the targets are in the cluster's account, wherever their pool is.
+func (c *Cloud) Firewalls(cluster, namespace string) cloud.FirewallInspector {
 	// The account's EC2 budget also has to do for the network plugin and the autoscaler, so this takes little of it.
 	return &firewalls{
-		cloud: c, tagKey: clusterTagPrefix + cluster, reads: rate.NewLimiter(5, 20), writes: rate.NewLimiter(2, 10),
+		cloud: c, tagKey: clusterTagPrefix + cluster + "/" + namespace, clusterKey: clusterTagPrefix + cluster,
+		reads: rate.NewLimiter(5, 20), writes: rate.NewLimiter(2, 10),
 	}
 }
 

@@ -1,6 +1,7 @@
 package aws
 
 import (
+	"cmp"
 	"context"
 	"net/netip"
 	"slices"
@@ -27,7 +28,7 @@ const (
 	clusterOwnerTag = "kubernetes.io/cluster/"
 )
 
-// clusterNameTags are how network plugins and node managers name the cluster on an interface.
+// clusterNameTags are how network plugins and node managers name the cluster on an interface or an instance.
 var clusterNameTags = []string{"cluster.k8s.amazonaws.com/name", "eks:cluster-name", "eks:eks-cluster-name"}
 
 // networkInterface is the part of an interface that matters here.
@@ -70,11 +71,7 @@ func newInterface(eni types.NetworkInterface) networkInterface {
 		out.groups = append(out.groups, sdk.ToString(group.GroupId))
 	}
 	slices.Sort(out.groups)
-	for _, tag := range eni.TagSet {
-		if slices.Contains(clusterNameTags, sdk.ToString(tag.Key)) {
-			out.cluster = sdk.ToString(tag.Value)
-		}
-	}
+	out.cluster = clusterNamedBy(eni.TagSet)
 	return out
 }
 
@@ -92,6 +89,8 @@ type inventory struct {
 	byAddress  []networkInterface
 	// groupTags has the keys of each group's tags.
 	groupTags map[string][]string
+	// clusters has the cluster that each instance's tags name.
+	clusters map[string]string
 }
 
 func instanceOf(e cloud.NetworkEndpoint) string {
@@ -124,40 +123,46 @@ func (inv inventory) find(e cloud.NetworkEndpoint) (_ networkInterface, found bo
 	if len(elsewhere) == 1 && e.Serverless {
 		return elsewhere[0], true
 	}
+	if e.Host != "" {
+		return inv.find(cloud.NetworkEndpoint{ID: e.Host, Network: e.Network, Serverless: true})
+	}
 	return networkInterface{}, false
 }
 
-// locate picks the one group of an endpoint's interface that gets its rules.
+// locate picks the groups of an endpoint's interface that could take its rules.
 func (inv inventory) locate(e cloud.NetworkEndpoint) cloud.Location {
 	eni, found := inv.find(e)
 	if !found || len(eni.groups) == 0 {
 		return cloud.Location{Err: problem.Errorf(problem.Wait, ReasonNoInterface, "EC2 shows no network interface "+
 			"for it in Hawser's account and the group's region; if it has none, leave networking out")}
 	}
-	cluster := eni.cluster
+	cluster := cmp.Or(eni.cluster, inv.clusters[instanceOf(e)])
 	for _, sibling := range inv.byInstance[instanceOf(e)] {
-		if cluster == "" {
-			cluster = sibling.cluster
-		}
+		cluster = cmp.Or(cluster, sibling.cluster)
 	}
-	candidates := eni.groups
-	for _, fits := range []func(key string) bool{
-		func(key string) bool { return key == chosenTag },
-		func(key string) bool { return key == clusterOwnerTag+cluster },
-		func(key string) bool { return strings.HasPrefix(key, clusterOwnerTag) },
+	ofACluster := func(tags []string) bool {
+		return slices.ContainsFunc(tags, func(key string) bool { return strings.HasPrefix(key, clusterOwnerTag) })
+	}
+
+	where := cloud.Location{Groups: eni.groups, Candidates: eni.groups}
+	for _, fits := range []func(tags []string) bool{
+		func(tags []string) bool { return slices.Contains(tags, chosenTag) },
+		func(tags []string) bool { return slices.Contains(tags, clusterOwnerTag+cluster) },
+		ofACluster,
 	} {
-		narrowed := slices.DeleteFunc(slices.Clone(candidates),
-			func(group string) bool { return !slices.ContainsFunc(inv.groupTags[group], fits) })
-		if len(narrowed) > 0 {
-			candidates = narrowed
+		unfit := func(group string) bool { return !fits(inv.groupTags[group]) }
+		if narrowed := slices.DeleteFunc(slices.Clone(where.Candidates), unfit); len(narrowed) > 0 {
+			where.Candidates = narrowed
 		}
 	}
-	if len(candidates) == 1 {
-		return cloud.Location{Group: candidates[0]}
+	if len(where.Candidates) == 1 {
+		where.Group = where.Candidates[0]
+		return where
 	}
-	return cloud.Location{Err: problem.Errorf(problem.Invalid, ReasonAmbiguousGroup,
+	where.Err = problem.Errorf(problem.Invalid, ReasonAmbiguousGroup,
 		"its interface %s has several security groups that could take the rules: %s; give exactly one the tag %s",
-		eni.id, strings.Join(candidates, ", "), chosenTag)}
+		eni.id, strings.Join(where.Candidates, ", "), chosenTag)
+	return where
 }
 
 // Locate implements cloud.Firewalls.
@@ -168,7 +173,10 @@ func (f *firewalls) Locate(
 	if err != nil {
 		return nil, err
 	}
-	inv := inventory{byInstance: map[string][]networkInterface{}, groupTags: map[string][]string{}}
+	inv := inventory{
+		byInstance: map[string][]networkInterface{}, groupTags: map[string][]string{},
+		clusters: map[string]string{},
+	}
 	if err := f.readInterfaces(ctx, api, &inv, endpoints); err != nil {
 		return nil, err
 	}
@@ -181,6 +189,17 @@ func (f *firewalls) Locate(
 	if err := f.readGroupTags(ctx, api, &inv, groups); err != nil {
 		return nil, err
 	}
+	var undecided []string
+	for _, e := range endpoints {
+		if len(inv.locate(e).Candidates) > 1 && instanceOf(e) != "" {
+			undecided = append(undecided, instanceOf(e))
+		}
+	}
+	// Without the permission for this, the interface stays ambiguous, and the message for that has a fix.
+	if err := f.readClusters(ctx, api, &inv, undecided); err != nil && problem.Classify(err).Kind != problem.Denied {
+		return nil, err
+	}
+
 	locations := make(map[cloud.NetworkEndpoint]cloud.Location, len(endpoints))
 	for _, e := range endpoints {
 		locations[e] = inv.locate(e)
@@ -197,6 +216,7 @@ func (f *firewalls) readInterfaces(
 		return f.list(ctx, "DescribeNetworkInterfaces", filter, values,
 			func(ctx context.Context, filters []types.Filter, token *string) (*string, error) {
 				in := &ec2.DescribeNetworkInterfacesInput{Filters: filters, NextToken: token, MaxResults: new(pageSize)}
+				in.IncludeManagedResources = new(true) // EKS Auto Mode's are left out otherwise.
 				out, err := api.interfaces(ctx, in)
 				if err != nil {
 					return nil, err
@@ -222,7 +242,9 @@ func (f *firewalls) readInterfaces(
 	missing := map[cloud.Family][]string{}
 	for _, e := range endpoints {
 		if _, found := inv.find(e); !found {
-			missing[cloud.FamilyOf(e.ID)] = append(missing[cloud.FamilyOf(e.ID)], e.ID)
+			for _, address := range []string{e.ID, e.Host} {
+				missing[cloud.FamilyOf(address)] = append(missing[cloud.FamilyOf(address)], address)
+			}
 		}
 	}
 	take := func(eni networkInterface) { inv.byAddress = append(inv.byAddress, eni) }
@@ -230,6 +252,35 @@ func (f *firewalls) readInterfaces(
 		return err
 	}
 	return read("ipv6-addresses.ipv6-address", missing[cloud.IPv6], take)
+}
+
+// readClusters finds out which cluster some instances are nodes of.
+func (f *firewalls) readClusters(ctx context.Context, api firewallAPI, inv *inventory, instances []string) error {
+	return f.list(ctx, "DescribeInstances", "instance-id", instances,
+		func(ctx context.Context, filters []types.Filter, token *string) (*string, error) {
+			out, err := api.instances(ctx, &ec2.DescribeInstancesInput{Filters: filters, NextToken: token})
+			if err != nil {
+				return nil, err
+			}
+			for _, reservation := range out.Reservations {
+				for _, instance := range reservation.Instances {
+					inv.clusters[sdk.ToString(instance.InstanceId)] = clusterNamedBy(instance.Tags)
+				}
+			}
+			return out.NextToken, nil
+		})
+}
+
+func clusterNamedBy(tags []types.Tag) (cluster string) {
+	for _, tag := range tags {
+		if slices.Contains(clusterNameTags, sdk.ToString(tag.Key)) {
+			return sdk.ToString(tag.Value)
+		}
+		if name, owns := strings.CutPrefix(sdk.ToString(tag.Key), clusterOwnerTag); owns {
+			cluster = name
+		}
+	}
+	return cluster
 }
 
 func (f *firewalls) readGroupTags(ctx context.Context, api firewallAPI, inv *inventory, groups []string) error {

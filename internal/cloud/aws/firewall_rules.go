@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"net/netip"
+	"slices"
 	"strings"
 
 	sdk "github.com/aws/aws-sdk-go-v2/aws"
@@ -19,7 +20,7 @@ import (
 const ReasonRuleRefused = "RuleRefused"
 
 const (
-	// clusterTagPrefix is followed by a cluster's ID. The value is a cloud.RuleTag.
+	// clusterTagPrefix is followed by a cluster's ID and Hawser's namespace there. The value is a cloud.RuleTag.
 	clusterTagPrefix = "hawser.dev/cluster/"
 	takenOverTag     = "hawser.dev/taken-over"
 	ourDescription   = "Managed by Hawser"
@@ -29,6 +30,23 @@ const (
 
 // Rules implements cloud.Firewalls.
 func (f *firewalls) Rules(ctx context.Context, region string, groups []string) ([]cloud.ListedRule, error) {
+	return f.findRules(ctx, region, "group-id", groups)
+}
+
+// Tagged implements cloud.FirewallInspector.
+func (f *firewalls) Tagged(ctx context.Context, region string) (rules []cloud.ListedRule, _ error) {
+	for _, key := range []string{f.tagKey, f.clusterKey} {
+		found, err := f.findRules(ctx, region, "tag:"+key, []string{string(cloud.Needed), string(cloud.Releasing)})
+		if err != nil {
+			return nil, err
+		}
+		rules = append(rules, found...)
+	}
+	slices.SortFunc(rules, func(a, b cloud.ListedRule) int { return cloud.CompareRules(a.Rule, b.Rule) })
+	return slices.Compact(rules), nil
+}
+
+func (f *firewalls) findRules(ctx context.Context, region, filter string, values []string) ([]cloud.ListedRule, error) {
 	api, err := f.open(ctx, region)
 	if err != nil {
 		return nil, err
@@ -51,7 +69,7 @@ func (f *firewalls) Rules(ctx context.Context, region string, groups []string) (
 		}
 		return out.NextToken, nil
 	}
-	err = f.list(ctx, "DescribeSecurityGroupRules", "group-id", groups, read)
+	err = f.list(ctx, "DescribeSecurityGroupRules", filter, values, read)
 	return rules, err
 }
 
@@ -77,8 +95,10 @@ func (f *firewalls) listedRule(rule types.SecurityGroupRule) cloud.ListedRule {
 			continue
 		case !strings.HasPrefix(key, clusterTagPrefix):
 			continue
+		case key == f.clusterKey:
+			out.Tag = cloud.ClusterWide
 		case key == f.tagKey:
-			out.Tag = value
+			out.Tag = cmp.Or(out.Tag, value)
 		case value == cloud.Needed:
 			out.NeededByOthers = true
 		default:
@@ -116,7 +136,7 @@ func (f *firewalls) Change(
 	case cloud.TagReleasing:
 		return w.tag(ctx, types.Tag{Key: &f.tagKey, Value: new(string(cloud.Releasing))})
 	case cloud.Untag:
-		return w.untag(ctx)
+		return w.untag(ctx, f.tagKey, f.clusterKey)
 	case cloud.TakeOver:
 		// In this order, and HandBack in the other, so that the rule is somebody's at every moment.
 		if err := w.tag(ctx, needed, types.Tag{Key: new(takenOverTag), Value: new("true")}); err != nil {
@@ -127,7 +147,7 @@ func (f *firewalls) Change(
 		if err := w.describeAs(ctx, theirDescription); err != nil {
 			return err
 		}
-		return w.untag(ctx)
+		return w.untag(ctx, f.tagKey, f.clusterKey)
 	case cloud.Revoke:
 		return w.revoke(ctx)
 	}
@@ -202,14 +222,21 @@ func (w ruleWrite) revoke(ctx context.Context) error {
 }
 
 func (w ruleWrite) tag(ctx context.Context, tags ...types.Tag) error {
-	return w.send(ctx, "CreateTags", func() error {
+	err := w.send(ctx, "CreateTags", func() error {
 		_, err := w.api.tag(ctx, &ec2.CreateTagsInput{Resources: w.ids(), Tags: tags, DryRun: w.dryRun})
 		return err
 	})
+	if err == nil && slices.ContainsFunc(w.rules, func(r cloud.ListedRule) bool { return r.Tag == cloud.ClusterWide }) {
+		return w.untag(ctx, w.clusterKey)
+	}
+	return err
 }
 
-func (w ruleWrite) untag(ctx context.Context) error {
-	in := &ec2.DeleteTagsInput{Resources: w.ids(), Tags: []types.Tag{{Key: &w.tagKey}}, DryRun: w.dryRun}
+func (w ruleWrite) untag(ctx context.Context, keys ...string) error {
+	in := &ec2.DeleteTagsInput{Resources: w.ids(), DryRun: w.dryRun}
+	for _, key := range keys {
+		in.Tags = append(in.Tags, types.Tag{Key: &key})
+	}
 	return w.send(ctx, "DeleteTags", func() error {
 		_, err := w.api.untag(ctx, in)
 		return err
@@ -228,7 +255,7 @@ func (w ruleWrite) describeAs(ctx context.Context, description string) error {
 	})
 }
 
-// Try implements cloud.FirewallProber, with EC2's own dry runs.
+// Try implements cloud.FirewallInspector, with EC2's own dry runs.
 func (f *firewalls) Try(ctx context.Context, region string, rule cloud.ListedRule) []error {
 	ctx, cancel := context.WithTimeout(ctx, callTimeout)
 	defer cancel()
@@ -240,7 +267,13 @@ func (f *firewalls) Try(ctx context.Context, region string, rule cloud.ListedRul
 	needed := types.Tag{Key: &f.tagKey, Value: new(string(cloud.Needed))}
 	outcomes := []error{w.authorize(ctx, needed)}
 	if rule.ID != "" {
-		outcomes = append(outcomes, w.tag(ctx, needed), w.untag(ctx), w.describeAs(ctx, ourDescription), w.revoke(ctx))
+		outcomes = append(
+			outcomes,
+			w.tag(ctx, needed),
+			w.untag(ctx, f.tagKey),
+			w.describeAs(ctx, ourDescription),
+			w.revoke(ctx),
+		)
 	}
 	var denials []error
 	for _, err := range outcomes {

@@ -134,13 +134,26 @@ func Uninstall(w *world.World, j *judge.Judge) {
 			}
 		}
 	}
-	for end := w.Now + j.TimeToCleanUp(); w.Violation == nil; w.Run(15 * time.Second) {
+	emptyAt := w.Now + 2*time.Minute
+	for end := emptyAt + j.TimeToCleanUp(); w.Violation == nil; w.Run(15 * time.Second) {
+		if w.Firewall != nil && w.Now > emptyAt {
+			emptyPools(w)
+		}
 		kind, what := leftover(w, j)
 		if kind == "" && !j.Busy() {
 			return
 		}
 		if kind != "" && w.Now > end {
 			w.Violate(kind, "%s, though every binding and Service is deleted", what)
+		}
+	}
+}
+
+// emptyPools removes the targets that were retained, which have kept their rules until now.
+func emptyPools(w *world.World) {
+	for _, p := range w.Pools {
+		for _, t := range p.Targets() {
+			p.RemoveByHand(t)
 		}
 	}
 }

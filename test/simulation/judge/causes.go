@@ -45,6 +45,7 @@ func (d *docket) verdictOn(e *entry) verdict {
 			d.reviewAt = min(d.reviewAt, d.w.Now+time.Second)
 		}
 	}
+	v = d.ifRefused(e, v)
 	if frozen || d.mayNotAdopt(e) {
 		v.may, v.must = never, never
 	}

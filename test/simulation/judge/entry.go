@@ -42,6 +42,8 @@ type entry struct {
 	weighedAt world.Time
 	// leftAlive means that it may have been removed while it lived, and so may be spared in the base when it ends.
 	leftAlive bool
+	// retained means that its binding may have left it in the pool, with its rule.
+	retained bool
 	// cameBack means that a registration has landed after its removal.
 	cameBack bool
 	// calledAt is the last call about it. sparedAt is when it was surely deregistered on the strength of the floor.

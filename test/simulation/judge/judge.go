@@ -22,7 +22,7 @@ import (
 type Judge struct {
 	w       *world.World
 	dockets []*docket
-	// abandoned are the tags that a cluster was told to leave on a rule, or has lost track of.
+	// abandoned are the tags on rules that a cluster has lost track of.
 	abandoned map[ruleTag]bool
 }
 
@@ -126,7 +126,6 @@ func (d *docket) review() {
 	}
 	if d.p.Deleted {
 		d.followLedger()
-		d.followAbandonedRules()
 		return
 	}
 	d.followMembers()
@@ -150,7 +149,6 @@ func (d *docket) review() {
 	}
 	d.reviewedAt = now
 	d.checkDuties()
-	d.followAbandonedRules()
 }
 
 func (d *docket) violate(kind string, e *entry, format string, args ...any) {

@@ -230,6 +230,14 @@ func (d *docket) mayNotHaveNoticed(key cloud.Rule) bool {
 	return revoked && d.w.Now < max(at, d.calmSince())+90*time.Second
 }
 
+// mayGiveUpOnRules reports whether a target may be registered although its rule is missing.
+//
+// Limit: A target whose security group rule cannot be made or looked up is registered, unless Hawser sees that nothing
+// else lets its requests in.
+func (d *docket) mayGiveUpOnRules() bool {
+	return d.c.EC2FailedAt > 0 && d.w.Now < d.c.EC2FailedAt+time.Minute
+}
+
 // mayLackItsTag reports whether another cluster may revoke a rule that this one needs.
 //
 // Limit: When a security group rule that someone revoked is made anew, it is safe from other clusters only once this

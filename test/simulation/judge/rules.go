@@ -3,7 +3,6 @@ package judge
 import (
 	"maps"
 	"slices"
-	"time"
 
 	"hawser.dev/hawser/internal/cloud"
 	"hawser.dev/hawser/test/simulation/world"
@@ -21,9 +20,13 @@ func (d *docket) checkRuleExists(e *entry) {
 		return
 	}
 	key := d.p.RuleFor(e.Target)
-	if _, exists := d.w.Firewall.Rules[key]; !exists && !d.mayNotHaveNoticed(key) {
+	if _, exists := d.w.Firewall.Rules[key]; !exists && !d.mayNotHaveNoticed(key) && !d.mayGiveUpOnRules() {
 		d.violate("rules: registered without its rule", e, "%s does not exist", key)
 	}
+}
+
+func (d *docket) hasTagged(e *entry) bool {
+	return d.w.Firewall != nil && d.w.Firewall.Rules[d.p.RuleFor(e.Target)].Tags[d.c.Index] == cloud.Needed
 }
 
 // RuleChanges implements world.Observer.
@@ -33,7 +36,7 @@ func (j *Judge) RuleChanges(c *world.Cluster, action cloud.RuleAction, key cloud
 		j.w.Violate("rules: changed someone else's", "%s did %q to %s", c.Name, action, key)
 	}
 	if action == cloud.Revoke || action == cloud.Untag || action == cloud.HandBack {
-		delete(j.abandoned, ruleTag{key, c.Index})
+		defer delete(j.abandoned, ruleTag{key, c.Index})
 	}
 	if action != cloud.Revoke {
 		return
@@ -44,7 +47,8 @@ func (j *Judge) RuleChanges(c *world.Cluster, action cloud.RuleAction, key cloud
 		}
 		for _, e := range d.entries {
 			ours := e.surelyOurs || e.member != nil && e.member.By == d.c && e.sent
-			if ours && !e.mayBeAbandoned && e.verdict.causes&leftBehind == 0 && d.p.RuleFor(e.Target) == key {
+			retained := e.retained && e.member.Registered() && !j.abandoned[ruleTag{key, d.c.Index}]
+			if (ours && !e.mayBeAbandoned || retained) && d.p.RuleFor(e.Target) == key {
 				d.violate("rules: revoked one that is in use", e, "%s revoked %s, and the target is %s",
 					c.Name, key, e.member.State)
 			}
@@ -68,15 +72,6 @@ func (d *docket) checkRuleInPlace(e *entry) {
 	}
 }
 
-// followAbandonedRules notes the rules that a binding with Retain has when it goes.
-func (d *docket) followAbandonedRules() {
-	if d.w.Firewall != nil && slices.ContainsFunc(d.ties, func(t *tie) bool {
-		return t.mayBeGone && t.mayHave(retains) && d.w.Now < max(t.closedAt, t.editedAt)+15*time.Second
-	}) {
-		d.abandonRules()
-	}
-}
-
 // abandonRules lets the cluster leave those rules of the pool's load balancer that it has tagged now.
 func (d *docket) abandonRules() {
 	if d.w.Firewall == nil {
@@ -89,7 +84,7 @@ func (d *docket) abandonRules() {
 	}
 }
 
-// LeakedRule returns a rule that should be gone, once every binding and Service is.
+// LeakedRule returns a rule that should be gone, once every binding, Service and target is.
 func (j *Judge) LeakedRule() (_ cloud.Rule, found bool) {
 	if j.w.Firewall == nil {
 		return cloud.Rule{}, false

@@ -21,6 +21,8 @@ type Cluster struct {
 	// Objects are what the API server has, and Cache what the leader's informers have.
 	Objects
 	Cache Objects
+	// EC2FailedAt is when a call about security groups last failed, or 0.
+	EC2FailedAt Time
 	// Policy is nil if there is none.
 	Policy *Policy
 	// Migrated means that the bindings which are made from now on stand for TargetGroupBindings.

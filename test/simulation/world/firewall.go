@@ -92,11 +92,16 @@ func (EC2) Region(cloud.PoolID) string { return "eu-west-1" }
 func (f EC2) reach() error {
 	switch {
 	case f.suffers(Throttling):
-		return errThrottled
+		return f.fail(errThrottled)
 	case f.Faults&DeniedAccess != 0:
-		return errDenied
+		return f.fail(errDenied)
 	}
 	return nil
+}
+
+func (f EC2) fail(err error) error {
+	f.EC2FailedAt = f.World.Now
+	return err
 }
 
 // Locate finds the security group of each endpoint.
@@ -105,7 +110,7 @@ func (f EC2) Locate(
 ) (map[cloud.NetworkEndpoint]cloud.Location, error) {
 	found := map[cloud.NetworkEndpoint]cloud.Location{}
 	for _, e := range endpoints {
-		found[e] = cloud.Location{Group: SecurityGroupOf(e.ID)}
+		found[e] = cloud.Location{Group: SecurityGroupOf(e.ID), Groups: []string{SecurityGroupOf(e.ID)}}
 	}
 	return found, f.reach()
 }
@@ -150,7 +155,7 @@ func (f EC2) Change(_ context.Context, _ string, action cloud.RuleAction, rules 
 	case 1:
 		w.After(w.UpTo(lateBy), func() { _ = f.carryOut(action, rules) })
 	}
-	return errLost
+	return f.fail(errLost)
 }
 
 var errNotAsListed = problem.Errorf(problem.Again, problem.ReasonCloudError, "the rule is not as listed")
@@ -170,7 +175,7 @@ func (f EC2) carryOut(action cloud.RuleAction, rules []cloud.ListedRule) error {
 		}
 	}
 	if action == cloud.Authorize && f.Faults&SmallQuota != 0 && count > ruleQuota {
-		return errFull
+		return f.fail(errFull)
 	}
 	for _, asked := range rules {
 		w.Logf("%s: %s %s", f.Name, action, asked.Rule)

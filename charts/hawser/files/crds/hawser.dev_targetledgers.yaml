@@ -88,6 +88,10 @@ spec:
                       description: Inherited means that the ledger has the targets
                         that another controller left to it.
                       type: boolean
+                    letGo:
+                      description: LetGo means that it has left targets in the pool
+                        as foreign ones, which still need its security group rules.
+                      type: boolean
                     minServing:
                       description: MinServing is the binding's floor, as text. Since
                         format 2.
@@ -96,6 +100,10 @@ spec:
                       type: string
                     namespace:
                       type: string
+                    noClaim:
+                      description: 'NoClaim means that it does not make its namespace
+                        an owner of the pool: it is refused, or gone.'
+                      type: boolean
                     revision:
                       description: Revision is a hash of the Service's selector and
                         port.
@@ -226,6 +234,11 @@ spec:
                     description: Balancer is the kind of load balancer that a pool
                       belongs to.
                     type: string
+                  checkPort:
+                    description: CheckPort is the port of its health check, or 0 for
+                      each target's own. Since format 3.
+                    format: int32
+                    type: integer
                   cloud:
                     type: string
                   family:
@@ -276,6 +289,12 @@ spec:
                     source:
                       description: Source is a security group's ID or a CIDR range.
                       type: string
+                    targetPort:
+                      description: |-
+                        TargetPort is that of the targets which need it, and -1 if none does. A rule is listed once for each.
+                        Since format 3.
+                      format: int32
+                      type: integer
                     toPort:
                       format: int32
                       type: integer

@@ -34,8 +34,8 @@ type HandBack struct {
 	Namespaces []string
 	Clouds     cloud.Clouds
 	Ledgers    ledger.Store
-	// Firewalls returns the security groups, for the cluster with this ID.
-	Firewalls func(cluster string) cloud.Firewalls
+	// Firewalls returns the security groups, for the install in a namespace of the cluster with this ID.
+	Firewalls func(cluster, namespace string) cloud.FirewallInspector
 	// HawserStopped means that the command has to do Hawser's part as well.
 	HawserStopped bool
 	// Timeout bounds each wait.

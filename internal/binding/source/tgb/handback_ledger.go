@@ -56,15 +56,15 @@ func (h HandBack) returnRules(ctx context.Context, returns []Return) error {
 	if err != nil {
 		return err
 	}
-	firewalls := h.Firewalls(string(h.Ledgers.Cluster))
+	firewalls := h.Firewalls(string(h.Ledgers.Cluster), h.Ledgers.Namespace)
 	going, staying := map[string][]cloud.Rule{}, map[cloud.Rule]bool{}
 	for _, contents := range ledgers {
 		for _, record := range contents.Bindings {
 			for _, rule := range record.Rules {
 				if region := firewalls.Region(contents.Pool); isAmong(record, returns) {
-					going[region] = append(going[region], rule)
+					going[region] = append(going[region], rule.Rule)
 				} else {
-					staying[rule] = true
+					staying[rule.Rule] = true
 				}
 			}
 		}
