@@ -16,6 +16,7 @@ import (
 	"go.yaml.in/yaml/v3"
 
 	"hawser.dev/hawser/internal/lenient"
+	"hawser.dev/hawser/internal/policy"
 )
 
 // maxNodes stops anchors that refer to each other from expanding without end.
@@ -83,6 +84,9 @@ func (d *decoder) convert(s setting, to reflect.Value) (any, error) {
 	switch kind := to.Kind(); {
 	case lostToMarkup(s.Node):
 		return nil, errors.New("a value that starts with ! or & needs quotes")
+	case isEmpty(s.Node) && to.Type() == reflect.TypeFor[*policy.Policy]():
+		// Left nil, it would allow everything. As a policy with no rules, validate refuses it.
+		return policy.Policy{}, nil
 	case isEmpty(s.Node):
 		return nil, nil
 	case d.nodes > maxNodes:

@@ -52,10 +52,12 @@ func Parse(data []byte) (*Config, []string, error) {
 	if err != nil {
 		return nil, nil, err
 	}
-	cfg := Default()
 	if root == nil {
-		return cfg, nil, nil
+		// Taking it for the defaults would lift every limit of the policy in silence.
+		return nil, nil, errors.New("the file is empty, or has only comments, as after a failed write; " +
+			"restore it, or write {} in it to run with no settings and no policy")
 	}
+	cfg := Default()
 	// Fields are decoded in the order of Config, so Terraform is complete before the first class copies it.
 	d := decoder{inherited: &cfg.Terraform}
 	if err := d.decode(setting{Node: root}, cfg); err != nil {
@@ -93,6 +95,8 @@ func (c *Config) validate() error {
 		check(len(validation.IsQualifiedName(key)) == 0,
 			"nodes.leaving-taints has %q; write only a taint's key, without a value or an effect", key)
 	}
+	check(c.Policy == nil || c.Policy.Rules != nil, "policy has no rules, as in a file that was cut off; "+
+		"list them under policy.rules, write `rules: []` to allow nothing, or remove policy to run with none")
 	errs = append(errs, c.Terraform.validate("terraform"), c.AWS.validate(), c.Policy.Validate())
 
 	for _, name := range slices.Sorted(maps.Keys(c.Classes)) {

@@ -14,6 +14,9 @@ import (
 
 // onlyDocument returns the root of the one document that is not empty, or nil if there is none.
 func onlyDocument(text string) (*yaml.Node, error) {
+	if lenient.Trim(text) == "" {
+		return nil, nil // To YAML, a tab alone is a syntax error.
+	}
 	var root *yaml.Node
 	documents := yaml.NewDecoder(strings.NewReader(text))
 	for {
