@@ -102,7 +102,11 @@ func (g *Group) SetHealth(target Target, health Health) {
 }
 
 func (g *Group) drained(m member, now time.Time) bool {
-	return !m.deregistered.IsZero() && now.Sub(m.deregistered) >= g.deregistrationDelay()
+	if m.deregistered.IsZero() {
+		return false
+	}
+	// With no load balancer there is nothing to drain, whatever the delay.
+	return g.opts.LoadBalancer == NoLoadBalancer || now.Sub(m.deregistered) >= g.deregistrationDelay()
 }
 
 func (g *Group) health(target Target, m member, now time.Time) Health {

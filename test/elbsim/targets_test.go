@@ -152,6 +152,13 @@ func TestStates(t *testing.T) {
 	}
 }
 
+func TestAGroupWithNoLoadBalancerDoesNotDrain(t *testing.T) {
+	_, _, a := setUp(t, elbsim.Options{}, elbsim.GroupOptions{LoadBalancer: elbsim.NoLoadBalancer})
+	check(t, a.register(inside, inside2))
+	check(t, a.deregister(inside))
+	a.wantHealth(t, "10.0.64.5:8080 eu-west-1b unused Target.NotInUse")
+}
+
 func TestQuotas(t *testing.T) {
 	sim, _, a := setUp(t, elbsim.Options{DrainingCountsTowardQuota: true}, elbsim.GroupOptions{Quota: 1})
 	wantCode(t, a.register(inside, inside2), "TooManyTargets")
