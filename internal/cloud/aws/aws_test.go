@@ -52,6 +52,32 @@ func (o opened) register(ctx context.Context, info cloud.Info, target cloud.Targ
 	return o.backend.Apply(ctx, o.ref, info, []cloud.Change{{Action: cloud.Register, Target: target}})[target]
 }
 
+func TestADeniedWriteNamesTheTagThatOptsAGroupIn(t *testing.T) {
+	sim, group := simulated(t)
+	sim.Deny(elbsim.RegisterTargets)
+	err := open(config.Default(), group.ARN, cloud.Access{}).register(t.Context(), cloud.Info{}, one).Err
+	if err == nil || !strings.Contains(err.Message, "hawser=allowed") {
+		t.Errorf("got %v", err)
+	}
+}
+
+func TestATargetLeavesAGroupWithNoLoadBalancerAtOnce(t *testing.T) {
+	sim, _ := simulated(t)
+	group := sim.AddGroup(elbsim.GroupOptions{LoadBalancer: elbsim.NoLoadBalancer})
+	group.Register(elbsim.Target{ID: one.ID, Port: one.Port})
+	pool := open(config.Default(), group.ARN, cloud.Access{})
+	leaving := []cloud.Change{{Action: cloud.Deregister, Target: one}}
+	// The second call stands for a retry after a lost reply, which finds no draining target here.
+	for range 2 {
+		if err := pool.backend.Apply(t.Context(), pool.ref, cloud.Info{}, leaving)[one].Err; err != nil {
+			t.Fatal(err)
+		}
+		if members, err := pool.List(t.Context()); err != nil || len(members) > 0 {
+			t.Fatalf("the group has %+v, %v", members, err)
+		}
+	}
+}
+
 func TestErrorsAreSortedAndTheSDKDoesNotRetry(t *testing.T) {
 	sim, group := simulated(t)
 	pool := open(config.Default(), group.ARN, cloud.Access{})

@@ -102,7 +102,11 @@ func sortWriteError(action string, err error, targets []cloud.Target) *problem.E
 		}
 		return refusal
 	}
-	return sortError(action, err)
+	sorted := sortError(action, err)
+	if forbidden(err) {
+		sorted.Message += "; with the recommended policy, the group's owner has to tag it hawser=allowed"
+	}
+	return sorted
 }
 
 // httpError is an error that came with a reply.
