@@ -1,5 +1,5 @@
-// Command generate writes the files that follow from the code: the chart's permissions and CRDs,
-// the plain manifest and the reference pages. `make generate` runs it, with helm on PATH.
+// Command generate writes the files that follow from the code: the chart's permissions, CRDs and schema for
+// `config`, the plain manifest and the reference pages. `make generate` runs it, with helm on PATH.
 package main
 
 //go:generate go run . ../..
@@ -26,7 +26,8 @@ func run(args []string) error {
 	if err := os.Chdir(args[0]); err != nil {
 		return err
 	}
-	for _, step := range []func() error{permissions, crds, manifest, flagsPage, annotationsPage, metricsPage} {
+	steps := []func() error{permissions, crds, valuesSchema, manifest, flagsPage, annotationsPage, metricsPage}
+	for _, step := range steps {
 		if err := step(); err != nil {
 			return err
 		}

@@ -6,7 +6,7 @@
 {{- /* Octavia bindings read their credentials also when no Ingress is served. */}}
 {{- $secrets := list }}
 {{- range append (values (.Values.config.credentials | default dict)) .Values.config }}
-{{- with dig "openstack" "secret-name" "" . }}{{ $secrets = append $secrets . }}{{ end }}
+{{- with get (.openstack | default dict) "secret-name" }}{{ $secrets = append $secrets (toString .) }}{{ end }}
 {{- end }}
 {{- with $secrets }}
 {{- $own = printf "%s\n- apiGroups: [\"\"]\n  resources: [secrets]\n  resourceNames: %s\n  verbs: [get]" $own (sortAlpha . | uniq | toJson) }}
