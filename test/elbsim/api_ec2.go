@@ -157,6 +157,11 @@ func (s *Sim) describeInstances(r *request) ([]element, error) {
 	return s.ec2List(r, listing{"InstanceId", "InvalidInstanceID.NotFound", "reservationSet"}, resources)
 }
 
+// describeInternetGateways lists none. It is here so that a test can allow or deny it.
+func (s *Sim) describeInternetGateways(r *request) ([]element, error) {
+	return s.ec2List(r, listing{"InternetGatewayId", "InvalidInternetGatewayID.NotFound", "internetGatewaySet"}, nil)
+}
+
 // describeAvailabilityZones has no paging, so it does not use ec2List.
 func (s *Sim) describeAvailabilityZones(r *request) ([]element, error) {
 	names, ids := r.list("ZoneName"), r.list("ZoneId")

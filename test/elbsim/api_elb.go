@@ -94,7 +94,13 @@ func (s *Sim) registerTargets(r *request) ([]element, error) {
 				"Target '%s' must have a QUIC server ID if, and only if, the protocol is QUIC or TCP_QUIC", t.ID)
 		}
 	}
-	return nil, g.register(r.Targets, r.now)
+	err = g.register(r.Targets, r.now)
+	if err != nil && s.opts.PartialBatches && g.checkBatch(r.Targets) == nil {
+		for _, t := range r.Targets {
+			_ = g.register([]Target{t}, r.now) // The reply has only the batch's error.
+		}
+	}
+	return nil, err
 }
 
 func (s *Sim) deregisterTargets(r *request) ([]element, error) {

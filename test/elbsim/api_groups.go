@@ -12,7 +12,7 @@ var groupName = regexp.MustCompile(`^[A-Za-z0-9]([A-Za-z0-9-]{0,30}[A-Za-z0-9])?
 var balancerFor = map[string]LoadBalancer{"HTTP": ALB, "HTTPS": ALB, "TCP": NLB, "TLS": NLB, "UDP": NLB, "TCP_UDP": NLB}
 
 // createTargetGroup differs from AWS in one way: the group is behind a load balancer from the start. That spares a
-// user of the sandbox the calls that make one, and its listener.
+// user of the sandbox the calls that make one, and its listener. NoLoadBalancer in CreatedGroups turns that off.
 func (s *Sim) createTargetGroup(r *request) ([]element, error) {
 	opts := s.opts.CreatedGroups
 	opts.Name, opts.VPC = r.form.Get("Name"), r.form.Get("VpcId")
@@ -20,13 +20,17 @@ func (s *Sim) createTargetGroup(r *request) ([]element, error) {
 	opts.IPv6 = r.form.Get("IpAddressType") == "ipv6"
 	opts.Protocol, opts.Port = r.form.Get("Protocol"), int32(r.number("Port"))
 	opts.HealthCheckPort = int32(r.number("HealthCheckPort"))
-	opts.LoadBalancer = balancerFor[opts.Protocol]
+	opts.Tags = r.tags("Tags.member")
+	detached := opts.LoadBalancer == NoLoadBalancer
+	if !detached {
+		opts.LoadBalancer = balancerFor[opts.Protocol]
+	}
 	switch {
 	case !groupName.MatchString(opts.Name):
 		return nil, invalid("Target group name '%s' must be 1 to 32 letters, digits and inner hyphens", opts.Name)
 	case opts.Type != IPTargets && opts.Type != InstanceTargets:
 		return nil, invalid("The simulator creates groups of target type ip and instance, not '%s'", opts.Type)
-	case opts.LoadBalancer == "":
+	case balancerFor[opts.Protocol] == "":
 		return nil, invalid("A protocol must be specified, as one of HTTP, HTTPS, TCP, TLS, UDP and TCP_UDP")
 	case opts.Port < 1 || opts.Port > 65535:
 		return nil, invalid("A port from 1 to 65535 must be specified")
@@ -44,7 +48,9 @@ func (s *Sim) createTargetGroup(r *request) ([]element, error) {
 		return nil, refuse("DuplicateTargetGroupName",
 			"A target group with the same name '%s' exists, but with different settings", opts.Name)
 	}
-	g.listen()
+	if !detached {
+		g.listen()
+	}
 	return []element{el("TargetGroups", g.element())}, nil
 }
 

@@ -24,6 +24,7 @@ const (
 	DescribeAvailabilityZones Action = "DescribeAvailabilityZones"
 	DescribeInstances         Action = "DescribeInstances"
 	DescribeVpcs              Action = "DescribeVpcs"
+	DescribeInternetGateways  Action = "DescribeInternetGateways"
 	DescribeSecurityGroups    Action = "DescribeSecurityGroups"
 
 	AssumeRole        Action = "AssumeRole"

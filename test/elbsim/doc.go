@@ -15,6 +15,7 @@
 //
 // A client can also call CreateTargetGroup and DeleteTargetGroup. Such a group is behind a load
 // balancer of the same name at once, whose DNSName is the loopback address and port that it serves on.
+// CreateSecurityGroup and DeleteSecurityGroup work in [DefaultVPC].
 //
 // Trouble: [Options] has latency, token buckets and lagging reads, and [Sim.Configure] changes them
 // in mid-test. [Sim.Deny] withdraws permissions. [Sim.Inject] adds errors, lost replies, delays and

@@ -46,7 +46,7 @@ func (g *Group) register(targets []Target, now time.Time) error {
 	}
 	g.beforeChange(now)
 	for key, zone := range placed {
-		// Registering a registered target changes nothing, not even its zone.
+		// By default, registering a registered target changes nothing, not even its zone.
 		if old, ok := g.members[key]; !ok || !old.deregistered.IsZero() {
 			g.members[key] = member{
 				zone:         zone,
@@ -55,6 +55,9 @@ func (g *Group) register(targets []Target, now time.Time) error {
 				trafficUntil: old.trafficUntil,
 				dictated:     g.dictated[key],
 			}
+		} else if g.sim.opts.ZoneFollowsLast {
+			old.zone = zone
+			g.members[key] = old
 		}
 	}
 	return nil

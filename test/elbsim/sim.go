@@ -58,6 +58,10 @@ type Options struct {
 
 	// MaxBatch, if set, refuses a write that names more targets.
 	MaxBatch int
+	// PartialBatches registers the good targets of a call that is refused for others.
+	PartialBatches bool
+	// ZoneFollowsLast moves a registered target to the zone that a later registration names.
+	ZoneFollowsLast bool
 	// DrainingCountsTowardQuota makes a draining target keep its slot.
 	DrainingCountsTowardQuota bool
 	// DeregisterNeedsZone refuses to deregister an address outside the VPC without its zone.
