@@ -9,6 +9,7 @@ import (
 	"slices"
 	"sync"
 	"testing"
+	"time"
 
 	"hawser.dev/hawser/api/v1beta1"
 	"hawser.dev/hawser/internal/cloud"
@@ -25,28 +26,35 @@ type Pool struct {
 	Addresses [3]string
 	// Refused is an address that the cloud does not accept.
 	Refused string
+	// Lag is how long a write may take to show in reads.
+	Lag time.Duration
 	// Writes counts the writes that have reached the cloud.
 	Writes func() int
 	// Delete deletes the pool.
 	Delete func()
 }
 
+var checks = []struct {
+	name string
+	run  func(pool)
+}{
+	{"traits are complete", pool.checkTraits},
+	{"describes and finds the pool", pool.checkDescribe},
+	{"writes can be repeated", pool.checkRepeats},
+	{"a deregistration takes only its targets", pool.checkDeregister},
+	{"writes can run at the same time", pool.checkConcurrency},
+	{"weights", pool.checkWeights},
+	{"a refused target", pool.checkRefusal},
+	{"nothing is sent past the fence", pool.checkFence},
+	{"a deleted pool is gone, not empty", pool.checkGone},
+}
+
+// Pools is how many pools Run asks for.
+func Pools() int { return len(checks) }
+
 // Run checks a backend against a cloud that works. newPool makes a pool for each check.
 func Run(t *testing.T, newPool func(*testing.T) Pool) {
-	for _, check := range []struct {
-		name string
-		run  func(pool)
-	}{
-		{"traits are complete", pool.checkTraits},
-		{"describes and finds the pool", pool.checkDescribe},
-		{"writes can be repeated", pool.checkRepeats},
-		{"a deregistration takes only its targets", pool.checkDeregister},
-		{"writes can run at the same time", pool.checkConcurrency},
-		{"weights", pool.checkWeights},
-		{"a refused target", pool.checkRefusal},
-		{"nothing is sent past the fence", pool.checkFence},
-		{"a deleted pool is gone, not empty", pool.checkGone},
-	} {
+	for _, check := range checks {
 		t.Run(check.name, func(t *testing.T) { check.run(open(t, newPool(t))) })
 	}
 }

@@ -5,6 +5,7 @@ import (
 	"maps"
 	"slices"
 	"testing"
+	"time"
 
 	"hawser.dev/hawser/api/v1beta1"
 	"hawser.dev/hawser/internal/cloud"
@@ -62,6 +63,13 @@ func (p pool) members() map[cloud.Target]cloud.Member {
 	return members
 }
 
+// settledMembers waits out the whole lag. Polling could take an old state for the one that is expected.
+func (p pool) settledMembers() map[cloud.Target]cloud.Member {
+	p.t.Helper()
+	time.Sleep(p.Lag)
+	return p.members()
+}
+
 func changes(action cloud.Action, addresses ...string) []cloud.Change {
 	var batch []cloud.Change
 	for _, address := range addresses {
@@ -96,7 +104,7 @@ func (p pool) expect(addresses ...string) {
 		want = append(want, cloud.NewTarget(address, port))
 	}
 	slices.SortFunc(want, cloud.CompareTargets)
-	if got := cloud.SortedTargets(p.members()); !slices.Equal(got, want) {
+	if got := cloud.SortedTargets(p.settledMembers()); !slices.Equal(got, want) {
 		p.t.Errorf("the pool holds %v, want %v", got, want)
 	}
 }
@@ -104,7 +112,7 @@ func (p pool) expect(addresses ...string) {
 // expectTrue compares outcomes with the pool. None of the changes may have been in effect before.
 func (p pool) expectTrue(batch []cloud.Change, outcomes map[cloud.Target]cloud.Outcome) {
 	p.t.Helper()
-	members := p.members()
+	members := p.settledMembers()
 	for _, c := range batch {
 		member, present := members[c.Target]
 		tookEffect := map[cloud.Action]bool{
