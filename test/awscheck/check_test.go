@@ -17,7 +17,7 @@ import (
 
 func TestItRefusesToStartWithoutConsentAndAVPC(t *testing.T) {
 	w := simulated(t, elbsim.Options{})
-	w.expectEnd(w.make("VPC="+w.vpc), false, "add CONFIRM="+consent)
+	w.expectEnd(w.make("VPC="+w.vpc, "AWSFLAGS=-lag=0"), false, "add CONFIRM="+consent)
 	w.expectEnd(w.start("-confirm=yes"), false, "add CONFIRM="+consent)
 	w.expectEnd(w.start("-confirm=", "-clean=abcdefghijkl"), false, "add CONFIRM="+consent)
 	w.expectEnd(w.start("-vpc="), false, "give a VPC's ID")
