@@ -1,7 +1,6 @@
 package inspect
 
 import (
-	"cmp"
 	"context"
 	"fmt"
 	"maps"
@@ -97,11 +96,11 @@ func (s *Installation) MountedConfig(ctx context.Context, file string) (*config.
 			if volume.Name != mount.Name || path.Clean(mount.MountPath) != path.Dir(file) {
 				continue
 			}
-			text, err := s.readVolume(ctx, volume, path.Base(file))
+			text, found, err := s.readVolume(ctx, volume, path.Base(file))
 			if err != nil {
 				return nil, err
 			}
-			if text != "" {
+			if found {
 				cfg, _, err := config.Parse([]byte(text))
 				return cfg, err
 			}
@@ -110,7 +109,11 @@ func (s *Installation) MountedConfig(ctx context.Context, file string) (*config.
 	return nil, fmt.Errorf("no Secret or ConfigMap of Deployment %s holds %s", s.Deployment.Name, file)
 }
 
-func (s *Installation) readVolume(ctx context.Context, volume corev1.Volume, name string) (text string, err error) {
+func (s *Installation) readVolume(
+	ctx context.Context,
+	volume corev1.Volume,
+	name string,
+) (text string, found bool, err error) {
 	var secret corev1.Secret
 	var configMap corev1.ConfigMap
 	namespace := s.Deployment.Namespace
@@ -120,5 +123,9 @@ func (s *Installation) readVolume(ctx context.Context, volume corev1.Volume, nam
 	case volume.ConfigMap != nil:
 		err = s.Client.Get(ctx, client.ObjectKey{Namespace: namespace, Name: volume.ConfigMap.Name}, &configMap)
 	}
-	return cmp.Or(string(secret.Data[name]), configMap.Data[name]), err
+	if data, found := secret.Data[name]; found {
+		return string(data), true, err
+	}
+	text, found = configMap.Data[name]
+	return text, found, err
 }

@@ -12,7 +12,7 @@ import (
 func (s suite) testRules(t *testing.T) {
 	a, err := connect(t.Context(), s.Lag)
 	must(t, err)
-	firewalls := newBackend().Firewalls("test-aws")
+	firewalls := newBackend().Firewalls("test-aws", "hawser")
 	newRule := func(t *testing.T, port int32) *rule {
 		r := &rule{t: t, account: a, firewalls: firewalls}
 		r.listed.Group = s.SecurityGroup

@@ -129,7 +129,7 @@ func TestFromNothingToUninstalled(t *testing.T) {
 		}
 	}
 	w.kubectl(0, "apply", "-f", "config/namespace.yaml")
-	must(t, contains(w.helm(nil, "install", "hawser", earlier), "WARNING: no policy is set"))
+	must(t, contains(w.helm(nil, "install", "hawser", earlier), "No policy is set"))
 	shortNames("[tb]")
 	w.kubectl(0, "wait", "--for=condition=Established", "-f", "config/crd")
 	w.runDeployment()
@@ -141,7 +141,7 @@ func TestFromNothingToUninstalled(t *testing.T) {
 	t.Log("an upgrade adds a policy, which the commands find by themselves")
 	policy := chart.Values{"rules": []chart.Values{{"namespaces": []string{w.ns}, "pools": []string{group.ARN}}}}
 	notes := w.helm(chart.Values{"config": chart.Values{"policy": policy}}, "upgrade", "hawser", path)
-	if strings.Contains(notes, "WARNING") {
+	if strings.Contains(notes, "No policy") {
 		t.Errorf("the notes still warn:\n%s", notes)
 	}
 	shortNames("[tb tbind]")

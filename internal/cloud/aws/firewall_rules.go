@@ -136,7 +136,7 @@ func (f *firewalls) Change(
 	case cloud.TagReleasing:
 		return w.tag(ctx, types.Tag{Key: &f.tagKey, Value: new(string(cloud.Releasing))})
 	case cloud.Untag:
-		return w.untag(ctx, f.tagKey, f.clusterKey)
+		return w.untag(ctx, f.tagKey)
 	case cloud.TakeOver:
 		// In this order, and HandBack in the other, so that the rule is somebody's at every moment.
 		if err := w.tag(ctx, needed, types.Tag{Key: new(takenOverTag), Value: new("true")}); err != nil {
@@ -147,7 +147,7 @@ func (f *firewalls) Change(
 		if err := w.describeAs(ctx, theirDescription); err != nil {
 			return err
 		}
-		return w.untag(ctx, f.tagKey, f.clusterKey)
+		return w.untag(ctx, f.tagKey)
 	case cloud.Revoke:
 		return w.revoke(ctx)
 	}
@@ -226,13 +226,20 @@ func (w ruleWrite) tag(ctx context.Context, tags ...types.Tag) error {
 		_, err := w.api.tag(ctx, &ec2.CreateTagsInput{Resources: w.ids(), Tags: tags, DryRun: w.dryRun})
 		return err
 	})
-	if err == nil && slices.ContainsFunc(w.rules, func(r cloud.ListedRule) bool { return r.Tag == cloud.ClusterWide }) {
-		return w.untag(ctx, w.clusterKey)
+	if err != nil {
+		return err
 	}
-	return err
+	return w.untag(ctx)
 }
 
+// untag removes these tags, and any that names only the cluster.
 func (w ruleWrite) untag(ctx context.Context, keys ...string) error {
+	if slices.ContainsFunc(w.rules, func(r cloud.ListedRule) bool { return r.Tag == cloud.ClusterWide }) {
+		keys = append(keys, w.clusterKey)
+	}
+	if len(keys) == 0 {
+		return nil // With no key, EC2 would remove every tag.
+	}
 	in := &ec2.DeleteTagsInput{Resources: w.ids(), DryRun: w.dryRun}
 	for _, key := range keys {
 		in.Tags = append(in.Tags, types.Tag{Key: &key})
