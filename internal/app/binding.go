@@ -126,7 +126,7 @@ func (w *wiring) setupWriters(statusWriter *status.Writer) error {
 	return sweeper.Setup(w.mgr)
 }
 
-// finishFor bounds the last writes of a leader that stops.
+// finishFor bounds the last reads and the last writes of a leader that stops.
 const finishFor = 2 * time.Second
 
 // lead runs the engine, from the moment that this replica is the leader.
@@ -161,7 +161,16 @@ func (w *wiring) lead(ctx context.Context, writer *status.Writer) error {
 		return nil
 	}
 	w.log.Info("leading")
-	loop.Run(cloud.WithFence(ctx, w.fence), writer)
+	running, stop := context.WithCancel(context.WithoutCancel(ctx))
+	watching.Go(func() {
+		defer stop()
+		<-ctx.Done()
+		// An uninstall deletes the bindings and stops Hawser in one go, and the signal can overtake the watch.
+		lastLook, cancel := context.WithTimeout(running, finishFor)
+		defer cancel()
+		_ = w.view.CatchUp(lastLook) // If it fails, the next leader finds the deletions.
+	})
+	loop.Run(cloud.WithFence(running, w.fence), writer)
 
 	finishing, cancel := context.WithTimeout(context.WithoutCancel(ctx), finishFor)
 	defer cancel()

@@ -115,30 +115,7 @@ func Handle[T client.Object](
 // exists now: one that the cache lacks may want targets that would otherwise be removed.
 // It returns false if ctx ended first.
 func (v *View) Attach(ctx context.Context, engine Engine) bool {
-	var missing []metav1.PartialObjectMetadata
-	caughtUp := func(context.Context) (bool, error) {
-		missing = v.notCached(missing)
-		return len(missing) == 0, nil
-	}
-	persist(ctx, v.Log, "catching up with the TargetBindings", func() error {
-		missing = nil
-		for _, namespace := range v.scopes() {
-			if v.Watched.State(namespace) != watched.Readable {
-				continue
-			}
-			found, err := v.listBindings(ctx, namespace)
-			if err != nil {
-				return err
-			}
-			missing = append(missing, found...)
-		}
-		select {
-		case <-v.synced:
-		case <-ctx.Done():
-		}
-		// One that is deleted meanwhile never shows up, hence the limit and the next try.
-		return wait.PollUntilContextTimeout(ctx, 5*time.Millisecond, time.Second, true, caughtUp)
-	})
+	persist(ctx, v.Log, "catching up with the TargetBindings", func() error { return v.CatchUp(ctx) })
 	v.mu.Lock()
 	defer v.mu.Unlock()
 	v.engine, v.attached = engine, time.Now()
@@ -147,6 +124,31 @@ func (v *View) Attach(ctx context.Context, engine Engine) bool {
 		v.tellEngine(b)
 	}
 	return ctx.Err() == nil
+}
+
+// CatchUp waits, for a second at most, until the cache has every binding as it is now.
+func (v *View) CatchUp(ctx context.Context) error {
+	var missing []metav1.PartialObjectMetadata
+	for _, namespace := range v.scopes() {
+		if v.Watched.State(namespace) != watched.Readable {
+			continue
+		}
+		found, err := v.listBindings(ctx, namespace)
+		if err != nil {
+			return err
+		}
+		missing = append(missing, found...)
+	}
+	select {
+	case <-v.synced:
+	case <-ctx.Done():
+	}
+	caughtUp := func(context.Context) (bool, error) {
+		missing = v.notCached(missing)
+		return len(missing) == 0, nil
+	}
+	// One that is deleted meanwhile never shows up, hence the limit.
+	return wait.PollUntilContextTimeout(ctx, 5*time.Millisecond, time.Second, true, caughtUp)
 }
 
 func (v *View) bindingChanged(b *v1beta1.TargetBinding, deleted bool) {
