@@ -26,6 +26,8 @@ type converger struct {
 	built driver.Traits
 	// survey is what stands in the way of the blueprint.
 	survey survey
+	// objectsLost means that some went with their CRD, so that what the blueprint lacks is nobody's wish.
+	objectsLost bool
 }
 
 // converge returns why the owners do not have all that they ask for. wanted may be nil if there is a failure.
@@ -49,13 +51,13 @@ func (c *converger) converge(ctx context.Context, wanted *state.Blueprint, failu
 
 // accept renders a blueprint, unless it needs an approval that it does not have.
 func (c *converger) accept(ctx context.Context, wanted *state.Blueprint) (*render.Rendering, error) {
+	if err := c.checkDefinitions(ctx, wanted.LoadBalancer); err != nil {
+		return nil, err
+	}
 	if hold := wanted.Hold; hold != nil {
 		if err := driver.Hold(c.retries.approvals, hold.Hash, hold.Why); err != nil {
 			return nil, err
 		}
-	}
-	if err := c.checkDefinitions(ctx, wanted.LoadBalancer); err != nil {
-		return nil, err
 	}
 	return c.render(ctx, wanted)
 }
@@ -106,7 +108,7 @@ func (c *converger) reportUpkeep(ctx context.Context, err, failure error) {
 // tightened closes a load balancer to the sources and the routes that a held plan would shut out, if its module can.
 func (c *converger) tightened(last, wanted *state.Blueprint) *state.Blueprint {
 	lb := *last.LoadBalancer
-	if !c.built.SwitchesRoutes {
+	if !c.built.SwitchesRoutes && !c.objectsLost {
 		lb = *model.Shut(&lb, wanted.LoadBalancer)
 	}
 	lb.Settings.SourceRanges = guard.Tighten(lb.Settings, wanted.LoadBalancer.Settings)

@@ -55,16 +55,17 @@ func TestABindingThatGoesLeavesUnreadyPodsToTheFloorOfAnother(t *testing.T) {
 
 func TestATenantCannotTakeAnothersTargetOver(t *testing.T) {
 	w := newWorld(t)
+	other := w.otherTeam()
 	group := w.sim.AddGroup(elbsim.GroupOptions{})
 	w.deploy("web", 1)
 	w.create(w.service("web"))
-	w.start(w.policyFlag(""))
+	w.start(w.configFlag("policy: {rules: [{namespaces: ['*'], pools: ['*']}]}"))
 	own := w.bind("web", group.ARN)
 	w.expectTargets(group, w.targets("web")...)
 
 	target := w.targets("web")[0]
-	w.external("grab", w.pods("web")[0].Status.PodIP)
-	w.expectProblem(w.bind("grab", group.ARN), target, "AdoptionRefused")
+	other.external("grab", w.pods("web")[0].Status.PodIP)
+	other.expectProblem(other.bind("grab", group.ARN), target, "AdoptionRefused")
 	w.remove(own)
 	w.expectGone(own)
 	w.expectTargets(group)

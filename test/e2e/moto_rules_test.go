@@ -53,7 +53,15 @@ func TestRulesAgainstMoto(t *testing.T) {
 		var got []string
 		for _, rule := range out.SecurityGroupRules {
 			if !*rule.IsEgress {
-				got = append(got, fmt.Sprintf("%d with %d tag", *rule.FromPort, len(rule.Tags)))
+				got = append(
+					got,
+					fmt.Sprintf(
+						"%d from a range: %t, with %d tag",
+						*rule.FromPort,
+						rule.CidrIpv4 != nil,
+						len(rule.Tags),
+					),
+				)
 			}
 		}
 		if slices.Sort(got); !slices.Equal(got, want) {
@@ -67,7 +75,14 @@ func TestRulesAgainstMoto(t *testing.T) {
 	w.external("web", "10.0.2.1")
 	b := w.bind("web", *group.TargetGroups[0].TargetGroupArn, letIn(balancer, "8080"))
 	w.expectReady(b)
-	must(t, holds("8080 with 1 tag"))
-	w.edit(b, func() { letIn("10.0.0.0/24", "8081")(b) })
-	must(t, sandbox.Await(ctx, time.Minute+sandbox.Patience, func() error { return holds("8081 with 1 tag") }))
+	must(t, holds("8080 from a range: false, with 1 tag"))
+	w.edit(b, func() { letIn("10.0.0.0/24", "8080")(b) })
+	must(
+		t,
+		sandbox.Await(
+			ctx,
+			time.Minute+sandbox.Patience,
+			func() error { return holds("8080 from a range: true, with 1 tag") },
+		),
+	)
 }

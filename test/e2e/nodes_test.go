@@ -2,6 +2,7 @@ package e2e
 
 import (
 	"fmt"
+	"maps"
 	"testing"
 
 	corev1 "k8s.io/api/core/v1"
@@ -19,7 +20,9 @@ const testLabel = "example.com/test"
 // node adds a node that only this test's pods and bindings use.
 func (w *world) node(n sandbox.Node) sandbox.Node {
 	w.t.Helper()
-	n.Labels = map[string]string{testLabel: w.ns}
+	labels := map[string]string{testLabel: w.ns}
+	maps.Copy(labels, n.Labels)
+	n.Labels = labels
 	n.Taints = append(n.Taints, corev1.Taint{Key: testLabel, Value: w.ns, Effect: corev1.TaintEffectNoSchedule})
 	n, err := w.kubelet.AddNode(w.t.Context(), n)
 	must(w.t, err)

@@ -4,6 +4,7 @@ import (
 	"path/filepath"
 	"strings"
 	"testing"
+	"time"
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -65,6 +66,9 @@ func TestRoutesThatGoWithTheirCRDKeepServingAndThoseThatAUserDeletesDoNot(t *tes
 
 	w.DeleteGatewayCRDs("httproutes")
 	w.Event("edge", "PlanHeld", "httproutes.gateway.networking.k8s.io has been deleted")
+	sandbox.Consistently(t, 3*time.Second, func() error {
+		return scene.Equal("the route is served", strings.Contains(w.read("seen"), "/a http_one_80"), true)
+	})
 	w.InstallGatewayCRDs()
 	w.Restart()
 	w.HasCondition("Gateway", "edge", "Programmed=False/Pending: PlanHeld")

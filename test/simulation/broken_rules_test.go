@@ -46,6 +46,7 @@ var mutations = []mutation{
 		"a withdrawn target waits no longer", "plan/leave.go", "switch {\n\tcase o.Fact == resolve.ServiceDeleted",
 		"if broken { due = due.Add(20 * time.Second) }", kept + "Withdrawn",
 	},
+	miscast("a refused binding's targets make way", "f == BindingRefused", "Unexplained", kept),
 	miscast("a deleted Service withdraws", "f == ServiceDeleted", "Unexplained", kept+"Withdrawn"),
 	miscast("a deleted slice withdraws", "f == SliceDeleted", "Unexplained", kept+"Withdrawn"),
 	miscast("a node port that is given up withdraws", "f == NodePortGivenUp", "Unexplained", kept+"Withdrawn"),

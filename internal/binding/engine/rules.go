@@ -104,6 +104,11 @@ func (a *attachment) updateRules(now time.Time) {
 	if a.showsAllTargets(now) {
 		in.Others = a.possibleTargets
 	}
+	for e := range p.record.Ours {
+		if !slices.Contains(in.Ports, e.Port) {
+			in.Ports = append(in.Ports, e.Port)
+		}
+	}
 	if in.LetGo && in.Others != nil {
 		in.Left = a.leftTargets()
 	}

@@ -29,7 +29,7 @@ func (a *attachment) weightIgnored() bool {
 
 // awaitsDescription reports whether the cloud has yet to say if the binding's weight works. No ledger has that.
 func (a *attachment) awaitsDescription() bool {
-	return a.role == plan.Live && a.binding.placement.Weighted && !a.pool.reads.described
+	return a.role == plan.Live && !a.refused && a.binding.placement.Weighted && !a.pool.reads.described
 }
 
 // idle reports whether t is meant to get no requests.

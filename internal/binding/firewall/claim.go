@@ -67,6 +67,8 @@ type Input struct {
 	Loading bool
 	// InPool reports whether a target that is not wanted may still get traffic because of the binding.
 	InPool func(cloud.Target) bool
+	// Ports are those of the targets in the ledger.
+	Ports []int32
 	// Others yields the targets for which the ledger's rules may be. It is nil until the pool shows them all.
 	Others func(yield func(cloud.Target) bool)
 	// LetGo means that it has left targets in the pool. Left has the members that may rely on its rules, and is

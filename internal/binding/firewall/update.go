@@ -117,8 +117,12 @@ func (u *update) locate(endpoint cloud.NetworkEndpoint) (cloud.Location, *proble
 func (u *update) collectNeeds() map[cloud.Rule]Need {
 	needs := make(map[cloud.Rule]Need, len(u.needs))
 	if u.inherited {
+		// A pool that the policy refuses is not read, so what that forbids cannot wait for the pool to show its targets.
 		for _, use := range u.recorded {
-			needs[use.Rule] = Kept
+			keeps := func(port int32) bool { return !u.givesUp(use.Rule, port) }
+			if keeps(use.TargetPort) || slices.ContainsFunc(u.Ports, keeps) {
+				needs[use.Rule] = Kept
+			}
 		}
 	}
 	for t, rules := range u.uses {
@@ -128,7 +132,7 @@ func (u *update) collectNeeds() map[cloud.Rule]Need {
 			delete(u.uses, t)
 			continue
 		}
-		u.uses[t] = slices.DeleteFunc(rules, func(rule cloud.Rule) bool { return u.givesUp(rule, t) })
+		u.uses[t] = slices.DeleteFunc(rules, func(rule cloud.Rule) bool { return u.givesUp(rule, t.Port) })
 		for _, rule := range u.uses[t] {
 			needs[rule] = Kept
 			u.next.Draining = u.next.Draining || !wanted && u.wanted[rule] == Unneeded
@@ -153,12 +157,12 @@ func (u *update) collectNeeds() map[cloud.Rule]Need {
 }
 
 // givesUp reports whether a target loses a rule although it is in the pool.
-func (u *update) givesUp(rule cloud.Rule, t cloud.Target) bool {
+func (u *update) givesUp(rule cloud.Rule, port int32) bool {
 	if u.wanted[rule] != Unneeded {
 		return false
 	}
 	u.unlisted = false
-	return u.forgets(rule) || u.MayWrite && !u.chooser.mayKeep(rule, t.Port) && !u.unlisted
+	return u.forgets(rule) || u.MayWrite && !u.chooser.mayKeep(rule, port) && !u.unlisted
 }
 
 // forgets reports whether a rule of a binding that has let go is no longer Hawser's: it was revoked or handed back.
@@ -170,7 +174,7 @@ func (u *update) forgets(rule cloud.Rule) bool {
 func (u *update) record(needs map[cloud.Rule]Need) []cloud.RuleUse {
 	uses, listed := map[cloud.RuleUse]bool{}, map[cloud.Rule]bool{}
 	add := func(use cloud.RuleUse) {
-		if _, needed := needs[use.Rule]; needed {
+		if needs[use.Rule] != Unneeded {
 			uses[use], listed[use.Rule] = true, true
 		}
 	}
@@ -186,7 +190,7 @@ func (u *update) record(needs map[cloud.Rule]Need) []cloud.RuleUse {
 	}
 	for rule := range needs {
 		if !listed[rule] {
-			add(cloud.RuleUse{Rule: rule, TargetPort: cloud.NoTarget})
+			uses[cloud.RuleUse{Rule: rule, TargetPort: cloud.NoTarget}] = true
 		}
 	}
 	return slices.SortedFunc(maps.Keys(uses), func(a, b cloud.RuleUse) int {

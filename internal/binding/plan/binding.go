@@ -26,6 +26,8 @@ type binding struct {
 	lingers bool
 	// used means that some entry of the new record names it.
 	used bool
+	// letGo means that this step has left a target in the pool as a foreign one.
+	letGo bool
 	// ownsWanted means that Standing.Wanted is no longer the Snapshot's map.
 	ownsWanted bool
 	// successors is nil until it is needed.
@@ -101,7 +103,7 @@ func (b *binding) record() Bound {
 	out.Withdrawn = b.gone() && out.SourceKind == ""
 	out.NoClaim = !b.hasClaim()
 	out.LetGo = b.bound.LetGo ||
-		b.Role == Leaving && (b.Writes == NoWritesEver || b.Intent == Abandoned || b.gone() && b.retains())
+		b.Role == Leaving && (b.letGo || b.Writes == NoWritesEver || b.Intent == Abandoned || b.gone() && b.retains())
 	if b.Role == Live && b.works() && b.informed {
 		out.LetGo = out.LetGo && (b.Undecided || !b.mayRegister()) // It is back, and has its targets again.
 		out.Service = b.Result.Service

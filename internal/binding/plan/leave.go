@@ -67,6 +67,9 @@ func (s *step) judgeUnwanted() {
 		if len(opinions) == 0 {
 			t.news = Released
 			s.disown(t)
+			for _, b := range s.bindings {
+				b.letGo = true // The target may have any binding's security group rules.
+			}
 			continue
 		}
 		s.takeOpinions(t, opinions)
@@ -152,6 +155,8 @@ func (s *step) evidence(b *binding, t *target) resolve.Evidence {
 		evidence.Fact = s.factOfLeaving(b, t, evidence.Fact)
 	case b.Role == Stranded && evidence.Fact.Cause() == resolve.Replaced:
 		evidence.Fact = resolve.BindingStalled // What it means now, it means for another pool.
+	case evidence.Fact.Cause() == resolve.Replaced && b.minServing().Off() && b.works() && !t.forced:
+		// It leaves at once, and a Drain would only make it wait.
 	case t.forced && evidence.Fact.Cause() == resolve.Retired,
 		t.drain != "" && (yieldsToDrain(evidence.Fact) || b.stalled() && evidence.Fact == resolve.NotReadYet):
 		evidence.Fact = resolve.Drained

@@ -83,8 +83,8 @@ func Step(record Record, cluster Snapshot, pool PoolRead, now time.Time) Result 
 	s.inherit()
 	s.findWanted()
 	s.applyDrains()
-	s.planNew()
 	s.displaceRefused()
+	s.planNew()
 
 	// Why is the rest not wanted, and what may leave?
 	s.judgeUnwanted()
