@@ -331,6 +331,7 @@ func (c actor) shiftZone(a, b int) {
 
 func (c actor) forbidPool(a, b int) {
 	policy := *c.Policy
+	policy.Adopt = policy.Adopt || policy.Exclusive // The judge does not know who adopted under which policy.
 	policy.Roles, policy.Exclusive = policy.Roles != (b%3 == 1), policy.Exclusive != (b%3 == 2)
 	policy.Forbidden = world.Pick([]string{"a", "", "b", ""}, a)
 	c.SetPolicy(&policy)
