@@ -16,6 +16,8 @@ data:
       return {status = "Progressing", message = "Hawser has not reported yet"}
     elseif obj.spec.suspend then
       return {status = "Suspended", message = ready.message}
+    elseif conditions.Serving ~= nil and conditions.Serving.reason == "NoHealthyTarget" then
+      return {status = "Degraded", message = conditions.Serving.message}
     elseif ready.status == "True" then
       return {status = "Healthy", message = ready.message}
     end

@@ -52,6 +52,10 @@ func TestArgoCDHealth(t *testing.T) {
 			report: &engine.Report{Generation: 2},
 			health: "Healthy", message: "the Service has no ready targets",
 		},
+		"dead": {
+			report: &engine.Report{Generation: 2, Serving: v1beta1.ServingNoHealthyTarget},
+			health: "Degraded", message: "none of its wanted targets passes the load balancer's health check",
+		},
 		"waiting": {
 			report: &engine.Report{Generation: 2, Err: problem.Errorf(problem.Wait, "Why", "soon")},
 			health: "Progressing", message: "soon",

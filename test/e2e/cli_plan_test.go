@@ -67,7 +67,9 @@ func TestThePlanIsWhatHawserThenDoes(t *testing.T) {
 		b.Spec.AWS = &v1beta1.AWSPool{TargetGroupName: alone.Name, Region: elbsim.DefaultRegion}
 	})
 	keeper := w.bind("api", kept.ARN, named("keeper"), retained)
-	w.expectOutput(w.scoped("plan"), 0,
+	// An annotation adopts a hand-written address only under a policy.
+	policy := w.allowing(w.ns)
+	w.expectOutput(w.scoped("plan", policy), 0,
 		"+ register 10.0.2.2:8080", "= adopt 10.0.2.1:8080 healthy", "0 unchanged, 1 foreign and left alone",
 		"- deregister 10.0.0.5:80 healthy foreign, and ownership is Exclusive; once the new targets are healthy",
 		"Plan: 4 to register, 1 to adopt, 1 to deregister.")
@@ -79,7 +81,7 @@ func TestThePlanIsWhatHawserThenDoes(t *testing.T) {
 		"register 10.0.2.2:8080: newly wanted", "register 10.0.2.3:8080: newly wanted",
 		"register 10.0.4.1:8080: newly wanted", "register 10.0.4.1:8080: newly wanted",
 		"deregister 10.0.0.5:80: foreign, and ownership is Exclusive, later",
-	})
+	}, policy)
 	w.expectOutput(w.scoped("plan"), 0, "3 unchanged, 1 foreign", "Plan: 0 to register, 0 to adopt, 0 to deregister.")
 
 	t.Log("endpoints change, a target is removed by hand, and bindings are deleted")
@@ -146,7 +148,7 @@ func TestPlanningOneNamespaceHeedsTheOthersInItsPools(t *testing.T) {
 	other.external("web", "10.0.2.2")
 	other.bind("web", group.ARN)
 	other.bind("web", apart.ARN, named("apart"))
-	w.expectOutput(w.scoped("plan", "-n", w.ns, "--namespaces="+other.ns), 0,
+	w.expectOutput(w.scoped("plan", "-n", w.ns, "--namespaces="+other.ns, w.allowing(w.ns, other.ns)), 0,
 		"1 foreign and left alone", "Plan: 1 to register, 1 to adopt, 0 to deregister.")
 	w.expectOutput(w.scoped("plan", "-n", other.ns), 1, "does not watch namespace "+other.ns)
 	w.expectOutput(w.scoped("plan", "--namespaces=shpo"), 1, `there is no namespace "shpo"`)

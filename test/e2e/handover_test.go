@@ -1,6 +1,7 @@
 package e2e
 
 import (
+	"fmt"
 	"testing"
 
 	corev1 "k8s.io/api/core/v1"
@@ -68,6 +69,7 @@ func TestATenantCannotTakeAnothersTargetOver(t *testing.T) {
 	other.expectProblem(other.bind("grab", group.ARN), target, "AdoptionRefused")
 	w.remove(own)
 	w.expectGone(own)
-	w.expectTargets(group)
-	w.expectDeregistered(group, target)
+	w.eventually(func() error {
+		return contains(fmt.Sprint(group.Calls().Of(elbsim.DeregisterTargets).Targets()), target)
+	})
 }

@@ -12,6 +12,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"hawser.dev/hawser/api/v1beta1"
+	"hawser.dev/hawser/api/v1beta1/drain"
 	"hawser.dev/hawser/internal/binding/source/tgb"
 	"hawser.dev/hawser/test/elbsim"
 	"hawser.dev/hawser/test/proc"
@@ -164,7 +165,12 @@ func TestHandingBackWhatWasMadeUnderHawser(t *testing.T) {
 			}
 
 			command := []string{"hand-back", "--hawser-namespace=" + w.ns}
-			w.expectOutput(w.command(command...), 1, "complete TargetGroupBinding "+w.ns+"/web", "nothing was changed")
+			inForce := &drain.Drain{Spec: drain.Spec{Namespaces: []string{w.ns}, Zones: []string{"nowhere"}}}
+			inForce.Name = w.ns
+			w.create(inForce)
+			w.expectOutput(w.command(command...), 1, "complete TargetGroupBinding "+w.ns+"/web", "nothing was changed",
+				"Drain "+w.ns+" is in force")
+			w.remove(inForce)
 			returning := w.background("start it", append(command, "--yes")...)
 			must(t, w.get(web))
 			spec := web.Spec

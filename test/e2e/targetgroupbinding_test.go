@@ -76,6 +76,8 @@ func TestTakingOverTargetGroupBindings(t *testing.T) {
 	w.expectTargets(sharedGroup, live.String(), vm.String())
 	w.expectTGB(first, "Ready", metav1.ConditionTrue, "Registered")
 	w.expectTGB(first, tgb.ConditionNetworking, metav1.ConditionFalse, "NotServed", "TCP, port 8080, from sg-1")
+	w.expectTGB(second, "Ready", metav1.ConditionTrue, "Registered")
+	must(t, contains(second.Spec.TargetType, "ip"))
 	w.expectDeregistered(alone, stale.String())
 	w.expectDeregistered(sharedGroup, stale.String())
 	if calls := generated.Calls(); len(calls) > 0 {

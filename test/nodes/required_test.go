@@ -3,7 +3,11 @@
 package nodes
 
 import (
+	"errors"
 	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
 	"strings"
 	"testing"
 	"time"
@@ -25,13 +29,7 @@ func TestWhileHawserIsDownARolloutWaitsUnlessItsNamespaceIsOnlyEnabled(t *testin
 	required.start()
 	enabled.start()
 	usualLoad, requiredLoad, enabledLoad := usual.load(2), required.load(2), enabled.load(2)
-	usual.eventually(func() error {
-		barrier, err := kubectl("get", "mutatingwebhookconfiguration/hawser-bound", "--output=yaml")
-		if err == nil && !strings.Contains(barrier, usual.namespace.Name) {
-			return fmt.Errorf("the barrier is %s", barrier)
-		}
-		return err
-	})
+	usual.awaitBarrier()
 
 	scaleHawser(t, 0)
 	usual.update()
@@ -62,6 +60,48 @@ func TestWhileHawserIsDownARolloutWaitsUnlessItsNamespaceIsOnlyEnabled(t *testin
 	required.update()
 	usual.expectNoLoss(usualLoad)
 	required.expectNoLoss(requiredLoad)
+}
+
+// awaitBarrier waits until the app's pods would be refused while no replica answers.
+func (a *app) awaitBarrier() {
+	a.t.Helper()
+	a.eventually(func() error {
+		barrier, err := kubectl("get", "mutatingwebhookconfiguration/hawser-bound", "--output=yaml")
+		if err == nil && !strings.Contains(barrier, a.namespace.Name) {
+			return fmt.Errorf("the barrier is %s", barrier)
+		}
+		return err
+	})
+}
+
+// This test uninstalls Hawser, so it is not parallel.
+func TestWhatHawserWritesIsNoDriftAndAnUninstallLeavesNothingThatBlocks(t *testing.T) {
+	a := newApp(t, "")
+	a.start()
+	a.awaitBarrier()
+	helm := func(args ...string) string {
+		out, err := exec.Command("helm", append(args, "hawser", "--namespace="+home)...).Output()
+		must(t, err)
+		return string(out)
+	}
+
+	// Flux looks for drift by a server-side dry run, and Argo CD by a three-way merge.
+	manifest := filepath.Join(t.TempDir(), "hawser.yaml")
+	must(t, os.WriteFile(manifest, []byte(helm("get", "manifest")), 0o600))
+	for _, way := range [][]string{{"--server-side", "--force-conflicts"}, nil} {
+		_, err := kubectl(append([]string{"diff", "--filename=" + manifest}, way...)...)
+		must(t, err)
+	}
+
+	helm("uninstall")
+	a.eventually(func() error {
+		if pods, err := podsIn(t.Context(), home); err != nil || len(pods) > 0 {
+			return errors.Join(err, errors.New("Hawser still runs"))
+		}
+		return nil
+	})
+	must(t, kube.Create(t.Context(), sandbox.Pod(a.namespace.Name, "trial", "web"), client.DryRunAll))
+	must(t, installChart(t.Context()))
 }
 
 func scaleHawser(t *testing.T, replicas int) {

@@ -162,6 +162,12 @@ func (c *Controller) mirror(ctx context.Context, t *TargetGroupBinding, want *v1
 	}
 	b := have[0]
 	ready := meta.FindStatusCondition(b.Status.Conditions, v1beta1.ConditionReady)
+	if t.Spec.TargetType == "" && b.Status.Mode == v1beta1.ModePod && want != nil && c.Store.Pretend == nil {
+		// The other controller's webhook fills this in, and Argo Rollouts verifies no targets without it.
+		if err := kube.Edit(ctx, c.Store.Client, t, func() { t.Spec.TargetType = "ip" }); err != nil {
+			return err
+		}
+	}
 	b.Spec.Suspend = false // A user sets this one, so it is no sign of an old spec.
 	outdated := want != nil && !equality.Semantic.DeepEqual(b.Spec, want.Spec)
 	if outdated || ready == nil || ready.ObservedGeneration != b.Generation {
