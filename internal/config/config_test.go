@@ -299,6 +299,7 @@ func TestAKeyNearOneThatLimitsAccessIsAnError(t *testing.T) {
 		"policies: {rules: [" + rule + "]}":                             "policy",
 		"tenant-policy: {rules: [" + rule + "]}":                        "policy",
 		"aws: {policy: {rules: [" + rule + "]}}":                        "policy",
+		"config: {policy: {rules: [" + rule + "]}}":                     "policy",
 		"policy:\nrules: [" + rule + "]":                                "rules",
 		"policy: {allow: [" + rule + "]}":                               "policy.rules",
 		"policy: {rules: [{namespaces: [a], pools: [b], role: [c]}]}":   "policy.rules[0].roles",

@@ -132,6 +132,9 @@ func (d *decoder) section(s setting, to reflect.Value) (any, error) {
 		case written == "apiVersion":
 			const text = "this is a Kubernetes manifest; pass the file that it holds"
 			d.failures = append(d.failures, remark{key.Line, "", text})
+		case !known && holdsAPolicy(value):
+			const text = "this key is unknown, and holds a policy, which belongs at the top of the file"
+			d.failures = append(d.failures, remark{key.Line, written, text})
 		case !known:
 			d.unknownKey(s.path, key, name)
 		case lines[name] != 0:
@@ -145,6 +148,16 @@ func (d *decoder) section(s setting, to reflect.Value) (any, error) {
 		return nil, nil
 	}
 	return settings, nil
+}
+
+// holdsAPolicy finds one at any depth, as in the chart's values.
+func holdsAPolicy(node *yaml.Node) bool {
+	for i, child := range node.Content {
+		if node.Kind == yaml.MappingNode && i%2 == 0 && lenient.Key(child.Value) == "policy" || holdsAPolicy(child) {
+			return true
+		}
+	}
+	return false
 }
 
 // unknownKey warns of a key that its section does not have, or fails if ignoring it could widen access.

@@ -94,12 +94,7 @@ func (s *Installation) newDryRun(
 	r.labels, r.given = inv.focus(chosen)
 	elsewhere := func(contents ledger.Contents) bool { return !r.labels[label(contents.Pool.ID)] }
 	r.ledgers = slices.DeleteFunc(slices.Clone(inv.ledgers), elsewhere)
-	r.stored = map[cloud.PoolID]plan.Record{}
-	for _, contents := range r.ledgers {
-		if inv.store.Ours(contents) {
-			r.stored[contents.Pool] = contents.Record
-		}
-	}
+	r.stored = inv.ownRecords()
 	return r, nil
 }
 

@@ -7,7 +7,9 @@ import (
 
 	"hawser.dev/hawser/internal/access"
 	"hawser.dev/hawser/internal/binding/engine"
+	"hawser.dev/hawser/internal/binding/plan"
 	"hawser.dev/hawser/internal/cloud"
+	"hawser.dev/hawser/internal/problem"
 )
 
 // checkLeftoverRules lists the security group rules that have this install's tag, and that nothing needs.
@@ -25,6 +27,13 @@ func (inv *inventory) checkLeftoverRules(ctx context.Context) []Finding {
 		})
 		if err != nil && !served && len(recorded) == 0 {
 			return nil // Nothing says that it ever made a rule, so it need not have the permission.
+		} else if err != nil && region == "" && err.Kind == problem.Invalid {
+			f := finding(
+				Unknown,
+				securityGroups,
+				"no binding says in which region to look for rules that are left over",
+			)
+			return []Finding{f.withFix("set AWS_REGION")}
 		} else if err != nil {
 			return []Finding{
 				finding(Unknown, securityGroups, "cannot look for rules that are left over: %s", err.Message),
@@ -35,10 +44,15 @@ func (inv *inventory) checkLeftoverRules(ctx context.Context) []Finding {
 	if len(tagged) == 0 && !served {
 		return nil
 	}
-	needed, err := inv.neededRules(ctx, concerned)
-	if err != nil {
-		return []Finding{finding(Unknown, securityGroups, "cannot tell which rules are needed: %v", err)}
+	// The ledgers say what a controller that keeps rules has found. It knows better than a dry run what EC2 refuses.
+	records := slices.Collect(maps.Values(inv.ownRecords()))
+	if !served {
+		var err error
+		if records, err = inv.recordsAfterADryRun(ctx, concerned); err != nil {
+			return []Finding{finding(Unknown, securityGroups, "cannot tell which rules are needed: %v", err)}
+		}
 	}
+	needed := neededRules(records)
 
 	var found []Finding
 	for _, rule := range tagged {
@@ -52,8 +66,8 @@ func (inv *inventory) checkLeftoverRules(ctx context.Context) []Finding {
 		default:
 			found = append(
 				found,
-				f.withFix("no ledger has it, so Hawser will not revoke it. Unless targets that Hawser "+
-					"has lost track of rely on it, run aws ec2 revoke-security-group-ingress --group-id %s "+
+				f.withFix("no ledger has it, so Hawser will not revoke it. If targets that an earlier "+
+					"version retained rely on it, bind them again. If none does, run aws ec2 revoke-security-group-ingress --group-id %s "+
 					"--security-group-rule-ids %s", rule.Group, rule.ID),
 			)
 		}
@@ -83,8 +97,8 @@ func (inv *inventory) whereRulesMayBe() (map[string]bool, map[engine.Key]bool, m
 	return regions, concerned, recorded
 }
 
-// neededRules runs the engine, and returns the rules that it would keep for some target.
-func (inv *inventory) neededRules(ctx context.Context, concerned map[engine.Key]bool) (map[cloud.Rule]bool, error) {
+// recordsAfterADryRun returns what the ledgers would hold, if Hawser kept rules.
+func (inv *inventory) recordsAfterADryRun(ctx context.Context, concerned map[engine.Key]bool) ([]plan.Record, error) {
 	drains, err := readDrains(ctx, inv.Client, inv.Watched...)
 	if err != nil {
 		return nil, err
@@ -94,17 +108,28 @@ func (inv *inventory) neededRules(ctx context.Context, concerned map[engine.Key]
 		return nil, err
 	}
 	r.withRules, r.readings = true, inv.readings
-	if err := r.run(false); err != nil {
-		return nil, err
-	}
+	err = r.run(false)
+	return slices.Collect(maps.Values(r.stored)), err
+}
 
+func (inv *inventory) ownRecords() map[cloud.PoolID]plan.Record {
+	records := map[cloud.PoolID]plan.Record{}
+	for _, contents := range inv.ledgers {
+		if inv.store.Ours(contents) {
+			records[contents.Pool] = contents.Record
+		}
+	}
+	return records
+}
+
+func neededRules(records []plan.Record) map[cloud.Rule]bool {
 	needed := map[cloud.Rule]bool{}
-	for _, record := range r.stored {
+	for _, record := range records {
 		for _, bound := range record.Bindings {
 			for _, use := range bound.Rules {
 				needed[use.Rule] = needed[use.Rule] || use.TargetPort != cloud.NoTarget
 			}
 		}
 	}
-	return needed, nil
+	return needed
 }

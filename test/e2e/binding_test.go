@@ -130,7 +130,7 @@ func TestDryRunWritesNothing(t *testing.T) {
 	w.external("api", "10.0.2.2")
 	b := w.bind("api", w.sim.AddGroup(elbsim.GroupOptions{}).ARN)
 	version := b.ResourceVersion
-	w.start("--dry-run")
+	w.start("--dry-run", w.allowing(w.ns))
 	w.expectLog("would register", "10.0.2.1:8080", "10.0.2.2:8080", "would deregister", vm.String())
 
 	must(t, w.get(b))

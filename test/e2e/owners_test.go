@@ -3,6 +3,7 @@ package e2e
 import (
 	"fmt"
 	"testing"
+	"time"
 
 	"hawser.dev/hawser/api/v1beta1"
 	"hawser.dev/hawser/internal/annotation"
@@ -99,13 +100,64 @@ func TestAPolicyLetsNamespacesShareAndOneThatIsAddedLaterTakesEffect(t *testing.
 	w.expectSteady(group, all...)
 
 	t.Log("a refused binding's targets leave where an allowed one's serve")
+	other.edit(guest, func() { guest.Spec.Suspend = true })
 	meant := w.allowing(w.ns)
 	w.expectOutput(w.scoped("plan", meant), 1, "- deregister 10.0.3.1:8080", "3 to deregister", "the policy refuses")
 	w.restart(meant)
 	w.expectTargets(group, "10.0.2.1:8080")
 	other.expectCounts(guest, v1beta1.TargetCounts{})
+
+	t.Log("taking the policy back gives the pool back")
+	other.edit(guest, func() { guest.Spec.Suspend = false })
 	w.restart()
-	other.expectStalled(guest, "PoolTaken")
+	w.expectTargets(group, all...)
+}
+
+func TestNamespacesWhosePodsAreInAPoolHaveItBeforeThoseThatAreFirstToArrive(t *testing.T) {
+	w := newWorld(t)
+	sharer, pasted := w.otherTeam(), w.neighbour().neighbour()
+	w.create(pasted.namespace())
+	w.neighbours = append(w.neighbours, pasted.ns)
+	group := w.sim.AddGroup(elbsim.GroupOptions{})
+	for _, team := range []*world{w, sharer, pasted} {
+		team.deploy("web", 1)
+		team.create(team.service("web"))
+	}
+	for _, team := range []*world{w, sharer} {
+		group.Register(elbsim.Target{ID: team.pods("web")[0].Status.PodIP, Port: 8080})
+	}
+	w.start()
+	first := pasted.bind("web", group.ARN)
+	pasted.expectReady(first)
+
+	w.expectReady(w.bind("web", group.ARN))
+	sharer.expectReady(sharer.bind("web", group.ARN))
+	pasted.expectStalled(first, "PoolTaken")
+	w.expectTargets(group, w.targets("web", sharer.targets("web")...)...)
+}
+
+func TestAGroupThatIsMadeAgainUnderItsNameStaysItsOwners(t *testing.T) {
+	w := newWorld(t)
+	other := w.otherTeam()
+	group := w.sim.AddGroup(elbsim.GroupOptions{})
+	byName := func(b *v1beta1.TargetBinding) {
+		b.Spec.AWS = &v1beta1.AWSPool{TargetGroupName: group.Name, Region: elbsim.DefaultRegion}
+	}
+	_, slice := w.external("web", "10.0.2.1")
+	other.external("web", "10.0.3.1")
+	w.start()
+	older := other.bind("web", w.sim.AddGroup(elbsim.GroupOptions{}).ARN)
+	other.expectReady(older)
+	time.Sleep(time.Second) // Objects' ages are in whole seconds.
+	w.expectReady(w.bind("web", "", byName))
+	other.edit(older, func() { byName(older) })
+	other.expectStalled(older, "PoolTaken")
+
+	next := group.Recreate()
+	w.setEndpoints(slice, "10.0.2.2")
+	w.expectTargets(next, "10.0.2.2:8080")
+	w.expectSteady(next, "10.0.2.2:8080")
+	other.expectStalled(older, "PoolTaken")
 }
 
 func TestAnAnnotationRemovesNothingThatItsNamespaceDidNotAdd(t *testing.T) {

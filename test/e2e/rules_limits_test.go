@@ -63,6 +63,7 @@ func TestAPolicyThatIsAddedLaterRevokesWhatItForbids(t *testing.T) {
 		}
 	}
 
+	w.edit(world, func() { world.Spec.Suspend = true })
 	policy := w.policyFlag(", sources: [sg-*], ports: [8080, 9000-9100], maxRules: 2")
 	w.expectOutput(w.scoped("plan", "--security-groups", policy), 1, "revoke tcp port 22 from",
 		"revoke tcp port 9002 from", "revoke tcp port 8080 from 0.0.0.0/0")
@@ -72,7 +73,10 @@ func TestAPolicyThatIsAddedLaterRevokesWhatItForbids(t *testing.T) {
 	w.expectNoLoss(load)
 
 	t.Log("maxRules counts the rules of all the namespace's bindings")
-	w.edit(world, func() { letIn(w.balancer.ID, "8080", "9003")(world) })
+	w.edit(world, func() {
+		letIn(w.balancer.ID, "8080", "9003")(world)
+		world.Spec.Suspend = false
+	})
 	w.expectStalled(world, "TooManyRules", "maxRules")
 	w.edit(b, func() { letIn(w.balancer.ID, "8080")(b) })
 	w.expectReady(world)
@@ -94,18 +98,18 @@ func TestARuleThatCannotBeMadeKeepsOutNoTargetThatIsReachable(t *testing.T) {
 	w.setEndpoints(slice, "10.0.2.2")
 	w.expectTargets(w.group, "10.0.2.2:8080")
 
+	w.edit(b, func() { letIn("10.0.0.0/16", "80")(b) })
+	w.expectStalled(b, "PortRefused", "The target's port is 8080")
+	w.expectProblem(b, "10.0.2.2:8080", "PortNotOpened")
+
 	t.Log("nor a look-up that is denied")
 	w.edit(b, func() { letIn(w.balancer.ID, "8080")(b) })
 	w.sim.Deny(elbsim.DescribeNetworkInterfaces)
 	w.setEndpoints(slice, "10.0.2.1")
 	w.expectCounts(b, v1beta1.TargetCounts{Wanted: 1, Registered: 1, Healthy: 1})
 	w.expectTargets(w.group, "10.0.2.1:8080")
-	for _, rule := range w.nodeGroup.Rules() {
-		for key, value := range rule.Tags {
-			if value != "needed" {
-				t.Errorf("the rule that it relies on has the tag %s=%s", key, value)
-			}
-		}
+	if writes := w.sim.Calls().Of(elbsim.CreateTags, elbsim.RevokeIngress); len(writes) > 0 {
+		t.Errorf("the rule that requests come through was on its way out: %+v", writes)
 	}
 }
 

@@ -34,6 +34,8 @@ type attachment struct {
 	refused bool
 	// admitted means that the binding names this pool, and was let in.
 	admitted bool
+	// onTrial means that it is not known yet whether it will be.
+	onTrial bool
 
 	// readsPods means that its pods are read only to check its targets.
 	readsPods      bool

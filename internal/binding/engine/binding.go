@@ -5,6 +5,8 @@ import (
 	"slices"
 	"time"
 
+	"k8s.io/apimachinery/pkg/api/meta"
+
 	"hawser.dev/hawser/api/v1beta1"
 	"hawser.dev/hawser/internal/binding/firewall"
 	"hawser.dev/hawser/internal/binding/pace"
@@ -25,10 +27,13 @@ type binding struct {
 	placement cloud.Placement
 	invalid   *problem.Error
 	// refused is the word of the policy, or else of the pool that it names.
-	refused     *problem.Error
-	attachments []*attachment
-	lookup      nameLookup
-	alarm       alarm
+	refused *problem.Error
+	// servedIn is the pool that its status named when this leader first saw it. heldName is the name of one that it
+	// has owned. An edit clears both.
+	servedIn, heldName string
+	attachments        []*attachment
+	lookup             nameLookup
+	alarm              alarm
 
 	// changed means that its spec or its targets have changed since the engine first saw it.
 	changed bool
@@ -46,6 +51,11 @@ func (e *Engine) Set(obj *v1beta1.TargetBinding) {
 		return
 	}
 	b.changed = old != nil
+	b.servedIn, b.heldName = "", ""
+	if old == nil && !meta.IsStatusConditionTrue(obj.Status.Conditions, v1beta1.ConditionStalled) {
+		b.servedIn = obj.Status.Pool
+	}
+	e.forgetRefusal(b)
 	ref, placement, invalid := e.Clouds.RefOf(obj)
 	if ref.Name != "" && ref.Name == b.ref.Name && ref.Region == b.ref.Region && ref.Access == b.ref.Access {
 		ref.ID = b.ref.ID

@@ -30,11 +30,12 @@ func (p *pool) observe() plan.Snapshot {
 	for i, at := range asked {
 		a := p.attachments[at]
 		a.awaitsRanges = results[i].NeedsRanges && p.reads.inspectedAt.IsZero() && a.connection.mayRead
-		if !a.awaitsRanges && !a.awaitsDescription() {
+		if !a.awaitsRanges && !a.awaitsDescription() && !a.onTrial {
 			cluster.Bindings[at].Result = results[i]
 		}
 		a.noteChangeBeforeFirstRead(&results[i])
 	}
+	p.try(results, asked)
 	return cluster
 }
 
@@ -42,7 +43,8 @@ func (p *pool) observe() plan.Snapshot {
 func (a *attachment) describe() plan.Binding {
 	p, obj := a.pool, a.binding.obj
 	b := plan.Binding{
-		Spec: a.spec, Role: a.role, Intent: a.intent, Writes: a.writes(), Refused: a.refused, EditedAt: a.editedAt,
+		Spec: a.spec, Role: a.role, Intent: a.intent, Writes: a.writes(), Refused: a.refused, OnTrial: a.onTrial,
+		Outsider: a.refused && a.binding.refused.Reason == ReasonPoolTaken, EditedAt: a.editedAt,
 		RemovesAdopted: a.removesAdopted(), Result: resolve.Result{Loading: true},
 	}
 	if c := a.connection; c != nil {
@@ -93,7 +95,7 @@ func (p *pool) question(cluster plan.Snapshot) (q resolve.Question, asked []int)
 			Traits:         p.traits,
 			Takes:          b.Takes(),
 			AdoptsAny:      b.AdoptsAny,
-			ReadPods:       a.readsPods,
+			ReadPods:       a.readsPods || p.inTrial(),
 			ReadZones:      p.engine.drains.cover(namespace),
 			SecurityGroups: p.engine.rules != nil,
 		}

@@ -93,7 +93,7 @@ func (p *pool) pass(now time.Time) {
 	}
 
 	// What do Kubernetes and the load balancer say?
-	p.admit()
+	p.admit(now)
 	for _, a := range p.attachments {
 		a.refresh(now)
 	}

@@ -98,6 +98,7 @@ func (a *attachment) updateRules(now time.Time) {
 	in := firewall.Input{
 		Networking: a.networking(), Wanted: a.ruleTargets(), MayWrite: a.writes() < plan.NoWritesNow,
 		Openings: a.openings(), Pool: p.info, LetGo: p.recordOf(a).LetGo,
+		Policed: p.engine.Policy != nil && a.barred == nil,
 		Loading: a.role == plan.Live && a.result.Loading || a.role == plan.Leaving && a.intent == plan.Unasked,
 		InPool:  func(t cloud.Target) bool { return a.mayGetTraffic(t, leftAt, now) },
 	}

@@ -2,6 +2,7 @@ package firewall
 
 import (
 	"cmp"
+	"fmt"
 	"slices"
 
 	"hawser.dev/hawser/internal/cloud"
@@ -50,22 +51,33 @@ func (c Chooser) Choose(target Target, where cloud.Location) Choice {
 			if c.Openings.Allows(part.Permission, true) {
 				choice.Rules = append(choice.Rules, part)
 			} else {
-				choice.refuse(part, target.Port)
+				choice.refuse(part, target.Port, "")
 			}
 		}
 		if len(parts) == 0 {
-			choice.refuse(rule, target.Port)
+			choice.refuse(rule, target.Port, c.describeOwnPorts(target.Port))
 		}
 	}
 	choice.Rules = union(choice.Rules, nil)
 	return choice
 }
 
-func (c *Choice) refuse(rule cloud.Rule, targetPort int32) {
+func (c *Choice) refuse(rule cloud.Rule, targetPort int32, remark string) {
 	c.Partial = c.Partial || rule.Opens(targetPort)
 	c.Err = cmp.Or(c.Err, problem.Errorf(problem.Invalid, ReasonPortRefused,
-		"networking may not open %s; take that port out, or have an administrator list it under policy.rules[].ports",
-		rule.Permission))
+		"networking may not open %s; correct the port, or have an administrator list it under policy.rules[].ports%s",
+		rule.Permission, remark))
+}
+
+func (c Chooser) describeOwnPorts(targetPort int32) string {
+	text := fmt.Sprintf(". The target's port is %d", targetPort)
+	switch {
+	case c.Pool.Assumed:
+		return text + ", and Hawser needs elasticloadbalancing:DescribeTargetGroups to know the health check's"
+	case c.Pool.CheckPort != 0:
+		return fmt.Sprintf("%s, and the health check's %d", text, c.Pool.CheckPort)
+	}
+	return text
 }
 
 // groupWithTheRule picks, of several groups that could take a target's rules, one that has its traffic's rule already.

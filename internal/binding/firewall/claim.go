@@ -77,6 +77,8 @@ type Input struct {
 	Left  map[cloud.Target]cloud.NetworkEndpoint
 	// MayWrite is false while the binding must be left alone.
 	MayWrite bool
+	// Policed means that what the policy forbids goes even so. A tenant's suspension does not hold the policy up.
+	Policed bool
 }
 
 // Status says how far a binding's rules are.

@@ -34,7 +34,7 @@ const (
 	Kept
 	// Wanted rules are made if they are missing.
 	Wanted
-	// Essential rules are Wanted, and carry requests. They go first where there is no room for all.
+	// Essential rules are Wanted, and carry requests or health checks. They go first where there is no room for all.
 	Essential
 )
 

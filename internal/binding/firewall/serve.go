@@ -2,7 +2,11 @@ package firewall
 
 import (
 	"cmp"
+	"fmt"
 	"slices"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
 
 	"hawser.dev/hawser/api/v1beta1"
 	"hawser.dev/hawser/internal/cloud"
@@ -33,7 +37,7 @@ func (u *update) serveWanted() {
 			prospects = append(prospects, p)
 			for _, rule := range p.Rules {
 				asked[rule] = max(asked[rule], Wanted)
-				if rule.Opens(t.Port) {
+				if len(u.chooser.ownParts(rule, t.Port)) > 0 {
 					asked[rule] = Essential
 				}
 			}
@@ -77,6 +81,29 @@ func (u *update) noteProblem(t cloud.Target, err *problem.Error) {
 	}
 }
 
+// carriesRequests reports whether networking asks for a rule that the target's requests can come through, and
+// otherwise says so in the status.
+func (u *update) carriesRequests(p prospect, overLimit []cloud.Rule) bool {
+	protocol := strings.ToLower(string(cmp.Or(u.Pool.Protocol, corev1.ProtocolTCP)))
+	carries := func(rule cloud.Rule) bool { return rule.LetsIn(protocol, p.Port) }
+	if slices.ContainsFunc(p.Rules, carries) || slices.ContainsFunc(overLimit, carries) {
+		return true
+	}
+	u.next.Problems = append(u.next.Problems, v1beta1.Problem{
+		Target: p.String(),
+		Reason: ReasonPortNotAsked,
+		Message: fmt.Sprintf(
+			"networking does not open %s port %d, which its requests come to, so any earlier rule for "+
+				"that stays; add {port: %s, protocol: %s}",
+			protocol,
+			p.Port,
+			v1beta1.TrafficPort,
+			strings.ToUpper(protocol),
+		),
+	})
+	return false
+}
+
 // serve gives a wanted target its rules. It gives up its earlier ones only once those are open.
 func (u *update) serve(p prospect, asked map[cloud.Rule]Need, over map[cloud.Rule]bool) {
 	var rules, overLimit []cloud.Rule
@@ -90,7 +117,8 @@ func (u *update) serve(p prospect, asked map[cloud.Rule]Need, over map[cloud.Rul
 	p.Rules, u.unlisted = rules, false
 	u.admitted[p.Target] = p.blind || !p.waits && u.mayRegister(p.Port, p.where, p.Choice, overLimit)
 
-	supplied := !p.Partial && (!p.Narrowed || u.chooser.knowsCheckPort())
+	// A slip of the port must not revoke the rule that requests come through.
+	supplied := !p.Partial && u.carriesRequests(p, overLimit) && (!p.Narrowed || u.chooser.knowsCheckPort())
 	for _, rule := range rules {
 		supplied = u.state(rule).open && supplied
 	}

@@ -21,6 +21,7 @@ const (
 	ReasonInvalid      = "InvalidNetworking"
 	ReasonNotServed    = "NetworkingNotServed"
 	ReasonPortRefused  = "PortRefused"
+	ReasonPortNotAsked = "PortNotOpened"
 	ReasonTooManyRules = "TooManyRules"
 	ReasonOpening      = "OpeningRules"
 	ReasonRevoking     = "RevokingRules"

@@ -146,7 +146,7 @@ func (u *update) collectNeeds() map[cloud.Rule]Need {
 		case u.forgets(key):
 			delete(needs, key)
 		case used:
-		case !u.MayWrite:
+		case !u.MayWrite && !u.forbidden(key):
 			needs[key] = Kept
 		case before != Unneeded || !u.state(key).done && !u.keptByAnother(key):
 			needs[key] = Unneeded
@@ -162,7 +162,13 @@ func (u *update) givesUp(rule cloud.Rule, port int32) bool {
 		return false
 	}
 	u.unlisted = false
-	return u.forgets(rule) || u.MayWrite && !u.chooser.mayKeep(rule, port) && !u.unlisted
+	return u.forgets(rule) || (u.MayWrite || u.Policed) && !u.chooser.mayKeep(rule, port) && !u.unlisted
+}
+
+// forbidden reports whether the policy lets none of the pool's targets keep a rule.
+func (u *update) forbidden(rule cloud.Rule) bool {
+	keeps := func(port int32) bool { return !u.givesUp(rule, port) }
+	return u.Policed && !keeps(cloud.NoTarget) && !slices.ContainsFunc(u.Ports, keeps)
 }
 
 // forgets reports whether a rule of a binding that has let go is no longer Hawser's: it was revoked or handed back.

@@ -235,12 +235,16 @@ func (s *step) setCause(t *target, cause resolve.Cause) {
 // judge adds one binding's say to a target's verdict. It is the first table of "Why a target leaves".
 func (s *step) judge(t *target, o opinion) {
 	v, cause := t.verdict, o.Fact.Cause()
-	if o.Writes < NoWritesNow && o.better(v.through) {
+	writes := o.Writes
+	if o.Fact == resolve.BindingRefused && o.Spec.Suspended && !o.Result.Loading {
+		writes = CleanUpOnly // A tenant's suspension does not hold the policy up.
+	}
+	if writes < NoWritesNow && o.better(v.through) {
 		v.through = o.binding
 	}
 	switch {
 	case t.Phase == Removed:
-	case o.Writes >= NoWritesNow, o.Writes == CleanUpOnly && cause != resolve.Ended && cause != resolve.Withdrawn:
+	case writes >= NoWritesNow, writes == CleanUpOnly && cause != resolve.Ended && cause != resolve.Withdrawn:
 		v.keep(ForPermission)
 	case v.Fact == resolve.NotReadYet:
 		v.keep(ForEvidence)

@@ -13,13 +13,16 @@ func (r Record) Owners() (namespaces []string) {
 }
 
 // refused reports whether the binding may only clean up, since the policy or the pool's owner keeps it out.
-func (b *Binding) refused() bool { return b.Role != Leaving && b.Writes == CleanUpOnly }
+func (b *Binding) refused() bool { return b.Role != Leaving && b.Refused }
 
 // hasClaim reports whether the binding makes its namespace an owner of the pool.
 func (b *binding) hasClaim() bool {
 	switch {
-	case b.Refused:
+	case b.Outsider || b.OnTrial:
 		return false
+	case b.refused():
+		// Taking a mistyped policy back gives the pool back too.
+		return b.bound.Name != "" && !b.bound.NoClaim
 	case b.Role == Live:
 		return true
 	case b.Role == Leaving && !b.lingers && (b.Intent == Gone || b.Intent == Abandoned):

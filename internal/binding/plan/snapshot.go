@@ -35,6 +35,8 @@ type Binding struct {
 	Writes Writes
 	// Refused means that the policy or the pool's owner keeps it out, even if Writes has another reason to pause it.
 	Refused bool
+	// Outsider means that it is the owner that does, and OnTrial that this is not known yet.
+	Outsider, OnTrial bool
 	// EditedAt is when this leader first saw it in the pool, or last saw it edited or deleted.
 	EditedAt time.Time
 

@@ -27,6 +27,7 @@ func newExaminer(objects Objects, q Query, result *Result) *examiner {
 	*result = Result{Loading: true}
 	if read {
 		*result = b.resolve()
+		result.AwaitsPods = q.ReadPods && q.Binding != nil && in.Service != nil && in.Pods == nil
 	}
 	return b
 }

@@ -133,6 +133,8 @@ type Want struct {
 type Result struct {
 	// Loading means that nothing is known yet.
 	Loading bool
+	// AwaitsPods means that the query asked for the pods, and they have not been read yet.
+	AwaitsPods bool
 	// NeedsRanges means that some node has several addresses, and the pool's ranges would say which to use.
 	NeedsRanges bool
 	// Err means that Wanted is empty for lack of usable input, not because nothing is wanted.

@@ -45,8 +45,11 @@ func (d *docket) verdictOn(e *entry) verdict {
 			d.reviewAt = min(d.reviewAt, d.w.Now+time.Second)
 		}
 	}
+	if frozen {
+		v.may, v.must = never, never
+	}
 	v = d.ifRefused(e, v)
-	if frozen || d.mayNotAdopt(e) {
+	if d.mayNotAdopt(e) {
 		v.may, v.must = never, never
 	}
 	if !e.wanted() && (!e.surelyOurs || v.causes&leftBehind != 0) {
