@@ -133,7 +133,7 @@ func (d *decoder) section(s setting, to reflect.Value) (any, error) {
 			const text = "this is a Kubernetes manifest; pass the file that it holds"
 			d.failures = append(d.failures, remark{key.Line, "", text})
 		case !known && holdsAPolicy(value):
-			const text = "this key is unknown, and holds a policy, which belongs at the top of the file"
+			const text = "this key is unknown, and holds a policy, which limits access and belongs at the top of the file"
 			d.failures = append(d.failures, remark{key.Line, written, text})
 		case !known:
 			d.unknownKey(s.path, key, name)

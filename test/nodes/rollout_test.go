@@ -17,6 +17,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
+	"hawser.dev/hawser/internal/annotation"
 	"hawser.dev/hawser/test/elbsim"
 )
 
@@ -90,6 +91,7 @@ func TestAMistypedSelectorThatComesWithARolloutLosesNoRequest(t *testing.T) {
 func TestAHostNetworkRolloutGoesOnWhenItsNewPodLandsOnAnExcludedNode(t *testing.T) {
 	a := newApp(t, "")
 	a.pod.HostNetwork, a.deployment.Spec.Replicas = true, new(int32(1))
+	a.service.Annotations[annotation.Mode] = "Host"
 	// A machine shares the pool, so that the pool can spare the old pod.
 	machine, err := newLabServer(http.HandlerFunc(func(http.ResponseWriter, *http.Request) {}))
 	must(t, err)
