@@ -55,7 +55,7 @@ var mutations = []mutation{
 	miscast("a failed probe retires", "f == ProbeFailed", "Unexplained", kept+"Retired"),
 	miscast("a changed label retires", "f == LabelChanged", "Unexplained", kept+"Retired"),
 	miscast("a taint retires", "f == NodeExcluded", "Unexplained", kept+"Retired"),
-	miscast("a Drain retires", "f == Drained", "Unexplained", "guarantee 8"),
+	{"a Drain retires", "plan/drained.go", "if t.awaitsZoning {", "if broken { v.keep(ForEvidence) }", "guarantee 8"},
 	{
 		"a retired target leaves only as far as the floor allows",
 		"plan/leave.go",
@@ -72,7 +72,7 @@ var mutations = []mutation{
 		"if broken { in.Exclusive = true }", "guarantee 1",
 	},
 	{
-		"Exclusive keeps the floor", "plan/exclusive.go", "for _, b := range s.bindings {\n\t\tif b.Role != Leaving {",
+		"Exclusive keeps the floor", "plan/exclusive.go", "for _, b := range s.bindings {\n\t\tif b.Role != Leaving && !b.refused() {",
 		"if broken { return }", "guarantee 5",
 	},
 	{
