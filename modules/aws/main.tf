@@ -197,7 +197,8 @@ resource "aws_lb_listener_rule" "this" {
 
   condition {
     path_pattern {
-      values = each.value.paths
+      values       = each.value.path_regex == "" ? each.value.paths : null
+      regex_values = each.value.path_regex == "" ? null : [each.value.path_regex]
     }
   }
 
@@ -221,11 +222,11 @@ resource "aws_lb_listener_rule" "this" {
   }
 
   dynamic "condition" {
-    for_each = each.value.headers
+    for_each = each.value.header_regexes
     content {
       http_header {
         http_header_name = condition.key
-        values           = [condition.value]
+        regex_values     = [condition.value]
       }
     }
   }

@@ -142,11 +142,13 @@ variable "alb" {
       host       = string
       host_regex = string
       paths      = list(string)
-      method     = optional(string, "")
-      headers    = optional(map(string), {})
-      query      = optional(map(string), {})
-      weights    = optional(map(number), {})
-      rewrite    = optional(object({ regex = string, replace = string }))
+
+      path_regex     = optional(string, "") # In place of paths.
+      method         = optional(string, "")
+      header_regexes = optional(map(string), {})
+      query          = optional(map(string), {})
+      weights        = optional(map(number), {})
+      rewrite        = optional(object({ regex = string, replace = string }))
       reply = optional(object({
         status = number
         scheme = optional(string)

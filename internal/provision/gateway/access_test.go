@@ -93,8 +93,8 @@ func TestAMatchThatCannotBeExpressedHasNoEffect(t *testing.T) {
 		"{method: POST}": "method",
 		"{path: {value: /admin}, queryParams: [{name: a, value: b}]}":          "query",
 		"{path: {value: /admin}, headers: [{name: a, value: 'b,c'}]}":          "comma",
-		"{path: {type: RegularExpression, value: '^/api/v[0-9]'}}":             "Exact",
-		"{headers: [{type: RegularExpression, name: Cookie, value: '.*a.*'}]}": "Exact",
+		"{path: {type: RegularExpression, value: '^/api/(?!v1)'}}":             "RE2",
+		"{headers: [{type: RegularExpression, name: Cookie, value: '.*,.*'}]}": "comma",
 	} {
 		bad := "{matches: [" + match + "], backendRefs: [{name: one, port: 80}]}"
 		describe(t, nil, edge, httpRoute("blue/bad", bad), shop).

@@ -22,7 +22,7 @@ type request struct {
 	fields     map[string]string
 }
 
-// writtenRule has one match. It leads to a Service, or redirects to the host that is named to.
+// writtenRule has one match. A path or a header's value with a star is an expression. It leads to a Service, or redirects to the host that is named to.
 type writtenRule struct {
 	path            string
 	exact, redirect bool
@@ -44,7 +44,15 @@ type spec struct {
 var (
 	someHosts = []string{"foo.com", "a.foo.com", "*.foo.com", "*.a.foo.com", "*.com"}
 	somePaths = []string{"/", "/a", "/a/b", "/ab"}
+	// No two of these are equally long, since the specification does not rank those.
+	someExpressions = []string{"/.*", "/a/.*", ".*/b.*", "/ab*|/a/"}
 )
+
+func isExpression(text string) bool { return strings.Contains(text, "*") }
+
+func fitsWritten(written, text string) bool {
+	return text == written || isExpression(written) && routing.Regexp("^(?:"+written+")$").MatchString(text)
+}
 
 func specs(fields ...string) *rapid.Generator[spec] {
 	rule := rapid.Custom(func(t *rapid.T) writtenRule {
@@ -54,7 +62,14 @@ func specs(fields ...string) *rapid.Generator[spec] {
 			to: rapid.SampledFrom([]string{"one", "two", "three"}).Draw(t, "to"),
 		}
 		for _, name := range rapid.SliceOfNDistinct(rapid.SampledFrom(fields), 0, 2, rapid.ID).Draw(t, "fields") {
-			r.fields[name] = rapid.SampledFrom([]string{"GET", "PUT"}).Draw(t, "value")
+			values := []string{"GET", "PUT"}
+			if name != "method" && name != "?q" {
+				values = append(values, "get", "P.*", ".*T")
+			}
+			r.fields[name] = rapid.SampledFrom(values).Draw(t, "value")
+		}
+		if !r.exact && rapid.Bool().Draw(t, "by expression") {
+			r.path = rapid.SampledFrom(someExpressions).Draw(t, "expression")
 		}
 		return r
 	})
@@ -92,11 +107,13 @@ func (s spec) manifests(class string) []string {
 }
 
 func (r writtenRule) manifest() string {
-	match := fmt.Sprintf(
-		"path: {type: %s, value: %s}",
-		map[bool]string{true: "Exact", false: "PathPrefix"}[r.exact],
-		r.path,
-	)
+	typed := func(value, kind string) string {
+		if isExpression(value) {
+			kind = "RegularExpression"
+		}
+		return fmt.Sprintf("type: %s, value: %q", kind, value)
+	}
+	match := "path: {" + typed(r.path, map[bool]string{true: "Exact", false: "PathPrefix"}[r.exact]) + "}"
 	var headers []string
 	for _, name := range slices.Sorted(maps.Keys(r.fields)) {
 		switch name {
@@ -105,7 +122,10 @@ func (r writtenRule) manifest() string {
 		case "?q":
 			match += ", queryParams: [{name: q, value: " + r.fields[name] + "}]"
 		default:
-			headers = append(headers, fmt.Sprintf("{name: %s, value: %s}", strings.ToUpper(name), r.fields[name]))
+			headers = append(
+				headers,
+				fmt.Sprintf("{name: %s, %s}", strings.ToUpper(name), typed(r.fields[name], "Exact")),
+			)
 		}
 	}
 	action := fmt.Sprintf("backendRefs: [{name: %s, port: 80}]", r.to)
@@ -152,11 +172,11 @@ func (s spec) answer(r request) string {
 
 func (r writtenRule) takes(in request) bool {
 	for name, value := range r.fields {
-		if in.fields[name] != value {
+		if !fitsWritten(value, in.fields[name]) {
 			return false
 		}
 	}
-	return in.path == r.path || !r.exact && strings.HasPrefix(in.path, strings.TrimSuffix(r.path, "/")+"/")
+	return fitsWritten(r.path, in.path) || !r.exact && strings.HasPrefix(in.path, strings.TrimSuffix(r.path, "/")+"/")
 }
 
 func (r writtenRule) rank() []int {
@@ -260,7 +280,9 @@ type albRule struct {
 	Priority           int
 	Pool, Host, Method string
 	Paths              []string
-	Headers, Query     map[string]string
+	PathRegex          string            `json:"path_regex"`
+	HeaderRegexes      map[string]string `json:"header_regexes"`
+	Query              map[string]string
 	Reply              model.Reply
 }
 
@@ -268,14 +290,15 @@ func (a albRule) takes(r request) bool {
 	fits := func(pattern, text string) bool {
 		return routing.Regexp("^" + strings.ReplaceAll(regexp.QuoteMeta(pattern), `\*`, ".*") + "$").MatchString(text)
 	}
-	for name, value := range a.Headers {
-		if r.fields[name] != value {
+	for name, expression := range a.HeaderRegexes {
+		if !routing.Regexp(expression).MatchString(r.fields[name]) {
 			return false
 		}
 	}
 	return fits(cmp.Or(a.Host, "*"), r.host) && fits(cmp.Or(a.Method, "*"), r.fields["method"]) &&
 		fits(cmp.Or(a.Query["q"], "*"), r.fields["?q"]) &&
-		slices.ContainsFunc(a.Paths, func(path string) bool { return fits(path, r.path) })
+		(slices.ContainsFunc(a.Paths, func(path string) bool { return fits(path, r.path) }) ||
+			a.PathRegex != "" && routing.Regexp(a.PathRegex).MatchString(r.path))
 }
 
 func TestAnALBsRulesRouteAsTheSpecificationSays(t *testing.T) {

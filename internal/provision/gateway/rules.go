@@ -99,7 +99,7 @@ func (a *attachedRoute) drop(rule int, why error) {
 	}
 }
 
-// matchOf reads a match. It returns an error for one with an expression.
+// matchOf reads a match. It returns an error for one that no cloud can express.
 func matchOf(written gatewayv1.HTTPRouteMatch) (match model.Match, unsupported error) {
 	path := ptr.Deref(written.Path, gatewayv1.HTTPPathMatch{})
 	match = model.Match{Path: ptr.Deref(path.Value, "/"), Method: string(ptr.Deref(written.Method, ""))}
@@ -108,38 +108,53 @@ func matchOf(written gatewayv1.HTTPRouteMatch) (match model.Match, unsupported e
 		match.Type = model.PathExact
 	case gatewayv1.PathMatchPathPrefix:
 		match.Type, match.Path = model.PathPrefix, cmp.Or(strings.TrimRight(match.Path, "/"), "/")
+	case gatewayv1.PathMatchRegularExpression:
+		match.Type = model.PathExpression
 	default:
-		unsupported = fmt.Errorf("a path of the type %s is not supported; use Exact or PathPrefix", kind)
+		unsupported = fmt.Errorf("a path of the type %s is not supported", kind)
 	}
 
 	// Of two entries with one name, the specification counts only the first.
-	headers, query := map[string]string{}, map[string]string{}
-	add := func(to map[string]string, name, kind, value string) {
-		if _, repeated := to[name]; !repeated && kind == "Exact" {
-			to[name] = value
-		} else if !repeated {
-			unsupported = fmt.Errorf("the match of %s has the type %s, and only Exact is supported", name, kind)
-		}
-	}
+	headers, expressions, query := map[string]string{}, map[string]string{}, map[string]string{}
+	seen := map[string]bool{}
 	for _, h := range written.Headers {
-		add(headers, strings.ToLower(string(h.Name)), string(ptr.Deref(h.Type, "Exact")), h.Value)
+		name := strings.ToLower(string(h.Name))
+		switch kind := ptr.Deref(h.Type, gatewayv1.HeaderMatchExact); {
+		case seen[name]:
+		case kind == gatewayv1.HeaderMatchExact:
+			headers[name] = h.Value
+		case kind == gatewayv1.HeaderMatchRegularExpression:
+			expressions[name] = h.Value
+		default:
+			unsupported = fmt.Errorf("the header %s has the type %s, which is not supported", name, kind)
+		}
+		seen[name] = true
 	}
 	for _, q := range written.QueryParams {
-		add(query, string(q.Name), string(ptr.Deref(q.Type, "Exact")), q.Value)
+		_, repeated := query[string(q.Name)]
+		switch kind := ptr.Deref(q.Type, gatewayv1.QueryParamMatchExact); {
+		case repeated:
+		case kind == gatewayv1.QueryParamMatchExact:
+			query[string(q.Name)] = q.Value
+		default:
+			unsupported = fmt.Errorf(
+				"the query parameter %s has the type %s, and only Exact is supported",
+				q.Name,
+				kind,
+			)
+		}
 	}
-	match.Headers, match.Query = model.NewFields(headers), model.NewFields(query)
+	match.Headers, match.HeaderExpressions = model.NewFields(headers), model.NewFields(expressions)
+	match.Query = model.NewFields(query)
 	return match, unsupported
 }
 
 // checkMatch says why the module cannot express a match.
 func (d *describer) checkMatch(match model.Match) error {
-	switch {
-	case d.limits.Basic && (match.AnyDepth || match.Method != "" || match.Headers != "" || match.Query != ""):
+	if d.limits.Basic && (match.AnyDepth || match.Method != "" || match.Headers != "" || match.Query != "") {
 		return errBasic
-	case d.limits.Check != nil:
-		return d.limits.Check(match)
 	}
-	return nil
+	return d.limits.CheckMatch(match)
 }
 
 // checkFilters refuses all that a rule can ask for, other than a redirect or backends.

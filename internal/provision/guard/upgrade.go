@@ -72,7 +72,8 @@ func closedPorts(serving, wanted *model.LoadBalancer) (changes []string) {
 	return changes
 }
 
-// changedRoutes leaves out a route for a new match, and a move from one Service to another. Only an edit does those.
+// changedRoutes leaves out a move from one Service to another, and a route for a new match that earlier releases could
+// read too. Only an edit does those.
 func changedRoutes(serving, wanted *model.LoadBalancer) (changes []string) {
 	if hasDefault(serving) && !hasDefault(wanted) {
 		changes = append(changes, "stop serving the default backend")
@@ -85,7 +86,7 @@ func changedRoutes(serving, wanted *model.LoadBalancer) (changes []string) {
 	for _, route := range wanted.Routes {
 		old, served := serving.Route(route.Match)
 		switch {
-		case route.Redirect && !served:
+		case (route.Redirect || route.HasExpression()) && !served:
 			changes = append(changes, "add "+route.String())
 		case served && failingParts(wanted, route) > failingParts(serving, old):
 			changes = append(changes, "stop serving "+route.String())

@@ -56,6 +56,7 @@ func Build(in Input) (*model.LoadBalancer, []model.Problem) {
 	}
 	isRefused := func(i *networkingv1.Ingress) bool { return in.Refused[i.Name] != "" }
 	served := slices.DeleteFunc(slices.Clone(in.Ingresses), isRefused)
+	b.expressionHosts = hostsWithExpressions(in)
 	b.forbidPools()
 	b.addCertificates()
 	b.checkHTTPS(served)
@@ -107,6 +108,8 @@ type modelBuilder struct {
 	pools     map[string]model.Pool
 	// owners maps each match and listener to the Ingress that claimed it.
 	owners map[any]string
+	// expressionHosts is what hostsWithExpressions has found.
+	expressionHosts map[string]bool
 	// dead are the matches whose requests must get an error.
 	dead []model.Match
 }

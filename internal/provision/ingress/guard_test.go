@@ -179,7 +179,10 @@ func TestPathsAreRewrittenAsIngressNginxDoes(t *testing.T) {
 	for _, c := range []struct{ config, path, annotation, want string }{
 		{configuration, "/api(/|$)(.*)", "rewrite-target: /", "/api unavailable, / http_web_80"},
 		{configuration, "/api/.*", "use-regex: 'true'", "/api/ http_staff_80, / http_web_80"},
-		{withALB, "/v[0-9]+/a", "use-regex: 'true'", "/ http_web_80"},
+		{withALB, "/v[0-9]+/a", "use-regex: 'true'", "/v[0-9]+/a http_staff_80, / http_web_80"},
+		{configuration, "/v[0-9]+/a", "use-regex: 'true'", "/v[0-9]+/a http_staff_80, / http_web_80"},
+		{configuration, "/v[0-9]+/a", "rewrite-target: /", "/v[0-9]+/a unavailable, / http_web_80"},
+		{withALB, "/(?!a).*", "use-regex: 'true'", "/ http_web_80"},
 	} {
 		record := &state.Record{}
 		serve(t, c.config, record, shop(nginx+c.annotation, "", "a.test", c.path), staff("", "", ""))

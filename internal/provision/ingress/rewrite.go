@@ -1,7 +1,6 @@
 package ingress
 
 import (
-	"errors"
 	"fmt"
 	"regexp"
 	"strings"
@@ -10,6 +9,7 @@ import (
 
 	"hawser.dev/hawser/internal/annotation"
 	"hawser.dev/hawser/internal/lenient"
+	"hawser.dev/hawser/internal/provision/expression"
 	"hawser.dev/hawser/internal/provision/guard"
 	"hawser.dev/hawser/internal/provision/model"
 )
@@ -43,15 +43,34 @@ func nginxPathsOf(ingress *networkingv1.Ingress) nginxPaths {
 
 // isExpression reports whether a path is more than fixed text.
 func (n nginxPaths) isExpression(path string) bool {
-	return n.areExpressions && strings.ContainsAny(path, `*+?^$|\()[]{}`)
+	return n.areExpressions && !expression.IsText(path)
 }
 
-// matchOfExpression returns the match that takes the same requests as an expression, if there is one.
-func matchOfExpression(host, expression string) (model.Match, error) {
-	parts := prefixExpression.FindStringSubmatch(expression)
-	if parts == nil {
-		return model.Match{}, errors.New("of regular expressions, only a prefix such as /api(/|$)(.*) or /api/.* " +
-			"can be matched; list the paths one by one")
+// hostsWithExpressions finds the hosts with an expression that is served as one. Their other expressions then stay as
+// they are written too, since ingress-nginx tries the longest first, and a prefix would be shorter.
+func hostsWithExpressions(in Input) map[string]bool {
+	hosts := map[string]bool{}
+	for _, ingress := range in.Ingresses {
+		nginx := nginxPathsOf(ingress)
+		for _, rule := range ingress.Spec.Rules {
+			for _, path := range pathsOf(rule) {
+				match := model.Match{Host: strings.ToLower(rule.Host), Path: path.Path, Type: model.PathStartExpression}
+				if nginx.isExpression(path.Path) && !prefixExpression.MatchString(path.Path) &&
+					in.Limits.CheckMatch(match) == nil {
+					hosts[match.Host] = true
+				}
+			}
+		}
+	}
+	return hosts
+}
+
+// matchOfExpression prefers a prefix or an exact path that takes the same requests, which every module can express.
+func (b *modelBuilder) matchOfExpression(host, written string) (model.Match, error) {
+	asWritten := model.Match{Host: host, Path: written, Type: model.PathStartExpression}
+	parts := prefixExpression.FindStringSubmatch(written)
+	if err := b.Limits.CheckMatch(asWritten); parts == nil || err == nil && b.expressionHosts[host] {
+		return asWritten, err
 	}
 	text, wholeSegments, exact := strings.ReplaceAll(parts[1], `\`, ""), parts[2] != "", parts[3] != ""
 	match := model.Match{Host: host, Path: text, Type: model.PathType(networkingv1.PathTypeImplementationSpecific)}
@@ -85,8 +104,8 @@ func (b *modelBuilder) rewriteOf(n nginxPaths, path string) (model.Rewrite, erro
 	}
 	compiled, err := regexp.Compile(rewrite.Regex)
 	switch {
-	case !b.Limits.Rewrites:
-		return refuse("only the built-in AWS module, and a copy of its present version, can rewrite a path")
+	case b.Limits.Features.Require(model.PathRewrites) != nil:
+		return refuse(b.Limits.Features.Require(model.PathRewrites).Error())
 	case err != nil || max(len(rewrite.Regex), len(n.target)) > maxRewrite || !rewriteTarget.MatchString(n.target):
 		return refuse(fmt.Sprintf("%q is not a path such as /v1/$2", n.target))
 	}

@@ -85,7 +85,7 @@ var (
 // matchOf reads a star at the end of a path as "and anything after". A template gets the path as it was written.
 func (b *modelBuilder) matchOf(n nginxPaths, host string, path networkingv1.HTTPIngressPath) (model.Match, error) {
 	if n.isExpression(path.Path) {
-		return matchOfExpression(strings.ToLower(host), path.Path)
+		return b.matchOfExpression(strings.ToLower(host), path.Path)
 	}
 	pathType := ptr.Deref(path.PathType, networkingv1.PathTypeImplementationSpecific)
 	match := model.Match{Host: strings.ToLower(host), Path: path.Path, Type: model.PathType(pathType)}
@@ -119,25 +119,17 @@ func (b *modelBuilder) addRules(ingress *networkingv1.Ingress) {
 	}
 }
 
-// check says why the cloud cannot express a match.
-func (b *modelBuilder) check(match model.Match) error {
-	if b.Limits.Check == nil {
-		return nil
-	}
-	return b.Limits.Check(match)
-}
-
 func (b *modelBuilder) addRoute(ingress string, match model.Match, written networkingv1.HTTPIngressPath, n nginxPaths) {
 	claimed := b.claim(ingress, match, match.String())
 	if !claimed {
 		return
 	}
-	if b.Limits.Check != nil && pattern.MatchString(match.Path) {
+	if b.Limits.Check != nil && !match.HasExpression() && pattern.MatchString(match.Path) {
 		b.report(ingress, model.ReasonLiteralPath, "%s looks like a pattern, but is taken letter by letter; "+
 			"to match all that is under a path, write that path with pathType Prefix", match)
 	}
 	rewrite, err := b.rewriteOf(n, written.Path)
-	if err := cmp.Or(err, b.check(match)); err != nil {
+	if err := cmp.Or(err, b.Limits.CheckMatch(match)); err != nil {
 		b.report(ingress, model.ReasonPath, "%s: %v; %s", match, err, answersWithError)
 		b.dead = append(b.dead, match)
 		return
@@ -217,7 +209,7 @@ func (b *modelBuilder) addRedirects() {
 				continue
 			}
 			seen[match.Host] = true
-			if err := b.check(match); err != nil {
+			if err := b.Limits.CheckMatch(match); err != nil {
 				b.report(ingress.Name, model.ReasonPath, "%s: %v; plain HTTP gets an error instead", match, err)
 				b.appendError(match)
 				continue

@@ -18,8 +18,8 @@ type Limits struct {
 	ChecksPools bool
 	// ProbeTimeout is how many seconds a Check waits, if one can come from a readiness probe. Otherwise it is 0.
 	ProbeTimeout int
-	// Rewrites means that a route can have a Rewrite.
-	Rewrites bool
+	// Features are the exception to the zero value: only those that are listed can be had.
+	Features Features
 	// TakesRefs means that Settings.CertificateRefs are served.
 	TakesRefs bool
 	// NeedsFallback means that the cloud cannot answer 404 by itself.
@@ -39,6 +39,19 @@ type Limits struct {
 	NoAddress error
 	// CheckRedirect refuses a redirect that the cloud cannot give. earlier are the routes that precede it. It may be nil.
 	CheckRedirect func(route Route, earlier []Route) error
+}
+
+// CheckMatch says why the module cannot express a match.
+func (l Limits) CheckMatch(m Match) error {
+	if m.HasExpression() {
+		if err := l.Features.Require(Expressions); err != nil {
+			return err
+		}
+	}
+	if l.Check == nil {
+		return nil
+	}
+	return l.Check(m)
 }
 
 // CheckQuota refuses a change that the cloud has no room for at some moment on the way. serving may be nil.

@@ -5,15 +5,21 @@ import (
 	"fmt"
 	"net/url"
 	"strings"
+
+	"hawser.dev/hawser/internal/provision/expression"
 )
 
-// PathType says how a request's path is compared with a route's. Any value but these two means a prefix of the text.
+// PathType says how a request's path is compared with a route's. Any value but these means a prefix of the text.
 type PathType string
 
-// The types of path. A PathPrefix matches whole segments.
+// The types of path.
 const (
-	PathExact  PathType = "Exact"
+	PathExact PathType = "Exact"
+	// PathPrefix matches whole segments.
 	PathPrefix PathType = "Prefix"
+	// PathExpression is a regular expression for the whole path, and PathStartExpression one for its start.
+	PathExpression      PathType = "RegularExpression"
+	PathStartExpression PathType = "RegularExpressionPrefix"
 )
 
 // Match is the set of requests that a route takes.
@@ -34,6 +40,35 @@ type Match struct {
 	// Headers have their names in lower case.
 	Headers Fields `json:"headers,omitempty"`
 	Query   Fields `json:"query,omitempty"`
+	// HeaderExpressions are more headers, each with a regular expression for its whole value.
+	HeaderExpressions Fields `json:"headerExpressions,omitempty"`
+}
+
+// IsExpression reports whether a path of this type is a regular expression.
+func (t PathType) IsExpression() bool { return t == PathExpression || t == PathStartExpression }
+
+// HasExpression reports whether the path or a header is matched by a regular expression.
+func (m Match) HasExpression() bool { return m.Type.IsExpression() || m.HeaderExpressions != "" }
+
+// PathExpression reads a path whose type is an expression.
+func (m Match) PathExpression() (*expression.Expression, error) {
+	if m.Type == PathStartExpression {
+		return expression.Parse(m.Path, expression.Start)
+	}
+	return expression.Parse(m.Path, expression.Whole)
+}
+
+// widened has the fixed start of an expression in its place, and so takes at least the same paths.
+func (m Match) widened() Match {
+	if !m.Type.IsExpression() {
+		return m
+	}
+	e, err := m.PathExpression()
+	m.Path, m.Type = "", ""
+	if err == nil {
+		m.Path = e.FixedStart()
+	}
+	return m
 }
 
 // Fields are names that must each have one value. They are kept as a sorted query string, so that a Match can be
@@ -57,6 +92,14 @@ func (f Fields) Map() map[string]string {
 		values[name] = decoded.Get(name)
 	}
 	return values
+}
+
+// Each returns the fields one by one, sorted by name.
+func (f Fields) Each() (each []Fields) {
+	for field := range strings.FieldsFuncSeq(string(f), func(r rune) bool { return r == '&' }) {
+		each = append(each, Fields(field))
+	}
+	return each
 }
 
 // Len is the number of names.
@@ -98,15 +141,26 @@ func (m Match) Overlaps(other Match) bool {
 	agree := func(a, b string) bool { return a == "" || b == "" || a == b }
 	return !m.Redirect && !other.Redirect && agree(m.Listener, other.Listener) && agree(m.Method, other.Method) &&
 		(m.TakesHost(other.Host) || other.TakesHost(m.Host)) &&
-		(m.takesPath(other.Path) || other.takesPath(m.Path)) &&
-		m.Headers.agrees(other.Headers) && m.Query.agrees(other.Query)
+		m.overlapsPath(other) && m.Headers.agrees(other.Headers) && m.Query.agrees(other.Query)
+}
+
+func (m Match) overlapsPath(other Match) bool {
+	switch {
+	case m.Type == PathExact:
+		return other.takesPath(m.Path)
+	case other.Type == PathExact:
+		return m.takesPath(other.Path)
+	}
+	m, other = m.widened(), other.widened()
+	return m.takesPath(other.Path) || other.takesPath(m.Path)
 }
 
 // Covers reports whether every request that fits other fits m. When in doubt it says no.
 func (m Match) Covers(other Match) bool {
 	return !m.Redirect && !other.Redirect && m.On(other.Listener) && (m.Method == "" || m.Method == other.Method) &&
 		m.TakesHost(other.Host) && m.coversPath(other) &&
-		m.Headers.within(other.Headers) && m.Query.within(other.Query)
+		m.Headers.within(other.Headers) && m.Query.within(other.Query) &&
+		m.HeaderExpressions.within(other.HeaderExpressions)
 }
 
 func (m Match) coversPath(other Match) bool {
@@ -115,13 +169,15 @@ func (m Match) coversPath(other Match) bool {
 		return m.takesPath(other.Path)
 	case m.Type == PathExact:
 		return false
+	case m.Type.IsExpression():
+		return m.Type == other.Type && m.Path == other.Path
 	case strings.TrimRight(m.Path, "/") == "":
 		return true
 	case other.Type == PathPrefix:
 		return m.takesPath(strings.TrimRight(other.Path, "/"))
 	}
 	// A prefix of the text can go on with any character, such as one that no path has.
-	return m.takesPath(other.Path + " ")
+	return m.takesPath(other.widened().Path + " ")
 }
 
 // TakesHost reports whether the match's host includes a name, or all that a wildcard stands for.
@@ -139,6 +195,9 @@ func (m Match) takesPath(path string) bool {
 		return path == m.Path
 	case PathPrefix:
 		return path == prefix || strings.HasPrefix(path, prefix+"/")
+	case PathExpression, PathStartExpression:
+		e, err := m.PathExpression()
+		return err == nil && e.Matches(path)
 	default:
 		return strings.HasPrefix(path, m.Path)
 	}
@@ -154,6 +213,9 @@ func (m Match) Key() string {
 	if m != (Match{Host: m.Host, Path: m.Path, Type: m.Type, Redirect: m.Redirect}) {
 		parts = append(parts, m.Listener, fmt.Sprint(m.AnyDepth), m.Method, string(m.Headers), string(m.Query))
 	}
+	if m.HeaderExpressions != "" {
+		parts = append(parts, string(m.HeaderExpressions))
+	}
 	return Hash(parts...)
 }
 
@@ -165,7 +227,8 @@ func (m Match) String() string {
 }
 
 // compare orders matches so that the first to fit a request is the most specific one. Two that differ only in what
-// their method, headers or query must be are equally specific.
+// their method, headers or query must be are equally specific. A regular expression counts by its length, as it does
+// in ingress-nginx, and two of one length are equally specific.
 func (m Match) compare(other Match) int {
 	first := func(a, b bool) int {
 		switch {
@@ -186,12 +249,23 @@ func (m Match) compare(other Match) int {
 		first(m.Type == PathExact, other.Type == PathExact),
 		cmp.Compare(len(other.Path), len(m.Path)),
 		first(m.Type == PathPrefix, other.Type == PathPrefix),
-		cmp.Compare(m.Path, other.Path),
+		first(!m.Type.IsExpression(), !other.Type.IsExpression()),
+		cmp.Compare(m.fixedPath(), other.fixedPath()),
 		first(m.Method != "", other.Method != ""),
-		cmp.Compare(other.Headers.Len(), m.Headers.Len()),
+		cmp.Compare(other.headerCount(), m.headerCount()),
 		cmp.Compare(other.Query.Len(), m.Query.Len()),
 	)
 }
+
+// fixedPath is empty for an expression.
+func (m Match) fixedPath() string {
+	if m.Type.IsExpression() {
+		return ""
+	}
+	return m.Path
+}
+
+func (m Match) headerCount() int { return m.Headers.Len() + m.HeaderExpressions.Len() }
 
 // nesting is higher for a wildcard that lies inside another. Only those of any depth can.
 func (m Match) nesting() int {

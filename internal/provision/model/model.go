@@ -47,7 +47,7 @@ func (i Identity) CloudID() string { return cmp.Or(i.Unique, i.ID) }
 func (i Identity) OwnerTag() string { return "hawser:" + i.Cluster + ":" + i.ID }
 
 // Reading goes up with each release that makes something else of manifests that have not changed.
-const Reading = 1
+const Reading = 2
 
 // LoadBalancer describes what should be built.
 type LoadBalancer struct {

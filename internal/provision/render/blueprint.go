@@ -171,6 +171,12 @@ func (r *Renderer) Limits(b *state.Blueprint) (model.Limits, error) {
 		limits = describer.Limits(b.Class)
 	}
 	limits.Basic = !module.Variables[ListenersVariable]
+	for feature, support := range limits.Features {
+		if support.Input != "" && !module.Mentions(support.Input) {
+			limits.Features[feature] = model.Support{Refusal: fmt.Errorf("%s is a copy of an earlier built-in module, "+
+				"which does not support %s; export it again with `hawser module export`", b.Template.Origin, feature)}
+		}
+	}
 	return limits, nil
 }
 

@@ -187,7 +187,7 @@ func (r *Renderer) checkInternal(b *state.Blueprint, module *template.Module) er
 			"or list the annotation in %s", b.Template.Origin, key, annotation.IngressIgnore)
 }
 
-// checkRedirect refuses a template that would serve in plain text what is to be redirected. What an earlier release
+// checkRedirect refuses a template that would serve in plain text what is to be redirected. What the first release
 // applied still has to render, for its renewals.
 func (r *Renderer) checkRedirect(b *state.Blueprint, module *template.Module) error {
 	lb := b.LoadBalancer
@@ -195,7 +195,7 @@ func (r *Renderer) checkRedirect(b *state.Blueprint, module *template.Module) er
 	if b.Template.IsGo() {
 		input, takes = ".RedirectToHTTPS", b.Template.GoMentions("RedirectToHTTPS")
 	}
-	if takes || !lb.Settings.RedirectToHTTPS || lb.Settings.SkipHTTP || lb.Reading < model.Reading {
+	if takes || !lb.Settings.RedirectToHTTPS || lb.Settings.SkipHTTP || lb.Reading == 0 {
 		return nil
 	}
 	return problem.Errorf(problem.Invalid, ReasonTemplate,

@@ -3,7 +3,6 @@ package render
 import (
 	"cmp"
 	"maps"
-	"strings"
 
 	"hawser.dev/hawser/internal/provision/model"
 	"hawser.dev/hawser/internal/provision/template"
@@ -77,10 +76,8 @@ func poolValues(id model.Identity, lb *model.LoadBalancer, full bool) object {
 // builtPools is poolValues for a fingerprint. The bindings follow a new node port, so it starts a run only of a module
 // that uses one.
 func builtPools(id model.Identity, lb *model.LoadBalancer, module *template.Module) object {
-	for _, text := range module.Files {
-		if strings.Contains(text, "node_port") {
-			return poolValues(id, lb, true)
-		}
+	if module.Mentions("node_port") {
+		return poolValues(id, lb, true)
 	}
 	return poolValues(id, lb.MapPools(func(pool *model.Pool) {
 		pool.NodePort = 0

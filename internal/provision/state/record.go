@@ -24,7 +24,7 @@ import (
 
 const (
 	// Version is the newest format. This release reads each earlier one, since a format only adds fields.
-	Version = 4
+	Version = 5
 	// MaxSize is the compressed size past which no apply starts. It leaves a run room below a Secret's 1 MiB.
 	MaxSize = 700 << 10
 

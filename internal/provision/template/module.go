@@ -33,6 +33,16 @@ type Module struct {
 	Versions map[string]string
 }
 
+// Mentions reports whether a name is anywhere in the module's files.
+func (m *Module) Mentions(name string) bool {
+	for _, text := range m.Files {
+		if strings.Contains(text, name) {
+			return true
+		}
+	}
+	return false
+}
+
 var topLevel = &hcl.BodySchema{Blocks: []hcl.BlockHeaderSchema{
 	{Type: "variable", LabelNames: []string{"name"}},
 	{Type: "output", LabelNames: []string{"name"}},

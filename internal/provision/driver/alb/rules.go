@@ -10,6 +10,7 @@ import (
 	"slices"
 	"strings"
 
+	"hawser.dev/hawser/internal/provision/expression"
 	"hawser.dev/hawser/internal/provision/model"
 )
 
@@ -29,21 +30,27 @@ func ruleOf(m model.Match) (rule, error) {
 	if m.Redirect {
 		return rule{}, nil
 	}
-	if bad := unsafePath.FindString(m.Path); bad != "" {
+	if bad := unsafePath.FindString(m.Path); bad != "" && !m.Type.IsExpression() {
 		return rule{}, fmt.Errorf("an ALB cannot match the character %q in a path", bad)
 	}
 	r := uncheckedRule(m)
-	if max(len(r.Host), len(r.HostRegex), len(r.Paths[len(r.Paths)-1])) > maxValueLength {
+	if err := r.setExpressions(m); err != nil {
+		return rule{}, err
+	}
+	tooLong := func(value string) bool { return len(value) > maxValueLength }
+	if slices.ContainsFunc(append([]string{r.Host, r.HostRegex, r.PathRegex}, r.Paths...), tooLong) {
 		return rule{}, fmt.Errorf("an ALB matches hosts and paths of at most %d characters", maxValueLength)
 	}
 	if err := cmp.Or(
-		checkFields("header", r.Headers, maxHeaderName),
+		checkCharacters("header", r.Headers),
+		checkCharacters("query", r.Query),
+		checkFields("header", r.HeaderRegexes, maxHeaderName),
 		checkFields("query", r.Query, maxValueLength),
 	); err != nil {
 		return rule{}, err
 	}
-	comparisons := len(r.Paths) + len(r.Headers) + len(r.Query)
-	for _, single := range []string{m.Host, m.Method} {
+	comparisons := len(r.Paths) + len(r.HeaderRegexes) + len(r.Query)
+	for _, single := range []string{m.Host, m.Method, r.PathRegex} {
 		if single != "" {
 			comparisons++
 		}
@@ -55,11 +62,47 @@ func ruleOf(m model.Match) (rule, error) {
 	return r, nil
 }
 
+// setExpressions gives the rule those of a match, and one for each header's plain value.
+func (r *rule) setExpressions(m model.Match) error {
+	if m.Type.IsExpression() {
+		e, err := m.PathExpression()
+		if err != nil {
+			return err
+		}
+		r.Paths, r.PathRegex = []string{}, writeWhole(e)
+	}
+	r.HeaderRegexes = map[string]string{}
+	for name, value := range r.Headers {
+		r.HeaderRegexes[name] = expression.Exactly(value)
+	}
+	written := m.HeaderExpressions.Map()
+	for _, name := range slices.Sorted(maps.Keys(written)) {
+		e, err := expression.Parse(written[name], expression.Whole)
+		if err != nil {
+			return err
+		}
+		r.HeaderRegexes[name] = writeWhole(e)
+	}
+	return nil
+}
+
+// writeWhole anchors an expression at both ends, since AWS does not say whether it searches a value or matches all of it.
+func writeWhole(e *expression.Expression) string { return e.ToEnd().Write("") }
+
+func checkCharacters(what string, fields map[string]string) error {
+	for _, name := range slices.Sorted(maps.Keys(fields)) {
+		if unsafeField.MatchString(name + fields[name]) {
+			return fmt.Errorf("an ALB cannot match the %s %s: it takes ASCII, without * ? and \\", what, name)
+		}
+	}
+	return nil
+}
+
 func checkFields(what string, fields map[string]string, maxName int) error {
 	for _, name := range slices.Sorted(maps.Keys(fields)) {
 		switch {
-		case unsafeField.MatchString(name + fields[name]):
-			return fmt.Errorf("an ALB cannot match the %s %s: it takes ASCII, without * ? and \\", what, name)
+		case unsafeField.MatchString(name):
+			return fmt.Errorf("an ALB cannot match a %s with the name %s", what, name)
 		case len(name) > maxName || len(fields[name]) > maxValueLength:
 			return fmt.Errorf("an ALB cannot match the %s %s: it takes a name of %d characters and a value of %d",
 				what, name, maxName, maxValueLength)

@@ -62,7 +62,12 @@ type rule struct {
 	HostRegex string   `json:"host_regex"`
 	Paths     []string `json:"paths"`
 
-	Method  string            `json:"method,omitempty"`
+	// PathRegex stands in place of Paths.
+	PathRegex string `json:"path_regex,omitempty"`
+	Method    string `json:"method,omitempty"`
+	// HeaderRegexes has every header, since an ALB compares a plain value without regard to case.
+	HeaderRegexes map[string]string `json:"header_regexes,omitempty"`
+	// Headers has the plain values once more, for copies of the module that do not know HeaderRegexes.
 	Headers map[string]string `json:"headers,omitempty"`
 	Query   map[string]string `json:"query,omitempty"`
 	// In place of Pool, a rule can have Weights by the pools' keys, or a Reply.
@@ -75,7 +80,11 @@ type rule struct {
 func (*Driver) Limits(class config.Class) model.Limits {
 	return model.Limits{
 		ChecksPools: true, ProbeTimeout: probeTimeout(class),
-		Rewrites: true, DefaultARNs: class.CertificateARNs(),
+		Features: model.Features{
+			model.Expressions:  {Input: "path_regex"},
+			model.PathRewrites: {Input: "url_rewrite_config"},
+		},
+		DefaultARNs:    class.CertificateARNs(),
 		NeedsNodePorts: class.Variables["target_type"] == "instance", IgnoresSecrets: true,
 		NoPorts: errors.New("an Application Load Balancer has no TCP or UDP listeners"),
 		Check: func(m model.Match) error {
@@ -176,9 +185,9 @@ func valueOf(class config.Class, lb *model.LoadBalancer) (*value, error) {
 			}
 			// A rule cannot say "except", so a listener that redirects keeps only what ACME needs of each rule.
 			if l.Redirect {
-				r.Paths = challengePaths(r.Paths)
+				r.Paths, r.PathRegex = challengePaths(r.Paths), ""
 			}
-			if len(r.Paths) > 0 {
+			if len(r.Paths) > 0 || r.PathRegex != "" {
 				v.Rules[key+"_"+route.Key()] = r
 			}
 		}

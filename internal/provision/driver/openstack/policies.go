@@ -1,6 +1,7 @@
 package openstack
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"maps"
@@ -88,21 +89,25 @@ func policiesOf(lb *model.LoadBalancer, listener string) ([]policy, error) {
 var unsafePath = regexp.MustCompile(`[^!-~]|["'#\\]`)
 
 func rulesOf(m model.Match) (map[string]rule, error) {
-	if bad := unsafePath.FindString(m.Host + m.Path); bad != "" {
+	text := m.Path
+	if m.Type.IsExpression() {
+		text = ""
+	}
+	if bad := unsafePath.FindString(m.Host + text); bad != "" {
 		return nil, fmt.Errorf("Octavia cannot match the character %q; write it percent-encoded, as clients send it",
 			bad)
 	}
 	switch {
 	case m.Redirect && (m.Host == "" || m.Wildcard()):
 		return nil, errors.New("Octavia redirects only to a fixed name, so list each host")
-	case m.Path != "" && m.Path[0] != '/':
+	case text != "" && text[0] != '/':
 		return nil, errors.New("a path starts with /")
 	case m.Method != "":
 		return nil, errors.New("Octavia cannot match a request's method")
 	case m.Query != "":
 		return nil, errors.New("Octavia cannot match a query parameter")
 	}
-	if err := checkHeaders(m.Headers.Map()); err != nil {
+	if err := cmp.Or(checkHeaders(m.Headers.Map()), checkExpressions(m)); err != nil {
 		return nil, err
 	}
 	rules := uncheckedRules(m)
@@ -130,18 +135,30 @@ func uncheckedRules(m model.Match) map[string]rule {
 	for name, value := range m.Headers.Map() {
 		rules["header "+name] = headerRule(name, value)
 	}
+	maps.Copy(rules, expressionRules(m))
 	return rules
 }
 
 var safeHeaderName = regexp.MustCompile(`^[a-z0-9_.-]{1,255}$`)
 
+func checkHeaderName(name string) error {
+	if !safeHeaderName.MatchString(name) {
+		return fmt.Errorf("Octavia cannot match the header %q; a name has letters, digits and _.-", name)
+	}
+	return nil
+}
+
+func errComma(name string) error {
+	return fmt.Errorf("Octavia splits the header %s at each comma, so it cannot match a value with one", name)
+}
+
 func checkHeaders(headers map[string]string) error {
 	for _, name := range slices.Sorted(maps.Keys(headers)) {
-		switch {
-		case !safeHeaderName.MatchString(name):
-			return fmt.Errorf("Octavia cannot match the header %q; a name has letters, digits and _.-", name)
-		case strings.Contains(headers[name], ","):
-			return fmt.Errorf("Octavia splits the header %s at each comma, so it cannot match a value with one", name)
+		if err := checkHeaderName(name); err != nil {
+			return err
+		}
+		if strings.Contains(headers[name], ",") {
+			return errComma(name)
 		}
 	}
 	return nil

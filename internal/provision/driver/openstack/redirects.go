@@ -21,19 +21,21 @@ const (
 	redirectMark = "redirect_"
 )
 
-// region is some of the requests of a redirect: those that fit match, and none of except.
+// region is some of the requests of a redirect: those that fit match and all of also, and none of except.
 type region struct {
 	match model.Match
-	// Each of except has one condition, so that one inverted rule stands for it.
-	except []model.Match
+	// Each of these has one condition, so that one rule stands for it.
+	also, except []model.Match
 }
 
 // conditionsOf splits a match into its host, its path and its headers.
 func conditionsOf(m model.Match) []model.Match {
 	conditions := []model.Match{{Host: m.Host, AnyDepth: m.AnyDepth}, {Path: m.Path, Type: m.Type}}
-	headers := m.Headers.Map()
-	for _, name := range slices.Sorted(maps.Keys(headers)) {
-		conditions = append(conditions, model.Match{Headers: model.NewFields(map[string]string{name: headers[name]})})
+	for _, header := range m.Headers.Each() {
+		conditions = append(conditions, model.Match{Headers: header})
+	}
+	for _, header := range m.HeaderExpressions.Each() {
+		conditions = append(conditions, model.Match{HeaderExpressions: header})
 	}
 	return conditions
 }
@@ -47,8 +49,8 @@ func (r region) without(m model.Match) []region {
 	}
 	var left []region
 	for _, condition := range conditionsOf(m) {
-		if !condition.Covers(r.match) {
-			left = append(left, region{r.match, append(slices.Clone(r.except), condition)})
+		if !condition.Covers(r.match) && !slices.Contains(r.also, condition) {
+			left = append(left, region{r.match, r.also, append(slices.Clone(r.except), condition)})
 			r = r.narrowedTo(condition)
 		}
 	}
@@ -56,9 +58,11 @@ func (r region) without(m model.Match) []region {
 }
 
 // narrowedTo adds a condition that overlaps the region's match and does not cover it. A host or a path is then the
-// narrower of the two.
+// narrower of the two, unless one is a regular expression.
 func (r region) narrowedTo(condition model.Match) region {
 	switch {
+	case condition.HasExpression() || condition.Path != "" && r.match.Type.IsExpression():
+		r.also = append(slices.Clone(r.also), condition)
 	case condition.Host != "":
 		r.match.Host, r.match.AnyDepth = condition.Host, condition.AnyDepth
 	case condition.Path != "":
@@ -73,20 +77,28 @@ func (r region) narrowedTo(condition model.Match) region {
 
 func (r region) rules() map[string]rule {
 	rules := coveringRules(r.match)
+	for i, condition := range r.also {
+		rules[fmt.Sprintf("also %02d", i)] = ruleOfCondition(condition)
+	}
 	for i, condition := range r.except {
-		if !r.match.Overlaps(condition) {
-			continue
-		}
-		own := coveringRules(condition)
-		if condition.Path == "" {
-			delete(own, "path")
-		}
-		for _, inverted := range own {
+		if r.match.Overlaps(condition) {
+			inverted := ruleOfCondition(condition)
 			inverted.Invert = true
 			rules[fmt.Sprintf("except %02d", i)] = inverted
 		}
 	}
 	return rules
+}
+
+// ruleOfCondition takes one of those that conditionsOf returns. A match's rules always have one for the path.
+func ruleOfCondition(condition model.Match) rule {
+	rules := coveringRules(condition)
+	for part, r := range rules {
+		if part != "path" {
+			return r
+		}
+	}
+	return rules["path"]
 }
 
 func checkRedirect(route model.Route, earlier []model.Route) error {
@@ -111,7 +123,7 @@ func redirectPolicies(route model.Route, earlier []model.Route) ([]policy, error
 			left = append(left, r.without(other.Match)...)
 		}
 		regions = left
-		tooLong := func(r region) bool { return len(r.except)+len(conditionsOf(r.match)) > maxRules }
+		tooLong := func(r region) bool { return len(r.also)+len(r.except)+len(conditionsOf(r.match)) > maxRules }
 		if len(regions) > maxPolicies || slices.ContainsFunc(regions, tooLong) {
 			return nil, errors.New("Octavia redirects before it routes, and too many other rules lie within this one " +
 				"to leave each out; give the redirect a narrower match or a listener of its own")

@@ -71,6 +71,10 @@ func (*Driver) Limits(class config.Class) model.Limits {
 		NeedsNodePorts: true, IgnoresARNs: true, TakesRefs: true, NeedsFallback: true, ProxyDropsHeaders: true,
 		MixesServices: true, CheckRedirect: checkRedirect, ReachesPods: true,
 		ChecksPools: true,
+		Features: model.Features{
+			model.Expressions:  {},
+			model.PathRewrites: {Refusal: errors.New("Octavia cannot rewrite a path")},
+		},
 	}
 	if class.Terraform.Monitors() {
 		limits.ProbeTimeout = int(class.Terraform.MonitorTimeout)

@@ -1,0 +1,33 @@
+package model
+
+import "fmt"
+
+// Feature is something that only some clouds and modules can do. Its value names it in messages.
+type Feature string
+
+// The features.
+const (
+	Expressions  Feature = "regular expressions"
+	PathRewrites Feature = "rewriting a path"
+)
+
+// Support is what a driver says of a feature.
+type Support struct {
+	// Input is the name by which the module reads it, if the module has a part in it. A copy of an earlier module does
+	// not have that name, and would overlook the feature without an error.
+	Input string
+	// Refusal is why it cannot be had.
+	Refusal error
+}
+
+// Features are those that a driver has something to say of. A template without a driver has none.
+type Features map[Feature]Support
+
+// Require returns why a feature cannot be had, or nil.
+func (f Features) Require(feature Feature) error {
+	support, known := f[feature]
+	if !known {
+		return fmt.Errorf("this load balancer's cloud or template does not support %s", feature)
+	}
+	return support.Refusal
+}
