@@ -193,7 +193,8 @@ func TestManifestsThatWereWrittenForOtherControllers(t *testing.T) {
 		"https-without-certificate":      {has: []string{"hawser.dev/certificate-arns"}, fails: true},
 		"tls-to-backend":                 {has: []string{"backend-protocol"}, fails: true},
 		"cookie-rule":                    {has: []string{`"pool":"http_web_80"`, `"cookie":"^.*track=next.*$"`}, lacks: "warning"},
-		"nginx-rewrite":                  {has: []string{`"paths":["/api","/api/*"]`, `"replace":"/$2"`}, lacks: "warning"},
+		"nginx-rewrite":                  {has: []string{`"paths":["/api","/api/*"]`, `"replace":"/$2$1$3"`}, lacks: "warning"},
+		"url-rewrite":                    {has: []string{`"rewrite":{"regex":"^/api/?(.*)$","replace":"/$1"}`}, lacks: "warning"},
 		"health-check-on-service": {has: []string{
 			`"http_api_80":{"path":"/ready","matcher":"200-499"}`, `"http_web_80":{"path":"/","matcher":"200-499"}`,
 		}},

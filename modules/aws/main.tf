@@ -195,6 +195,19 @@ resource "aws_lb_listener_rule" "this" {
     }
   }
 
+  dynamic "transform" {
+    for_each = each.value.host_rewrite[*]
+    content {
+      type = "host-header-rewrite"
+      host_header_rewrite_config {
+        rewrite {
+          regex   = "^.*$"
+          replace = transform.value
+        }
+      }
+    }
+  }
+
   condition {
     path_pattern {
       values       = each.value.path_regex == "" ? each.value.paths : null

@@ -149,6 +149,7 @@ variable "alb" {
       query          = optional(map(string), {})
       weights        = optional(map(number), {})
       rewrite        = optional(object({ regex = string, replace = string }))
+      host_rewrite   = optional(string)
       reply = optional(object({
         status = number
         scheme = optional(string)

@@ -33,6 +33,6 @@ func TestAnotherControllersIngressIsNoMoreOpenThanItAsks(t *testing.T) {
 	rewrite, _ := w.rewrite.Load().(string)
 	w.Must(cmp.Or(
 		scene.Equal("the scheme", w.balancers()[0].Scheme, "internal"),
-		scene.Equal("the rewrite", rewrite, "^/api(/|$)(.*)$ /$2"),
+		scene.Equal("the rewrite", rewrite, `^/api(?:/|(\?.*|)$)([^?]*)[^?]*(\?.*|)$ /$2$1$3`),
 	))
 }

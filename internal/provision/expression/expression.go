@@ -120,11 +120,8 @@ func (e *Expression) FixedStart() string {
 
 // Names reports whether the expression has a character as fixed text, and not only among those of a class.
 func (e *Expression) Names(c rune) bool {
-	return e.has(func(re *syntax.Regexp) bool { return re.Op == syntax.OpLiteral && slices.Contains(re.Rune, c) })
-}
-
-func (e *Expression) has(fits func(*syntax.Regexp) bool) bool {
-	return contains(&syntax.Regexp{Op: syntax.OpConcat, Sub: e.parts}, fits)
+	names := func(re *syntax.Regexp) bool { return re.Op == syntax.OpLiteral && slices.Contains(re.Rune, c) }
+	return contains(&syntax.Regexp{Op: syntax.OpConcat, Sub: e.parts}, names)
 }
 
 // ToEnd returns an expression for the same values that matches all of each.

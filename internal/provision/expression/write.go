@@ -13,6 +13,8 @@ type writer struct {
 	strings.Builder
 	// unsafe has the characters that are written by their codes.
 	unsafe string
+	// groups is set for a rewrite.
+	groups *groups
 }
 
 func (w *writer) sequence(parts []*syntax.Regexp) {
@@ -23,7 +25,7 @@ func (w *writer) sequence(parts []*syntax.Regexp) {
 
 // bare looks through the groups whose contents nobody asks for.
 func (w *writer) bare(re *syntax.Regexp) *syntax.Regexp {
-	for re.Op == syntax.OpCapture {
+	for re.Op == syntax.OpCapture && !w.groups.keeps(re) {
 		re = re.Sub[0]
 	}
 	return re
@@ -39,6 +41,8 @@ func (w *writer) grouped(re *syntax.Regexp, needsGroup bool) {
 
 func (w *writer) node(re *syntax.Regexp) {
 	switch re = w.bare(re); re.Op {
+	case syntax.OpCapture:
+		w.capture(re)
 	case syntax.OpLiteral:
 		for _, r := range re.Rune {
 			w.letter(r, re.Flags&syntax.FoldCase != 0)
@@ -46,11 +50,15 @@ func (w *writer) node(re *syntax.Regexp) {
 	case syntax.OpCharClass, syntax.OpNoMatch:
 		w.class(re.Rune)
 	case syntax.OpAnyChar, syntax.OpAnyCharNotNL:
-		w.WriteByte('.')
+		w.class([]rune{0, unicode.MaxRune})
 	case syntax.OpBeginText, syntax.OpBeginLine:
 		w.WriteByte('^')
 	case syntax.OpEndText, syntax.OpEndLine:
-		w.WriteByte('$')
+		if w.groups != nil {
+			w.endOfPath()
+		} else {
+			w.WriteByte('$')
+		}
 	case syntax.OpWordBoundary:
 		w.WriteString(`\b`)
 	case syntax.OpNoWordBoundary:
@@ -115,6 +123,9 @@ func (w *writer) character(r rune, special string) {
 
 // class takes pairs of a first and a last character.
 func (w *writer) class(ranges []rune) {
+	if w.groups != nil {
+		ranges = withoutQuestionMark(ranges)
+	}
 	ranges, negated := listed(ranges)
 	if len(ranges) == 0 || ranges[0] > unicode.MaxASCII {
 		w.WriteString(map[bool]string{true: ".", false: `[^\s\S]`}[negated])

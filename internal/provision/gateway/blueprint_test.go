@@ -302,10 +302,11 @@ func TestANamespaceThatCannotBeReadHoldsOnlyTheGatewaysThatServeFromIt(t *testin
 func TestAClassListsWhatItsCloudCanDo(t *testing.T) {
 	r := newRenderer(t, "")
 	for class, want := range map[string]map[string]bool{
-		"octavia": {"TCPRoute": true, "HTTPRouteMethodMatching": false, "HTTPRouteSchemeRedirect": false},
+		"octavia": {"TCPRoute": true, "HTTPRouteMethodMatching": false, "HTTPRouteSchemeRedirect": false,
+			"HTTPRoutePathRewrite": false},
 		"aws": {
 			"TCPRoute": false, "HTTPRouteQueryParamMatching": true, "HTTPRouteSchemeRedirect": true,
-			"HTTPRoute308RedirectStatusCode": false,
+			"HTTPRoute308RedirectStatusCode": false, "HTTPRoutePathRewrite": true, "HTTPRouteHostRewrite": true,
 		},
 	} {
 		m, err := readManifests(r, filesOf(t))

@@ -106,6 +106,8 @@ func supportedFeatures(limits model.Limits, kinds []RouteKind) []gatewayv1.Suppo
 		features.SupportHTTPRouteBackendProtocolWebSocket: full,
 		features.SupportHTTPRouteMethodMatching:           matches(model.Match{Method: "GET"}),
 		features.SupportHTTPRouteQueryParamMatching:       matches(model.Match{Query: "a=b"}),
+		features.SupportHTTPRoutePathRewrite:              limits.Features.Require(model.PathRewrites) == nil,
+		features.SupportHTTPRouteHostRewrite:              limits.Features.Require(model.HostRewrites) == nil,
 		features.SupportHTTPRouteSchemeRedirect:           redirects(withStatus(302)),
 		features.SupportHTTPRoute303RedirectStatusCode:    redirects(withStatus(303)),
 		features.SupportHTTPRoute307RedirectStatusCode:    redirects(withStatus(307)),

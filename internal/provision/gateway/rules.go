@@ -5,7 +5,6 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"net/http"
 	"strings"
 
 	"k8s.io/utils/ptr"
@@ -32,6 +31,7 @@ type droppedMatch struct {
 // action is a pool, a redirect, or else an error.
 type action struct {
 	pool     *model.Pool
+	rewrite  model.Rewrite
 	redirect model.Reply
 	// refusal is set if the error is because the cloud cannot do what the rule asks.
 	refusal error
@@ -71,6 +71,10 @@ func (d *describer) addPortClaims(a *attachedRoute, rule int, act action) {
 func (d *describer) addClaims(a *attachedRoute, rule int, written gatewayv1.HTTPRouteMatch, act action) {
 	base, unsupported := matchOf(written)
 	redirect := redirectOf(a.rules[rule])
+	rewrite, err := d.rewriteOf(a.rules[rule], base)
+	if act.rewrite = rewrite; err != nil {
+		act = action{refusal: cmp.Or(act.refusal, err)}
+	}
 	for _, l := range a.listeners {
 		for _, host := range hostsOn(l, a.route) {
 			// Past the limit the route is refused anyway, and one object could ask for a hundred thousand.
@@ -155,63 +159,6 @@ func (d *describer) checkMatch(match model.Match) error {
 		return errBasic
 	}
 	return d.limits.CheckMatch(match)
-}
-
-// checkFilters refuses all that a rule can ask for, other than a redirect or backends.
-func checkFilters(rule gatewayv1.HTTPRouteRule) error {
-	for _, filter := range rule.Filters {
-		if filter.Type != gatewayv1.HTTPRouteFilterRequestRedirect || filter.RequestRedirect == nil {
-			return fmt.Errorf("the filter %s is not supported; only RequestRedirect is", filter.Type)
-		}
-	}
-	for _, backend := range rule.BackendRefs {
-		if len(backend.Filters) > 0 {
-			return fmt.Errorf("the backend %s has filters, which are not supported", backend.Name)
-		}
-	}
-	switch {
-	case ptr.Deref(rule.Timeouts, gatewayv1.HTTPRouteTimeouts{}) != gatewayv1.HTTPRouteTimeouts{}:
-		return errors.New("a rule's timeouts are not supported; the Gateway's annotations set those of all its routes")
-	case rule.Retry != nil:
-		return errors.New("retry is not supported")
-	case rule.SessionPersistence != nil:
-		return errors.New("sessionPersistence is not supported")
-	}
-	return nil
-}
-
-// redirectOf returns nil for a rule that does not redirect.
-func redirectOf(rule gatewayv1.HTTPRouteRule) *gatewayv1.HTTPRequestRedirectFilter {
-	for _, filter := range rule.Filters {
-		if filter.RequestRedirect != nil {
-			return filter.RequestRedirect
-		}
-	}
-	return nil
-}
-
-// redirectOn fills in what a redirect leaves to its listener.
-func redirectOn(l *listener, written gatewayv1.HTTPRequestRedirectFilter) action {
-	reply := model.Reply{
-		Status: ptr.Deref(written.StatusCode, http.StatusFound), Host: string(ptr.Deref(written.Hostname, "")),
-		Scheme: strings.ToLower(string(l.Protocol)), Port: int(l.Port),
-	}
-	if written.Scheme != nil {
-		reply.Scheme, reply.Port = *written.Scheme, map[string]int{"http": 80, "https": 443}[*written.Scheme]
-	}
-	if written.Port != nil {
-		reply.Port = int(*written.Port)
-	}
-	if path := written.Path; path != nil {
-		reply.Path = ptr.Deref(path.ReplaceFullPath, "")
-		if !strings.HasPrefix(reply.Path, "/") {
-			return action{refusal: errors.New("a redirect's path has to be a ReplaceFullPath that starts with /")}
-		}
-	}
-	if !reply.IsRedirect() || reply.Port == 0 {
-		return action{refusal: errors.New("a redirect has the scheme http or https, and a status from 301 to 308")}
-	}
-	return action{redirect: reply}
 }
 
 // splitKey names the pool of a rule that has several backends. It depends on neither their weights nor the rule's

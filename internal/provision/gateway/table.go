@@ -104,8 +104,11 @@ func (t *table) addRoutes() {
 		}
 		route := model.Route{Match: match, Owner: h.route.String(), Order: h.order, Reply: h.claim.redirect}
 		switch pool := t.poolOf(h, t.servedFor(route.Owner, match)); {
-		case pool != nil:
-			route.Backend = t.backend(*pool)
+		case pool != nil && pool == h.claim.pool:
+			route.Backend, route.Rewrite = t.backend(*pool), h.claim.rewrite
+		case pool != nil: // The former backend stays for a moment, and expects the paths that it got.
+			old, _ := t.serving.Route(match)
+			route.Backend, route.Rewrite = t.backend(*pool), old.Rewrite
 		case !route.Reply.IsRedirect():
 			t.answer(&route, http.StatusInternalServerError)
 		}
@@ -120,7 +123,7 @@ func (t *table) backend(pool model.Pool) model.Backend {
 
 // answer makes a route answer with an error. Where that takes a pool and there is none, the status is 503.
 func (t *table) answer(route *model.Route, status int) {
-	route.Reply = model.Reply{}
+	route.Reply, route.Rewrite = model.Reply{}, model.Rewrite{}
 	pool := t.failed
 	if status == http.StatusNotFound {
 		pool = t.notFound

@@ -90,7 +90,7 @@ func changedRoutes(serving, wanted *model.LoadBalancer) (changes []string) {
 			changes = append(changes, "add "+route.String())
 		case served && failingParts(wanted, route) > failingParts(serving, old):
 			changes = append(changes, "stop serving "+route.String())
-		case served && route.Rewrite != old.Rewrite:
+		case served && !old.IsError() && old.Rewrite == (model.Rewrite{}) && route.Rewrite != old.Rewrite:
 			changes = append(changes, "rewrite "+route.String())
 		}
 	}

@@ -168,6 +168,14 @@ func TestPathsAreRewrittenAsIngressNginxDoes(t *testing.T) {
 		{"/api/?(.*)", "/$1", "ImplementationSpecific /api", "/api/x", "/x"},
 		{`/a\.json$`, "/b", "Exact /a.json", "/a.json", "/b"},
 		{"/old", "/", "ImplementationSpecific /old", "/old/x", "/"},
+		// An ALB applies the rewrite to the path together with the query, which has to stay.
+		{"/old", "/", "ImplementationSpecific /old", "/old/x?q=/a", "/?q=/a"},
+		{"/api(/|$)(.*)", "/$2", "Prefix /api", "/api?q=/a", "/?q=/a"},
+		{"/api(/|$)(.*)", "/$2/end", "Prefix /api", "/api/x?q", "/x/end?q"},
+		{"/api(/|$)(.*)", "/v1$1$2", "Prefix /api", "/api?q", "/v1?q"},
+		{"/api(/.*|$)", "/v1$1", "Prefix /api", "/api/x?q", "/v1/x?q"},
+		{`/a\.json$`, "/b", "Exact /a.json", "/a.json?q", "/b?q"},
+		{"/(a|ab)(/|$)([^/]*)", "/$3/$1", "RegularExpressionPrefix /(a|ab)(/|$)([^/]*)", "/ab/x?q", "/x/ab?q"},
 	} {
 		web := shop(nginx+"rewrite-target: "+c.target, "", "a.test", c.path)
 		r := serve(t, withALB, &state.Record{}, web, staff("", "", "")).Routes[0]
@@ -182,6 +190,9 @@ func TestPathsAreRewrittenAsIngressNginxDoes(t *testing.T) {
 		{withALB, "/v[0-9]+/a", "use-regex: 'true'", "/v[0-9]+/a http_staff_80, / http_web_80"},
 		{configuration, "/v[0-9]+/a", "use-regex: 'true'", "/v[0-9]+/a http_staff_80, / http_web_80"},
 		{configuration, "/v[0-9]+/a", "rewrite-target: /", "/v[0-9]+/a unavailable, / http_web_80"},
+		// The path / lacks these groups too, so neither is served.
+		{withALB, "/api(/|$)", "rewrite-target: /$1/end", ""},
+		{withALB, "/api/(.*)", "rewrite-target: /$2", ""},
 		{withALB, "/(?!a).*", "use-regex: 'true'", "/ http_web_80"},
 	} {
 		record := &state.Record{}

@@ -1,6 +1,7 @@
 package ingress
 
 import (
+	"cmp"
 	"fmt"
 	"regexp"
 	"strings"
@@ -14,17 +15,10 @@ import (
 	"hawser.dev/hawser/internal/provision/model"
 )
 
-// maxRewrite is the longest expression, and the longest replacement, that an ALB takes.
-const maxRewrite = 1024
-
-var (
-	// prefixExpression is fixed text, and then one of the usual ways to say "and all that follows".
-	prefixExpression = regexp.MustCompile(`^((?:[^*+?^$|\\()\[\]{}]|\\[.-])*?)` +
-		`(?:(\((?:\?:)?(?:/\|\$|\$\|/)\)(?:\(\.\*\)|\.\*)?|\(/\.\*\)\?\$|\(/\.\*\|\$\))|` +
-		`(?:/\?)?(?:\(\.\*\)|\.\*)|/\*|\(/\.\*\)\?|(\$))?\$?$`)
-	rewriteTarget = regexp.MustCompile(`^/([A-Za-z0-9_.~/@:+-]|\$[1-9])*$`)
-	groupNumber   = regexp.MustCompile(`\$[1-9]`)
-)
+// prefixExpression is fixed text, and then one of the usual ways to say "and all that follows".
+var prefixExpression = regexp.MustCompile(`^((?:[^*+?^$|\\()\[\]{}]|\\[.-])*?)` +
+	`(?:(\((?:\?:)?(?:/\|\$|\$\|/)\)(?:\(\.\*\)|\.\*)?|\(/\.\*\)\?\$|\(/\.\*\|\$\))|` +
+	`(?:/\?)?(?:\(\.\*\)|\.\*)|/\*|\(/\.\*\)\?|(\$))?\$?$`)
 
 // nginxPaths is how ingress-nginx's annotations have an Ingress's paths read.
 type nginxPaths struct {
@@ -93,26 +87,18 @@ func (b *modelBuilder) rewriteOf(n nginxPaths, path string) (model.Rewrite, erro
 	if n.target == "" || unchanged || strings.HasPrefix(path, model.ACMEPath) {
 		return model.Rewrite{}, nil
 	}
-	refuse := func(why string) (model.Rewrite, error) {
-		return model.Rewrite{}, fmt.Errorf("annotation %s: %s; to pass the path on unchanged, list it in %s",
-			guard.RewriteTarget, why, annotation.IngressIgnore)
+	rewrite, err := replacing(path, n.target)
+	if err := cmp.Or(b.Limits.Features.Require(model.PathRewrites), err); err != nil {
+		return model.Rewrite{}, fmt.Errorf("annotation %s: %w; to pass the path on unchanged, list it in %s",
+			guard.RewriteTarget, err, annotation.IngressIgnore)
 	}
-	// The target replaces the whole path, and not only the part that matched.
-	rewrite := model.Rewrite{Regex: "^" + strings.TrimSuffix(path, "$") + ".*$", Replace: n.target}
-	if keepsRest {
-		rewrite.Regex = "^" + path + "$"
+	return model.Rewrite{Regex: rewrite.Regex, Replace: rewrite.Replace}, nil
+}
+
+func replacing(path, target string) (expression.Rewrite, error) {
+	e, err := expression.Parse(path, expression.Start)
+	if err != nil {
+		return expression.Rewrite{}, err
 	}
-	compiled, err := regexp.Compile(rewrite.Regex)
-	switch {
-	case b.Limits.Features.Require(model.PathRewrites) != nil:
-		return refuse(b.Limits.Features.Require(model.PathRewrites).Error())
-	case err != nil || max(len(rewrite.Regex), len(n.target)) > maxRewrite || !rewriteTarget.MatchString(n.target):
-		return refuse(fmt.Sprintf("%q is not a path such as /v1/$2", n.target))
-	}
-	for _, group := range groupNumber.FindAllString(n.target, -1) {
-		if int(group[1]-'0') > compiled.NumSubexp() {
-			return refuse("the path has no group " + group)
-		}
-	}
-	return rewrite, nil
+	return e.ReplaceWith(target)
 }

@@ -9,6 +9,7 @@ type Feature string
 const (
 	Expressions  Feature = "regular expressions"
 	PathRewrites Feature = "rewriting a path"
+	HostRewrites Feature = "rewriting the host"
 )
 
 // Support is what a driver says of a feature.

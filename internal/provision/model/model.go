@@ -142,10 +142,13 @@ type Reply struct {
 // IsRedirect reports whether the reply sends the client elsewhere.
 func (r Reply) IsRedirect() bool { return r.Status >= 300 && r.Status < 400 }
 
-// Rewrite replaces a request's path. Replace can name the groups of Regex, as $1.
+// Rewrite changes a request on its way to the backend.
 type Rewrite struct {
+	// Regex matches the path together with the query, or is empty. Replace can name its groups, as $1.
 	Regex   string `json:"regex"`
 	Replace string `json:"replace"`
+	// Host replaces the header of that name, unless it is empty.
+	Host string `json:"host,omitempty"`
 }
 
 // Route sends the requests that match to a pool, or answers them.

@@ -74,6 +74,8 @@ type rule struct {
 	Weights map[string]int32 `json:"weights,omitempty"`
 	Reply   model.Reply      `json:"reply,omitzero"`
 	Rewrite model.Rewrite    `json:"rewrite,omitzero"`
+	// HostRewrite is not in Rewrite, whose presence asks the module for a new path.
+	HostRewrite string `json:"host_rewrite,omitempty"`
 }
 
 // Limits implements driver.Describer.
@@ -83,6 +85,7 @@ func (*Driver) Limits(class config.Class) model.Limits {
 		Features: model.Features{
 			model.Expressions:  {Input: "path_regex"},
 			model.PathRewrites: {Input: "url_rewrite_config"},
+			model.HostRewrites: {Input: "host_rewrite"},
 		},
 		DefaultARNs:    class.CertificateARNs(),
 		NeedsNodePorts: class.Variables["target_type"] == "instance", IgnoresSecrets: true,
@@ -179,7 +182,8 @@ func valueOf(class config.Class, lb *model.LoadBalancer) (*value, error) {
 				return nil, fmt.Errorf("%s: %w", route.Match, err)
 			}
 			r.Listener, r.Priority, r.Pool, r.Reply = key, route.Priority, route.Backend.Pool, route.Reply
-			r.Rewrite = route.Rewrite
+			r.Rewrite = model.Rewrite{Regex: route.Rewrite.Regex, Replace: route.Rewrite.Replace}
+			r.HostRewrite = route.Rewrite.Host
 			if split, _ := lb.Pool(r.Pool); len(split.Shares) > 0 {
 				r.Pool, r.Weights = "", weightsOf(split)
 			}

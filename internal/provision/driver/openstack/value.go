@@ -74,6 +74,7 @@ func (*Driver) Limits(class config.Class) model.Limits {
 		Features: model.Features{
 			model.Expressions:  {},
 			model.PathRewrites: {Refusal: errors.New("Octavia cannot rewrite a path")},
+			model.HostRewrites: {Refusal: errors.New("Octavia cannot rewrite the host")},
 		},
 	}
 	if class.Terraform.Monitors() {
