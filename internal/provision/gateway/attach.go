@@ -3,6 +3,7 @@ package gateway
 import (
 	"cmp"
 	"slices"
+	"strings"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/utils/ptr"
@@ -31,6 +32,12 @@ type attachedRoute struct {
 	tooLarge error
 	// note goes into the condition Accepted.
 	note string
+}
+
+func (a *attachedRoute) addNote(text string) {
+	if !strings.Contains(a.note, text) {
+		a.note = strings.TrimPrefix(a.note+"; "+text, "; ")
+	}
 }
 
 // link is a parent reference, and why it leads to no listener if it does not.

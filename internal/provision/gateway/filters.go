@@ -29,8 +29,6 @@ func checkFilters(rule gatewayv1.HTTPRouteRule) error {
 		}
 	}
 	switch {
-	case ptr.Deref(rule.Timeouts, gatewayv1.HTTPRouteTimeouts{}) != gatewayv1.HTTPRouteTimeouts{}:
-		return errors.New("a rule's timeouts are not supported; the Gateway's annotations set those of all its routes")
 	case rule.Retry != nil:
 		return errors.New("retry is not supported")
 	case rule.SessionPersistence != nil:

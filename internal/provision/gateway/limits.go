@@ -109,7 +109,7 @@ func (t *table) settle() {
 	for _, a := range t.attached {
 		for _, c := range a.claims {
 			if first := t.holders[c.match].route; a.kind != HTTPRoute && first != nil && first != a {
-				a.note = "the older " + first.String() + " gets the connections of listener " + c.match.Listener
+				a.addNote("the older " + first.String() + " gets the connections of listener " + c.match.Listener)
 			}
 		}
 	}

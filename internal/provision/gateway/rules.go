@@ -42,7 +42,7 @@ type action struct {
 func (d *describer) readRules(a *attachedRoute) {
 	for i, rule := range a.rules {
 		act := d.forward(a, rule)
-		if refusal := cmp.Or(a.unprotected, checkFilters(rule)); refusal != nil {
+		if refusal := cmp.Or(a.unprotected, checkFilters(rule), d.checkTimeouts(a, rule)); refusal != nil {
 			act = action{refusal: refusal}
 		}
 		if a.kind != HTTPRoute {

@@ -1,6 +1,9 @@
 package model
 
-import "slices"
+import (
+	"slices"
+	"time"
+)
 
 // Limits says what the module that will be applied can do. The zero value allows everything.
 type Limits struct {
@@ -35,6 +38,9 @@ type Limits struct {
 	MixesServices bool
 	// MaxShares is the most Services in one split, or 0 for any number.
 	MaxShares int
+	// Timeout returns how long a listener waits for a silent backend, or 0 for no limit, and the annotation that sets
+	// that. It is nil for a template.
+	Timeout func(Settings) (time.Duration, string)
 	// NoAddress is why the load balancer cannot be given an existing address.
 	NoAddress error
 	// CheckRedirect refuses a redirect that the cloud cannot give. earlier are the routes that precede it. It may be nil.

@@ -10,6 +10,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"time"
 
 	"hawser.dev/hawser/internal/annotation"
 	"hawser.dev/hawser/internal/config"
@@ -95,8 +96,19 @@ func (*Driver) Limits(class config.Class) model.Limits {
 			return err
 		},
 		MaxShares: maxGroups, CheckRedirect: checkRedirect, NoAddress: errors.New("an ALB has no fixed address"),
+		Timeout: func(s model.Settings) (time.Duration, string) {
+			return time.Duration(idleTimeout(s)) * time.Second, annotation.IngressTimeoutClientData
+		},
 		Quota: func(lb *model.LoadBalancer) error { return checkQuotas(class, lb) },
 	}
+}
+
+// idleTimeout is in seconds. It holds for clients and for targets.
+func idleTimeout(settings model.Settings) int {
+	if milliseconds, set := settings.Timeouts["client_data"]; set {
+		return min(max(1, (milliseconds+999)/1000), 4000)
+	}
+	return 60
 }
 
 // classCheck is empty unless the class's variable health_check has a path.
@@ -129,9 +141,13 @@ func (*Driver) Describe(in driver.Input) (driver.Description, error) {
 func valueOf(class config.Class, lb *model.LoadBalancer) (*value, error) {
 	settings := lb.Settings
 	v := &value{
-		Algorithm: "round_robin", IdleTimeout: 60, CertificateARNs: append([]string{}, settings.CertificateARNs...),
-		Listeners: map[string]listener{}, Rules: map[string]rule{}, Standby: map[string]standby{},
-		Checks: map[string]check{},
+		Algorithm:       "round_robin",
+		IdleTimeout:     idleTimeout(settings),
+		CertificateARNs: append([]string{}, settings.CertificateARNs...),
+		Listeners:       map[string]listener{},
+		Rules:           map[string]rule{},
+		Standby:         map[string]standby{},
+		Checks:          map[string]check{},
 	}
 	for _, pool := range lb.CloudPools() {
 		// Many applications answer 404 at the root.
@@ -152,9 +168,6 @@ func valueOf(class config.Class, lb *model.LoadBalancer) (*value, error) {
 		return nil, fmt.Errorf("an ALB has no fixed address; remove the annotation %s", annotation.IngressFloatingIP)
 	case settings.Method == "LEAST_CONNECTIONS":
 		v.Algorithm = "least_outstanding_requests"
-	}
-	if milliseconds, ok := settings.Timeouts["client_data"]; ok {
-		v.IdleTimeout = min(max(1, (milliseconds+999)/1000), 4000)
 	}
 	// What an earlier release stored has no such route while it lacks a certificate, and serves as it did.
 	canRedirect := len(v.CertificateARNs) > 0 ||

@@ -7,9 +7,11 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"time"
 
 	"k8s.io/utils/ptr"
 
+	"hawser.dev/hawser/internal/annotation"
 	"hawser.dev/hawser/internal/config"
 	"hawser.dev/hawser/internal/provision/driver"
 	"hawser.dev/hawser/internal/provision/model"
@@ -80,6 +82,9 @@ func (*Driver) Limits(class config.Class) model.Limits {
 	if class.Terraform.Monitors() {
 		limits.ProbeTimeout = int(class.Terraform.MonitorTimeout)
 	}
+	limits.Timeout = func(s model.Settings) (time.Duration, string) {
+		return time.Duration(timeoutsOf(s)["member_data"]) * time.Millisecond, annotation.IngressTimeoutMemberData
+	}
 	limits.Check = func(m model.Match) error {
 		_, err := rulesOf(m)
 		return err
@@ -137,10 +142,8 @@ func valueOf(in driver.Input, ref func(model.Certificate) string) (*value, error
 		Listeners: listenersOf(lb), Monitors: monitorsOf(t, lb),
 		Flavor: settings.Flavor, AvailabilityZone: settings.AvailabilityZone,
 		ConnectionLimit: cmp.Or(settings.ConnectionLimit, unlimited),
-		// Always stated, because the provider keeps an omitted timeout as it is.
-		Timeouts: map[string]int{"client_data": 50000, "member_connect": 5000, "member_data": 50000, "tcp_inspect": 0},
+		Timeouts:        timeoutsOf(settings),
 	}
-	maps.Copy(v.Timeouts, settings.Timeouts)
 	if t.Provider == ovn && settings.Method == "" {
 		v.Method = "SOURCE_IP_PORT"
 	}
@@ -158,6 +161,13 @@ func valueOf(in driver.Input, ref func(model.Certificate) string) (*value, error
 		v.Listeners[described.Key()] = l
 	}
 	return v, nil
+}
+
+// timeoutsOf states them all, because the provider keeps an omitted one as it is. They are in milliseconds.
+func timeoutsOf(settings model.Settings) map[string]int {
+	timeouts := map[string]int{"client_data": 50000, "member_connect": 5000, "member_data": 50000, "tcp_inspect": 0}
+	maps.Copy(timeouts, settings.Timeouts)
+	return timeouts
 }
 
 // refsOf returns a listener's certificates, with the default one first. It is never nil.
