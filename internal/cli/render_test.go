@@ -195,6 +195,7 @@ func TestManifestsThatWereWrittenForOtherControllers(t *testing.T) {
 		"cookie-rule":                    {has: []string{`"pool":"http_web_80"`, `"cookie":"^.*track=next.*$"`}, lacks: "warning"},
 		"nginx-rewrite":                  {has: []string{`"paths":["/api","/api/*"]`, `"replace":"/$2$1$3"`}, lacks: "warning"},
 		"timeout-zero":                   {has: []string{`"pool":"http_web_80"`}, lacks: "warning"},
+		"octavia-redirect-any-host":      {has: []string{`"redirect":"https://shop.example.com"`}, lacks: "warning"},
 		"url-rewrite":                    {has: []string{`"rewrite":{"regex":"^/api/?(.*)$","replace":"/$1"}`}, lacks: "warning"},
 		"health-check-on-service": {has: []string{
 			`"http_api_80":{"path":"/ready","matcher":"200-499"}`, `"http_web_80":{"path":"/","matcher":"200-499"}`,

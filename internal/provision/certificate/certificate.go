@@ -12,7 +12,9 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
 
+	"k8s.io/apimachinery/pkg/util/validation"
 	"software.sslmate.com/src/go-pkcs12"
 
 	"hawser.dev/hawser/internal/lenient"
@@ -121,6 +123,17 @@ func encode(certificates ...*x509.Certificate) []byte {
 
 // HasCommonName reports whether the subject has one. Many issuers leave it out.
 func (b *Bundle) HasCommonName() bool { return b.leaf.Subject.CommonName != "" }
+
+// Hosts returns the DNS names in lower case. It leaves out what is no host name, since a certificate can have any text.
+func (b *Bundle) Hosts() (hosts []string) {
+	for _, name := range b.leaf.DNSNames {
+		name = strings.ToLower(name)
+		if len(validation.IsDNS1123Subdomain(strings.TrimPrefix(name, "*."))) == 0 {
+			hosts = append(hosts, name)
+		}
+	}
+	return hosts
+}
 
 // LeafPEM is the certificate alone.
 func (b *Bundle) LeafPEM() string { return string(encode(b.leaf)) }

@@ -32,11 +32,18 @@ func (d *describer) fitIntoLimits() (*model.LoadBalancer, error) {
 }
 
 func (d *describer) checkSize(lb *model.LoadBalancer) error {
-	if len(lb.Routes) > maxRoutes {
+	count := 0
+	for _, route := range lb.Routes {
+		count += countOf(route)
+	}
+	if count > maxRoutes {
 		return fmt.Errorf("a Gateway takes at most %d matches, counted for each hostname and port; split it", maxRoutes)
 	}
 	return d.limits.CheckQuota(d.record.Serving, lb)
 }
+
+// countOf is how many routes one counts as.
+func countOf(route model.Route) int { return 1 + len(strings.Fields(route.Reply.OnlyFor)) }
 
 // newestGrown returns the newest route that takes more of lb than of what is serving. Failing that, it returns the
 // newest that changes at all, since a change needs room for both the old and the new.
@@ -69,7 +76,7 @@ func sizes(lb *model.LoadBalancer) map[string]size {
 		if s.pools == nil {
 			s.pools = map[string]bool{}
 		}
-		s.routes++
+		s.routes += countOf(route)
 		pool, _ := lb.Pool(route.Backend.Pool)
 		for _, part := range pool.Parts() {
 			s.pools[part.Key] = true
@@ -111,6 +118,12 @@ func (t *table) settle() {
 			if first := t.holders[c.match].route; a.kind != HTTPRoute && first != nil && first != a {
 				a.addNote("the older " + first.String() + " gets the connections of listener " + c.match.Listener)
 			}
+		}
+	}
+	for _, route := range t.lb.Routes {
+		if a := t.holders[route.Match].route; a != nil && route.Reply.OnlyFor != "" {
+			a.addNote("this cloud redirects only the hosts that the Gateway's listeners, routes and certificates " +
+				"name in full; other hosts get an error")
 		}
 	}
 	t.lb.Arrange(t.serving.Routes)

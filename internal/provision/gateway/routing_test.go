@@ -208,14 +208,17 @@ func requests(fields ...string) (all []request) {
 
 // rendered decodes what a driver makes of a spec. It is false if the cloud refuses a part.
 func rendered(t *rapid.T, s spec, class string, into any) bool {
-	r := newRenderer(t, "")
-	o := describeFiles(t, r, nil, filesOf(t, s.manifests(class)...))
+	o := describeFiles(t, newRenderer(t, ""), nil, filesOf(t, s.manifests(class)...))
+	decodeRendering(t, o, into)
+	return !strings.Contains(o.said(), "UnsupportedValue")
+}
+
+func decodeRendering(t fataler, o outcome, into any) {
 	must(t, o.err)
-	rendering, err := r.Render(model.Identity{}, o.blueprint, nil)
+	rendering, err := newRenderer(t, "").Render(model.Identity{}, o.blueprint, nil)
 	must(t, err)
 	text, err := json.Marshal(cmp.Or(rendering.Values["alb"], rendering.Extras))
 	must(t, cmp.Or(err, json.Unmarshal(text, into)))
-	return !strings.Contains(o.said(), "UnsupportedValue")
 }
 
 func poolsAnswer(pool string) string {
@@ -226,8 +229,8 @@ func poolsAnswer(pool string) string {
 }
 
 type l7Policy struct {
-	Pool, Redirect string
-	Rules          map[string]struct {
+	Listener, Pool, Redirect string
+	Rules                    map[string]struct {
 		Type, Compare, Value, Key string
 		Invert                    bool
 	}
@@ -251,6 +254,18 @@ func (p l7Policy) takes(r request) bool {
 	return true
 }
 
+// octaviasAnswer looks at every redirect before it looks at any pool, as HAProxy does.
+func octaviasAnswer(policies []l7Policy, listener string, r request) string {
+	for _, redirects := range []bool{true, false} {
+		for _, p := range policies {
+			if p.Listener == listener && (p.Redirect != "") == redirects && p.takes(r) {
+				return cmp.Or(p.Redirect, poolsAnswer(p.Pool))
+			}
+		}
+	}
+	return "404"
+}
+
 func TestOctaviasPoliciesRouteAsTheSpecificationSays(t *testing.T) {
 	all := requests("a", "b")
 	rapid.Check(t, func(t *rapid.T) {
@@ -259,17 +274,8 @@ func TestOctaviasPoliciesRouteAsTheSpecificationSays(t *testing.T) {
 		if !rendered(t, s, "octavia", &extras) {
 			t.Skip("a redirect takes too many policies")
 		}
-		// HAProxy looks at every redirect before it looks at any pool.
-		slices.SortStableFunc(
-			extras.Policies,
-			func(a, b l7Policy) int { return min(1, len(a.Pool)) - min(1, len(b.Pool)) },
-		)
 		for _, r := range all {
-			got := "404"
-			if i := slices.IndexFunc(extras.Policies, func(p l7Policy) bool { return p.takes(r) }); i >= 0 {
-				got = cmp.Or(extras.Policies[i].Redirect, poolsAnswer(extras.Policies[i].Pool))
-			}
-			if want := s.answer(r); got != want {
+			if got, want := octaviasAnswer(extras.Policies, model.HTTPKey, r), s.answer(r); got != want {
 				t.Fatalf("%v gets %s, and not %s", r, got, want)
 			}
 		}

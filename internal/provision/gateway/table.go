@@ -170,22 +170,3 @@ func (t *table) addBarriers() {
 		}
 	}
 }
-
-// checkRedirects goes through the routes in order, since what a cloud can do depends on those that come before.
-func (t *table) checkRedirects() {
-	for i := range t.lb.Routes {
-		route := &t.lb.Routes[i]
-		var err error
-		switch {
-		case !route.Reply.IsRedirect():
-		case t.limits.Basic:
-			err = errBasic
-		case t.limits.CheckRedirect != nil:
-			err = t.limits.CheckRedirect(*route, t.lb.Routes[:i])
-		}
-		if err != nil {
-			t.refused[t.holders[route.Match].claim] = err
-			t.answer(route, http.StatusInternalServerError)
-		}
-	}
-}

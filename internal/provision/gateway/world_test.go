@@ -1,6 +1,8 @@
 package gateway
 
 import (
+	"encoding/json"
+	"errors"
 	"fmt"
 	"strings"
 	"testing"
@@ -140,6 +142,13 @@ func describeFiles(t fataler, r *render.Renderer, serving *model.LoadBalancer, f
 func describe(t *testing.T, serving *model.LoadBalancer, documents ...string) outcome {
 	t.Helper()
 	return describeFiles(t, newRenderer(t, ""), serving, filesOf(t, documents...))
+}
+
+// stored returns what is left of a description in a load balancer's state.
+func stored(t *testing.T, lb *model.LoadBalancer) (again *model.LoadBalancer) {
+	text, err := json.Marshal(lb)
+	must(t, errors.Join(err, json.Unmarshal(text, &again)))
+	return again
 }
 
 // tableOf lists the routes in order, each as its host and path and where it leads.

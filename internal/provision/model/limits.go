@@ -43,6 +43,8 @@ type Limits struct {
 	Timeout func(Settings) (time.Duration, string)
 	// NoAddress is why the load balancer cannot be given an existing address.
 	NoAddress error
+	// RedirectsToFixedNames means that a redirect keeps the request's host only if that is known beforehand.
+	RedirectsToFixedNames bool
 	// CheckRedirect refuses a redirect that the cloud cannot give. earlier are the routes that precede it. It may be nil.
 	CheckRedirect func(route Route, earlier []Route) error
 }

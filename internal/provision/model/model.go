@@ -137,6 +137,9 @@ type Reply struct {
 	Host   string `json:"host,omitempty"`
 	Port   int    `json:"port,omitempty"`
 	Path   string `json:"path,omitempty"`
+	// OnlyFor lists hosts, with spaces between them, on a cloud that redirects only to fixed names. The route's backend
+	// answers all other hosts with an error.
+	OnlyFor string `json:"onlyFor,omitempty"`
 }
 
 // IsRedirect reports whether the reply sends the client elsewhere.
@@ -154,7 +157,7 @@ type Rewrite struct {
 // Route sends the requests that match to a pool, or answers them.
 type Route struct {
 	Match
-	// Backend is empty if there is a Reply.
+	// Backend is empty if there is a Reply for every host.
 	Backend Backend `json:"backend"`
 	Reply   Reply   `json:"reply,omitzero"`
 	Rewrite Rewrite `json:"rewrite,omitzero"`
@@ -173,7 +176,8 @@ type Route struct {
 // IsError reports whether the route is there to answer with an error. It may then have a match that the cloud cannot
 // express, and takes a few more requests than that.
 func (r Route) IsError() bool {
-	return r.Reply.Status >= 400 || slices.Contains([]string{Unavailable.Key, FallbackKey, ErrorKey}, r.Backend.Pool)
+	return r.Reply.Status >= 400 ||
+		r.Reply.Status == 0 && slices.Contains([]string{Unavailable.Key, FallbackKey, ErrorKey}, r.Backend.Pool)
 }
 
 // Port is a TCP or UDP listener. One without a backend closes each connection.
@@ -194,6 +198,8 @@ type Certificate struct {
 	// Namespace is the Secret's, if that is not the load balancer's.
 	Namespace   string `json:"namespace,omitempty"`
 	Fingerprint string `json:"fingerprint"`
+	// Hosts are the names that it is for. Some may be wildcards.
+	Hosts []string `json:"hosts,omitempty"`
 	// Bundle is nil when the Secret has gone bad and the copy in the cloud keeps serving.
 	Bundle *certificate.Bundle `json:"-"`
 }

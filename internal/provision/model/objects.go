@@ -44,7 +44,7 @@ func ReadCertificate(objects Objects, refused Refusals, namespace, name string) 
 	if refusal, found := refused[bundle.Fingerprint()]; found {
 		return Certificate{}, errors.New(refusal.Why)
 	}
-	return Certificate{Secret: name, Fingerprint: bundle.Fingerprint(), Bundle: bundle}, nil
+	return Certificate{Secret: name, Fingerprint: bundle.Fingerprint(), Hosts: bundle.Hosts(), Bundle: bundle}, nil
 }
 
 // Renew returns lb with the present contents of the Secrets that it already serves.

@@ -66,7 +66,9 @@ func policiesOf(lb *model.LoadBalancer, listener string) ([]policy, error) {
 				return nil, fmt.Errorf("%s: %w", route.Match, err)
 			}
 			policies = append(policies, redirects...)
-			continue
+			if route.Backend.Pool == "" {
+				continue
+			}
 		}
 		rules, err := rulesOf(route.Match)
 		if err != nil && route.IsError() {

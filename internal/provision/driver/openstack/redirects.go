@@ -109,13 +109,16 @@ func checkRedirect(route model.Route, earlier []model.Route) error {
 // redirectPolicies returns the policies of a route that redirects. Each is named after all that it does, so a change
 // makes a new one, and the old one goes when that is on.
 func redirectPolicies(route model.Route, earlier []model.Route) ([]policy, error) {
+	if route.Reply.OnlyFor != "" {
+		return redirectsByHost(route, earlier)
+	}
 	prefix, err := prefixOf(route)
 	if err != nil || route.Off {
 		return nil, err
 	}
 	regions := []region{{match: route.Match}}
 	for _, other := range earlier {
-		if other.Off || other.Reply.IsRedirect() {
+		if other.Off || other.Reply.IsRedirect() && other.Backend.Pool == "" {
 			continue
 		}
 		var left []region
@@ -138,6 +141,27 @@ func redirectPolicies(route model.Route, earlier []model.Route) ([]policy, error
 	return policies, nil
 }
 
+// redirectsByHost returns the policies of a redirect that keeps the request's host, for each host that is known.
+func redirectsByHost(route model.Route, earlier []model.Route) (policies []policy, _ error) {
+	for host := range strings.FieldsSeq(route.Reply.OnlyFor) {
+		one := route
+		one.Host, one.AnyDepth, one.Reply.OnlyFor = host, false, ""
+		// A certificate can have a name that is too long for a rule, and that must not stop the others.
+		if _, err := rulesOf(one.Match); err != nil {
+			continue
+		}
+		own, err := redirectPolicies(one, earlier)
+		if err != nil {
+			return nil, err
+		}
+		for _, p := range own {
+			p.route = route.Key()
+			policies = append(policies, p)
+		}
+	}
+	return policies, nil
+}
+
 // prefixOf returns what Octavia puts before the request's path and query.
 func prefixOf(route model.Route) (string, error) {
 	reply := route.Reply
@@ -147,7 +171,7 @@ func prefixOf(route model.Route) (string, error) {
 		return "", errors.New("Octavia cannot change the path in a redirect and keep the query")
 	case host == "" || strings.HasPrefix(host, "*"):
 		return "", errors.New("Octavia redirects only to a fixed name; give the redirect a hostname, " +
-			"or the route hostnames that are no wildcards")
+			"or name each host in full in a listener, a route or a certificate")
 	case reply.Scheme == "http" && reply.Port == 80, reply.Scheme == "https" && reply.Port == 443:
 		return reply.Scheme + "://" + host, nil
 	}

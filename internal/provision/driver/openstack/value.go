@@ -71,7 +71,7 @@ type listener struct {
 func (*Driver) Limits(class config.Class) model.Limits {
 	limits := model.Limits{
 		NeedsNodePorts: true, IgnoresARNs: true, TakesRefs: true, NeedsFallback: true, ProxyDropsHeaders: true,
-		MixesServices: true, CheckRedirect: checkRedirect, ReachesPods: true,
+		MixesServices: true, CheckRedirect: checkRedirect, RedirectsToFixedNames: true, ReachesPods: true,
 		ChecksPools: true,
 		Features: model.Features{
 			model.Expressions:  {},
