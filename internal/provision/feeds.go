@@ -6,6 +6,7 @@ import (
 
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/utils/ptr"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"hawser.dev/hawser/api/v1beta1"
@@ -56,6 +57,8 @@ type feedState struct {
 	unbound bool
 	// podless means that its members are nodes, with no ready pod to forward to.
 	podless bool
+	// weight is the one in the binding's spec. The cache may not show the last write to that yet.
+	weight  int32
 	counts  v1beta1.TargetCounts
 	message string
 }
@@ -70,6 +73,9 @@ func (c *converger) feedState(ctx context.Context, feed model.Feed) (s feedState
 		return s, client.IgnoreNotFound(err)
 	}
 	s = feedState{bindingState: bindingStateOf(binding), counts: binding.Status.Targets}
+	if octavia := binding.Spec.Octavia; octavia != nil {
+		s.weight = ptr.Deref(octavia.Weight, 0)
+	}
 	if ready := meta.FindStatusCondition(binding.Status.Conditions, v1beta1.ConditionReady); ready != nil {
 		s.message = ready.Message
 	}

@@ -66,6 +66,8 @@ type Progress struct {
 	// These are by the key of a pool. Waits says why one gets no requests yet, and Unhealthy why one cannot answer those
 	// that it gets. Refused says why the cloud will not have one, and has the keys of routes' matches too.
 	Waits, Unhealthy, Refused map[string]string
+	// Reweighing has the splits whose bindings have yet to put their weights into force.
+	Reweighing map[string]bool
 }
 
 // StatusEdit is a change to the status of one object. Change reports whether it made one.

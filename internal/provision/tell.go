@@ -40,10 +40,11 @@ func (c *converger) tell(ctx context.Context, wanted *state.Blueprint, problems 
 func (c *converger) progress(ctx context.Context) (progress Progress, pending map[string]bool, err error) {
 	pending = map[string]bool{}
 	progress = Progress{
-		Record:    c.record,
-		Waits:     c.survey.waits,
-		Refused:   c.survey.refused,
-		Unhealthy: map[string]string{},
+		Record:     c.record,
+		Waits:      c.survey.waits,
+		Refused:    c.survey.refused,
+		Unhealthy:  map[string]string{},
+		Reweighing: map[string]bool{},
 	}
 	if c.record.Blueprint == nil {
 		return progress, pending, nil
@@ -61,6 +62,9 @@ func (c *converger) progress(ctx context.Context) (progress Progress, pending ma
 			built, _ := c.record.Blueprint.LoadBalancer.Pool(pool.Key)
 			if s.ailing && (built.Check.Lenient || feed.Check.Lenient) {
 				c.next.within(max(c.history.pods.Doubt(), time.Second))
+			}
+			if feed.Weighted && !s.gone && (!s.settled || s.weight != feed.Weight) {
+				progress.Reweighing[pool.Key] = true
 			}
 			if feed.Weight == 0 {
 				continue

@@ -138,6 +138,7 @@ func TestAClassWithBadParametersIsNotAccepted(t *testing.T) {
 	w.ConfigMap(w.Home, "later", map[string]string{"main.tf": module})
 	w.Programmed("edge")
 	w.HasCondition("HTTPRoute", "shop", "Accepted=True", "ResolvedRefs=True")
+	w.HasCondition("GatewayClass", w.Namespace, "Accepted=True", "SupportedVersion=True")
 }
 
 func TestABindingCannotLoseItsWeight(t *testing.T) {

@@ -22,6 +22,9 @@ import (
 // recheckTemplate spaces out the looks at a class's template, which nothing watches unless a Gateway uses it.
 const recheckTemplate = 15 * time.Second
 
+// recheckVersions does the same for the CRDs, which Hawser may read but not watch.
+const recheckVersions = 5 * time.Minute
+
 // Classes keeps the status of Hawser's GatewayClasses.
 type Classes struct {
 	Renderer  *render.Renderer
@@ -44,7 +47,11 @@ func (c *Classes) Reconcile(ctx context.Context, request reconcile.Request) (rec
 	if err := c.client.Get(ctx, request.NamespacedName, class); err != nil || !isOurs(class) {
 		return kube.Result(client.IgnoreNotFound(err))
 	}
-	var again reconcile.Result
+	crds, err := readDefinitions(ctx, c.uncached)
+	if err != nil {
+		return kube.Result(err)
+	}
+	again := reconcile.Result{RequeueAfter: recheckVersions}
 	if !c.Installed.Complete() {
 		again.RequeueAfter = recheckTemplate
 	}
@@ -64,6 +71,8 @@ func (c *Classes) Reconcile(ctx context.Context, request reconcile.Request) (rec
 		class.Status.SupportedFeatures = supportedFeatures(limits, c.Installed.routeKinds())
 	}
 	conditionsAt(class).set(&class.Status.Conditions, accepted, refusal, "Hawser serves the class")
+	conditionsAt(class).set(&class.Status.Conditions, supportedVersion, checkVersions(crds),
+		"Hawser is tested with this version of the CRDs")
 	if equality.Semantic.DeepEqual(before.Status, class.Status) {
 		return again, nil
 	}

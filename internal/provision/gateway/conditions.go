@@ -17,6 +17,8 @@ const (
 	resolvedRefs     conditionType = "ResolvedRefs"
 	conflicted       conditionType = "Conflicted"
 	partiallyInvalid conditionType = "PartiallyInvalid"
+	overlappingTLS   conditionType = "OverlappingTLSConfig"
+	supportedVersion conditionType = "SupportedVersion"
 	// This one is Hawser's own.
 	unhealthy conditionType = "hawser.dev/Unhealthy"
 )
@@ -35,6 +37,12 @@ func (c conditions) set(list *[]metav1.Condition, kind conditionType, bad *fault
 	} else {
 		c.put(list, kind, metav1.ConditionTrue, fault{string(kind), message})
 	}
+}
+
+// holds reports whether a condition has been true at this generation already.
+func (c conditions) holds(list []metav1.Condition, kind conditionType) bool {
+	found := meta.FindStatusCondition(list, string(kind))
+	return found != nil && found.Status == metav1.ConditionTrue && found.ObservedGeneration == c.generation
 }
 
 // flag keeps a condition that is there, and true, only while there is a fault.

@@ -6,8 +6,10 @@ import (
 	"strings"
 	"sync"
 
-	"k8s.io/apimachinery/pkg/types"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
+	gatewayv1 "sigs.k8s.io/gateway-api/apis/v1"
+	"sigs.k8s.io/gateway-api/pkg/consts"
 
 	"hawser.dev/hawser/internal/kube"
 )
@@ -24,18 +26,30 @@ var Definitions = []string{
 func (k RouteKind) definition() string { return strings.ToLower(string(k)) + "s." + Group }
 
 // readDefinitions leaves out the CRDs that are missing or being deleted. reader is uncached.
-func readDefinitions(ctx context.Context, reader client.Reader) (map[string]types.UID, error) {
-	present := map[string]types.UID{}
+func readDefinitions(ctx context.Context, reader client.Reader) (present []*metav1.ObjectMeta, _ error) {
 	for _, name := range Definitions {
 		crd, err := kube.Definition(ctx, reader, name)
 		if err != nil {
 			return nil, err
 		}
 		if crd != nil {
-			present[name] = crd.UID
+			present = append(present, crd)
 		}
 	}
 	return present, nil
+}
+
+// checkVersions says which CRD is not of the API's release that Hawser is built with. A patch release changes no field.
+func checkVersions(crds []*metav1.ObjectMeta) *fault {
+	series := consts.BundleVersion[:strings.LastIndex(consts.BundleVersion, ".")+1]
+	for _, crd := range crds {
+		if version := crd.Annotations[consts.BundleVersionAnnotation]; !strings.HasPrefix(version, series) {
+			return faultf(gatewayv1.GatewayClassReasonUnsupportedVersion,
+				"the CRD %s has the version %q, and Hawser is tested with %sx; it serves the fields that it knows",
+				crd.Name, version, series)
+		}
+	}
+	return nil
 }
 
 // TLSPolicies is the kind BackendTLSPolicy.

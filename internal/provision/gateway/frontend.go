@@ -67,7 +67,11 @@ func requestFor(gateway types.NamespacedName) reconcile.Request {
 func (frontEnd) Kind() source.Kind { return source.Gateway }
 
 func (frontEnd) Definitions(ctx context.Context, reader client.Reader) (provision.Definitions, error) {
-	present, err := readDefinitions(ctx, reader)
+	crds, err := readDefinitions(ctx, reader)
+	present := map[string]types.UID{}
+	for _, crd := range crds {
+		present[crd.Name] = crd.UID
+	}
 	return provision.Definitions{Owners: Definitions[0], Present: present}, err
 }
 

@@ -20,6 +20,8 @@ type listener struct {
 	gatewayv1.Listener
 	// refusal and conflict keep it from being accepted. unresolved is about its certificates or its kinds.
 	refusal, conflict, unresolved *fault
+	// overlap is only a warning.
+	overlap *fault
 	// takesRoutes means that it allows the kind of route that its protocol is for.
 	takesRoutes bool
 	section     model.Section
@@ -104,7 +106,7 @@ func (d *describer) readListeners() {
 		d.listeners = append(d.listeners, l)
 	}
 	for _, l := range d.listeners {
-		l.conflict = d.conflictOf(l)
+		l.conflict, l.overlap = d.conflictOf(l), d.overlapOf(l)
 		l.waitsForPort = l.usable() && d.portIsTaken(l)
 	}
 }
@@ -182,6 +184,19 @@ func (d *describer) conflictOf(l *listener) *fault {
 		case other.host() == l.host() || l.routeKind() != HTTPRoute:
 			return faultf(gatewayv1.ListenerReasonHostnameConflict,
 				"listener %s has the same port and hostname", other.Name)
+		}
+	}
+	return nil
+}
+
+// overlapOf finds an HTTPS listener on the same port that has a hostname in common with this one.
+func (d *describer) overlapOf(l *listener) *fault {
+	for _, other := range d.listeners {
+		bothTLS := l.Protocol == gatewayv1.HTTPSProtocolType && other.Protocol == l.Protocol
+		if other != l && bothTLS && other.Port == l.Port &&
+			(includes(l.host(), other.host()) || includes(other.host(), l.host())) {
+			return faultf(gatewayv1.ListenerReasonOverlappingHostnames, "its hostname overlaps that of listener %s, "+
+				"so a client may use a connection to one for requests to the other", other.Name)
 		}
 	}
 	return nil

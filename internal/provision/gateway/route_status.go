@@ -113,10 +113,15 @@ func (r routeReport) setConditions(list *[]metav1.Condition, l link) {
 		message = messageWaits + r.standing.waits
 	}
 	refusal := cmp.Or(l.refusal, r.refusal(), r.standing.refusal)
-	if refusal == nil && r.standing.displaces {
+	switch {
+	case refusal == nil && r.standing.displaces:
 		r.put(list, accepted, metav1.ConditionUnknown,
 			*faultf(gatewayv1.RouteReasonPending, "%s; a former route has its requests meanwhile", message))
-	} else {
+	// Flagger takes its next step once the route is accepted. Pods that come and go later do not take that back.
+	case refusal == nil && r.standing.reweighs && !r.holds(*list, accepted):
+		r.put(list, accepted, metav1.ConditionUnknown, *faultf(gatewayv1.RouteReasonPending,
+			"%s%s", messageWaits, cmp.Or(r.standing.waits, "its new weights are being set")))
+	default:
 		r.set(list, accepted, refusal, message)
 	}
 	r.flag(list, unhealthy, r.standing.unhealthy)

@@ -16,6 +16,8 @@ type standing struct {
 	waits string
 	// displaces means that some still go where a route sent them that no longer has them.
 	displaces bool
+	// reweighs means that it serves, and that one of its splits does not have the weights that it asks for yet.
+	reweighs bool
 	// refusal is set if the cloud has room for none of it, and partialRefusal if it has for some.
 	refusal, partialRefusal *fault
 	unhealthy               *fault
@@ -47,9 +49,11 @@ func standingOf(r route, wanted *model.LoadBalancer, progress provision.Progress
 			s.unhealthy = faultf(model.ReasonUnhealthy, "%s", why)
 		}
 	}
+	reweighs := len(served.Backends()) > 0 && awaitsWeights(model.Active(served), model.Active(asked), progress)
 	if !model.Reroutes(served, asked) {
-		return standing{unhealthy: s.unhealthy}
+		return standing{unhealthy: s.unhealthy, reweighs: reweighs}
 	}
+	s.reweighs = reweighs
 	s.waits = cmp.Or(refused, s.waits, "a change to it is under way")
 	switch {
 	case refused == "":
@@ -61,4 +65,12 @@ func standingOf(r route, wanted *model.LoadBalancer, progress provision.Progress
 			"the route does not fit, so it stays as it was: %s", refused)
 	}
 	return s
+}
+
+// awaitsWeights takes the parts of the load balancer that one route has and asks for.
+func awaitsWeights(served, asked *model.LoadBalancer, progress provision.Progress) bool {
+	return model.Reweighs(served, asked) || slices.ContainsFunc(asked.Pools, func(pool model.Pool) bool {
+		_, inUse := served.Pool(pool.Key)
+		return len(pool.Shares) > 0 && (!inUse || progress.Reweighing[pool.Key])
+	})
 }

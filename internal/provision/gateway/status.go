@@ -155,6 +155,7 @@ func (g gatewayReport) listenerStatus(l *listener, before []gatewayv1.ListenerSt
 	}
 	g.set(&status.Conditions, accepted, cmp.Or(l.refusal, l.conflict), "the listener is valid")
 	g.flag(&status.Conditions, conflicted, l.conflict)
+	g.flag(&status.Conditions, overlappingTLS, l.overlap)
 	g.set(&status.Conditions, resolvedRefs, l.unresolved, cmp.Or(l.note, "all references are valid"))
 	g.set(&status.Conditions, programmed, notProgrammed, "the load balancer has the listener")
 	return status
