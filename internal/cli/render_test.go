@@ -191,7 +191,7 @@ func TestManifestsThatWereWrittenForOtherControllers(t *testing.T) {
 		"gateway-asks-internal":          {has: []string{`"internal":true`, `"allowed_source_ranges":["192.0.2.0/24"]`}},
 		"gateway-login-policy":           {has: []string{"warning:SecurityPolicy.gateway.envoyproxy.iodefault/sign-in"}},
 		"https-without-certificate":      {has: []string{"hawser.dev/certificate-arns"}, fails: true},
-		"tls-to-backend":                 {has: []string{"backend-protocol"}, fails: true},
+		"tls-to-backend":                 {has: []string{`"http_web_80_tls":{"protocol":"HTTPS"}`}, lacks: "warning"},
 		"cookie-rule":                    {has: []string{`"pool":"http_web_80"`, `"cookie":"^.*track=next.*$"`}, lacks: "warning"},
 		"nginx-rewrite":                  {has: []string{`"paths":["/api","/api/*"]`, `"replace":"/$2$1$3"`}, lacks: "warning"},
 		"timeout-zero":                   {has: []string{`"pool":"http_web_80"`}, lacks: "warning"},

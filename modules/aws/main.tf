@@ -16,6 +16,14 @@ locals {
   tags       = merge(var.tags, { "hawser.dev/owner" = var.owner })
 
   ipv6_targets = var.target_ip_address_type == "ipv6"
+
+  target_groups = { for key, pool in var.pools : key => {
+    port             = pool.port
+    protocol         = coalesce(try(var.alb.target_groups[key].protocol, null), "HTTP")
+    protocol_version = try(var.alb.target_groups[key].protocol_version, null)
+    target_type      = coalesce(try(var.alb.target_groups[key].target_type, null), var.target_type)
+    cookie_seconds   = try(var.alb.target_groups[key].cookie_seconds, null)
+  } }
 }
 
 data "aws_subnet" "first" {
@@ -65,21 +73,31 @@ resource "aws_lb" "this" {
 
 # Targets are Hawser's: see the pools output.
 resource "aws_lb_target_group" "this" {
-  for_each = var.pools
+  for_each = local.target_groups
 
-  # The name covers all that forces a replacement, since the new group exists beside the old one.
-  name                          = "hawser-${substr(var.unique_id, 0, 8)}${substr(sha256(join(" ", compact([var.unique_id, each.key, var.target_type, data.aws_subnet.first.vpc_id, local.ipv6_targets ? "ipv6" : ""]))), 0, 16)}"
+  # The name covers all that forces a replacement, since the new group exists beside the old one. The key has the
+  # protocol.
+  name                          = "hawser-${substr(var.unique_id, 0, 8)}${substr(sha256(join(" ", compact([var.unique_id, each.key, each.value.target_type, data.aws_subnet.first.vpc_id, local.ipv6_targets ? "ipv6" : ""]))), 0, 16)}"
   vpc_id                        = data.aws_subnet.first.vpc_id
-  protocol                      = "HTTP"
+  protocol                      = each.value.protocol
+  protocol_version              = each.value.protocol_version
   port                          = each.value.port
-  target_type                   = var.target_type
+  target_type                   = each.value.target_type
   ip_address_type               = local.ipv6_targets ? "ipv6" : null
   load_balancing_algorithm_type = var.alb.algorithm
   tags                          = merge(local.tags, { "hawser.dev/resource" = "aws_lb_target_group.this/${each.key}" })
 
+  # Always stated, because the provider keeps an omitted one as it is.
+  stickiness {
+    type            = "lb_cookie"
+    enabled         = each.value.cookie_seconds != null
+    cookie_duration = each.value.cookie_seconds
+  }
+
   health_check {
+    protocol            = each.value.protocol
     path                = var.alb.checks[each.key].path
-    matcher             = coalesce(var.health_check.matcher, var.alb.checks[each.key].matcher)
+    matcher             = coalesce(each.value.protocol_version == "GRPC" ? null : var.health_check.matcher, var.alb.checks[each.key].matcher)
     interval            = var.health_check.interval
     timeout             = var.health_check.timeout
     healthy_threshold   = var.health_check.healthy_threshold

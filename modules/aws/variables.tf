@@ -135,6 +135,12 @@ variable "alb" {
     checks           = map(object({ path = string, matcher = string }))
     standby          = map(object({ listener = string, priority = number }))
     listeners        = map(object({ protocol = string, port = number, redirect = bool, certificate_arns = list(string) }))
+    target_groups = optional(map(object({
+      protocol         = optional(string)
+      protocol_version = optional(string)
+      target_type      = optional(string)
+      cookie_seconds   = optional(number)
+    })), {})
     rules = map(object({
       listener   = string
       priority   = number

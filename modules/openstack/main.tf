@@ -39,6 +39,15 @@ resource "openstack_lb_pool_v2" "this" {
   loadbalancer_id = openstack_lb_loadbalancer_v2.this.id
   protocol        = each.value.protocol
   lb_method       = var.octavia.method
+  tls_enabled     = try(var.octavia.pool_options[each.key].alpn, null) == null ? null : true
+  alpn_protocols  = try(var.octavia.pool_options[each.key].alpn, null)
+
+  dynamic "persistence" {
+    for_each = try(var.octavia.pool_options[each.key].persistence, null)[*]
+    content {
+      type = persistence.value
+    }
+  }
 }
 
 resource "openstack_lb_monitor_v2" "this" {
@@ -47,8 +56,8 @@ resource "openstack_lb_monitor_v2" "this" {
   name           = each.key
   pool_id        = openstack_lb_pool_v2.this[each.key].id
   type           = each.value.type
-  url_path       = each.value.type == "HTTP" ? each.value.path : null
-  expected_codes = each.value.type == "HTTP" ? each.value.codes : null
+  url_path       = each.value.path != "" ? each.value.path : null
+  expected_codes = each.value.path != "" ? each.value.codes : null
   delay          = each.value.type == "UDP-CONNECT" ? max(3, var.octavia.monitor.delay) : var.octavia.monitor.delay
   timeout        = var.octavia.monitor.timeout
   max_retries    = var.octavia.monitor.max_retries

@@ -107,8 +107,9 @@ func (d *describer) checkTLSPolicies(pool model.Pool) error {
 		for _, policy := range d.tlsPolicies {
 			if policy.Namespace == cmp.Or(feed.Namespace, d.gateway.Namespace) &&
 				slices.ContainsFunc(policy.Spec.TargetRefs, targets) {
-				return fmt.Errorf("Service %s is refused: BackendTLSPolicy %s asks for TLS to it, which Hawser "+
-					"cannot give; name a port that the policy does not cover", feed.Service, policy.Name)
+				return fmt.Errorf("Service %s is refused: BackendTLSPolicy %s asks that its certificate be checked "+
+					"for a hostname, which neither Octavia nor an ALB can do; for TLS without that check, "+
+					"give the port the appProtocol https in place of the policy", feed.Service, policy.Name)
 			}
 		}
 	}

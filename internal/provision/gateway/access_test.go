@@ -59,7 +59,7 @@ func TestWhatAsksForAProtectionStopsAtOnceUnlessAnUpgradeFindsIt(t *testing.T) {
 			edge, staff, service,
 			object("BackendTLSPolicy", "tls", `{targetRefs: [{group: "", kind: Service, name: staff}]}`),
 		},
-		"backend-protocol": {edge, staff, annotated(service, "alb.ingress.kubernetes.io/backend-protocol: HTTPS")},
+		"backend-protocol": {edge, staff, annotated(service, "alb.ingress.kubernetes.io/backend-protocol: HTPS")},
 	} {
 		serving := describe(t, nil, edge, staff, service).lb
 		edited := describe(t, serving, documents...)

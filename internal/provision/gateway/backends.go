@@ -2,22 +2,17 @@ package gateway
 
 import (
 	"cmp"
+	"encoding/json"
 	"errors"
-	"fmt"
-	"slices"
 
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/intstr"
 	"k8s.io/utils/ptr"
 	gatewayv1 "sigs.k8s.io/gateway-api/apis/v1"
 
-	"hawser.dev/hawser/internal/plural"
 	"hawser.dev/hawser/internal/provision/lookup"
 	"hawser.dev/hawser/internal/provision/model"
 )
-
-// notPlainHTTP are the values of appProtocol whose servers would not understand a load balancer's HTTP/1.1.
-var notPlainHTTP = []string{"kubernetes.io/h2c", "h2c", "http2", "grpc"}
 
 func (k RouteKind) protocol() model.Protocol {
 	return map[RouteKind]model.Protocol{HTTPRoute: model.HTTP, TCPRoute: model.TCP, UDPRoute: model.UDP}[k]
@@ -27,20 +22,20 @@ func (k RouteKind) protocol() model.Protocol {
 func (d *describer) forward(a *attachedRoute, rule gatewayv1.HTTPRouteRule) action {
 	var shares []model.Share
 	var valid, invalid int32
+	var options model.Options
+	if rule.SessionPersistence != nil {
+		options.Affinity.By = model.ByCookie
+	}
 	for _, ref := range rule.BackendRefs {
 		weight := ptr.Deref(ref.Weight, 1)
-		pool, unresolved := d.resolve(a, ref.BackendObjectReference)
+		pool, unresolved := d.resolve(a, ref.BackendObjectReference, options)
 		a.unresolved = cmp.Or(a.unresolved, unresolved)
 		if !pool.HasService() {
 			invalid += weight
 			continue
 		}
 		valid += weight
-		if i := slices.IndexFunc(shares, func(s model.Share) bool { return s.Key == pool.Key }); i >= 0 {
-			shares[i].Weight += weight
-		} else {
-			shares = append(shares, model.Share{Pool: pool, Weight: weight})
-		}
+		shares = lookup.AddShare(shares, pool, weight)
 	}
 	act := d.divide(a.route, rule, shares, valid, invalid)
 	act.invalid = invalid > 0
@@ -52,7 +47,6 @@ func (d *describer) divide(r route, rule gatewayv1.HTTPRouteRule, shares []model
 	if valid == 0 {
 		return action{}
 	}
-	slices.SortFunc(shares, func(a, b model.Share) int { return cmp.Compare(a.Key, b.Key) })
 	if invalid > 0 {
 		failing, err := d.failingShare(r.kind)
 		if err != nil {
@@ -62,23 +56,23 @@ func (d *describer) divide(r route, rule gatewayv1.HTTPRouteRule, shares []model
 	}
 
 	switch {
-	case len(shares) == 1:
-		return action{pool: &shares[0].Pool}
-	case d.limits.Basic:
+	case len(shares) > 1 && d.limits.Basic:
 		return action{refusal: errBasic}
-	case d.limits.MaxShares > 0 && len(shares) > d.limits.MaxShares:
-		return action{
-			refusal: fmt.Errorf("on this cloud a rule has %s at most", plural.Count(d.limits.MaxShares, "backend")),
-		}
+	case len(shares) > 1 && rule.SessionPersistence != nil:
+		return action{refusal: errors.New("sessionPersistence needs a single backend, " +
+			"since a client would stay with one that has lost its weight")}
 	}
-	split := &model.Pool{
-		Key:      splitKey(r, rule, r.kind.protocol(), shares),
-		Protocol: shares[0].Protocol, Shares: shares, Mixed: d.limits.MixesServices,
+	// The key does not depend on the rule's place in its route.
+	matches, _ := json.Marshal(rule.Matches) // They came from JSON.
+	pool, err := d.finder().Split(r.kind.protocol(), shares, r.String(), string(matches))
+	if err != nil {
+		return action{refusal: err}
 	}
-	if split.Mixed && r.kind == HTTPRoute {
-		split.Check, split.StandIn = lookup.CheckOfSplit(shares), d.failed
+	// The fallback speaks only plain HTTP.
+	if pool.Mixed && r.kind == HTTPRoute && !pool.TLS {
+		pool.StandIn = d.failed
 	}
-	return action{pool: split}
+	return action{pool: &pool}
 }
 
 // failingShare returns the pool for the part of a rule's requests that its invalid backends would have had.
@@ -101,7 +95,11 @@ func (d *describer) mayUseService(r route, key types.NamespacedName) bool {
 }
 
 // resolve returns the pool for a backend. That of a Service that has gone comes with a fault.
-func (d *describer) resolve(a *attachedRoute, ref gatewayv1.BackendObjectReference) (model.Pool, *fault) {
+func (d *describer) resolve(
+	a *attachedRoute,
+	ref gatewayv1.BackendObjectReference,
+	options model.Options,
+) (model.Pool, *fault) {
 	r := a.route
 	key := types.NamespacedName{Namespace: namespaceOr(ref.Namespace, r.GetNamespace()), Name: string(ref.Name)}
 	if ptr.Deref(ref.Group, "") != "" || ptr.Deref(ref.Kind, "Service") != "Service" {
@@ -115,17 +113,15 @@ func (d *describer) resolve(a *attachedRoute, ref gatewayv1.BackendObjectReferen
 		return model.Pool{}, faultf(gatewayv1.RouteReasonRefNotPermitted, "Service %s: %s", key, refused.Message)
 	}
 	port := intstr.FromInt32(ptr.Deref(ref.Port, 0))
-	named := lookup.Ref{Namespace: key.Namespace, Service: key.Name, Port: port, Protocol: r.kind.protocol()}
-	found, unusable := d.finder().Backend(named, d.exposureOf(a))
-	switch {
-	case unusable != nil:
+	found, unusable := d.finder().Backend(lookup.Ref{
+		Namespace: key.Namespace, Service: key.Name, Port: port, Protocol: r.kind.protocol(),
+		Options: options, ReadsVersion: true,
+	}, d.exposureOf(a))
+	if unusable != nil {
 		return found.Pool, &fault{reason: reasons[unusable.Cause], message: unusable.Message}
-	case r.kind == HTTPRoute && slices.Contains(notPlainHTTP, found.AppProtocol):
-		return model.Pool{}, faultf(gatewayv1.RouteReasonUnsupportedProtocol,
-			"port %d of Service %s has the appProtocol %s, and backends get plain HTTP/1.1",
-			port.IntVal, key, found.AppProtocol)
-	case found.Warning != "":
-		d.report(model.ReasonAnnotation, "%s", found.Warning)
+	}
+	for _, warning := range found.Warnings {
+		d.report(model.ReasonAnnotation, "%s", warning)
 	}
 	if err := d.checkTLSPolicies(found.Pool); err != nil {
 		return model.Pool{}, faultf(model.ReasonProtection, "%v", err)
@@ -138,6 +134,7 @@ var reasons = map[lookup.Cause]string{
 	lookup.Gone:        string(gatewayv1.RouteReasonBackendNotFound),
 	lookup.NotFound:    string(gatewayv1.RouteReasonBackendNotFound),
 	lookup.NoAddresses: string(gatewayv1.RouteReasonInvalidKind),
+	lookup.Unspoken:    string(gatewayv1.RouteReasonUnsupportedProtocol),
 	lookup.Unprotected: model.ReasonProtection,
 }
 

@@ -224,7 +224,10 @@ func (d *describer) checkSpec() *fault {
 		return faultf(gatewayv1.GatewayReasonInvalidParameters,
 			"spec.infrastructure.parametersRef is not supported; use annotations, or the class's parameters")
 	case spec.TLS != nil && spec.TLS.Backend != nil:
-		return faultf(gatewayv1.GatewayReasonInvalid, "spec.tls.backend is not supported: backends get plain HTTP")
+		return faultf(
+			gatewayv1.GatewayReasonInvalid,
+			"spec.tls.backend is not supported: Hawser shows backends no certificate",
+		)
 	case len(spec.Addresses) > 1:
 		return faultf(gatewayv1.GatewayReasonUnsupportedAddress, "a load balancer has one address; list only one")
 	case len(spec.Addresses) == 1:

@@ -28,13 +28,25 @@ func checkFilters(rule gatewayv1.HTTPRouteRule) error {
 			return fmt.Errorf("the backend %s has filters, which are not supported", backend.Name)
 		}
 	}
-	switch {
-	case rule.Retry != nil:
+	if rule.Retry != nil {
 		return errors.New("retry is not supported")
-	case rule.SessionPersistence != nil:
-		return errors.New("sessionPersistence is not supported")
 	}
 	return nil
+}
+
+// checkPersistence refuses a rule that asks for more than the cookie that the cloud sets.
+func (d *describer) checkPersistence(a *attachedRoute, rule gatewayv1.HTTPRouteRule) error {
+	switch asked := rule.SessionPersistence; {
+	case asked == nil:
+		return nil
+	case ptr.Deref(asked.Type, gatewayv1.CookieBasedSessionPersistence) != gatewayv1.CookieBasedSessionPersistence:
+		return errors.New("sessionPersistence is supported only by a cookie")
+	case asked.AbsoluteTimeout != nil:
+		return errors.New("the absoluteTimeout of sessionPersistence is not supported")
+	case asked.SessionName != nil:
+		a.addNote("the session's cookie has the name that the cloud gives it")
+	}
+	return d.limits.Features.Require(model.CookieAffinity)
 }
 
 // redirectOf returns nil for a rule that does not redirect.

@@ -2,7 +2,6 @@ package gateway
 
 import (
 	"cmp"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"strings"
@@ -42,7 +41,12 @@ type action struct {
 func (d *describer) readRules(a *attachedRoute) {
 	for i, rule := range a.rules {
 		act := d.forward(a, rule)
-		if refusal := cmp.Or(a.unprotected, checkFilters(rule), d.checkTimeouts(a, rule)); refusal != nil {
+		if refusal := cmp.Or(
+			a.unprotected,
+			checkFilters(rule),
+			d.checkTimeouts(a, rule),
+			d.checkPersistence(a, rule),
+		); refusal != nil {
 			act = action{refusal: refusal}
 		}
 		if a.kind != HTTPRoute {
@@ -159,15 +163,4 @@ func (d *describer) checkMatch(match model.Match) error {
 		return errBasic
 	}
 	return d.limits.CheckMatch(match)
-}
-
-// splitKey names the pool of a rule that has several backends. It depends on neither their weights nor the rule's
-// place in its route, so changing those builds nothing.
-func splitKey(r route, rule gatewayv1.HTTPRouteRule, protocol model.Protocol, shares []model.Share) string {
-	matches, _ := json.Marshal(rule.Matches) // They came from JSON.
-	parts := []string{r.String(), string(matches)}
-	for _, share := range shares {
-		parts = append(parts, share.Key)
-	}
-	return strings.ToLower(string(protocol)) + "_split_" + model.Hash(parts...)
 }

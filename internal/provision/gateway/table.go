@@ -2,7 +2,6 @@ package gateway
 
 import (
 	"cmp"
-	"maps"
 	"net/http"
 	"slices"
 	"strconv"
@@ -14,7 +13,7 @@ import (
 type table struct {
 	*describer
 	lb    *model.LoadBalancer
-	pools map[string]model.Pool
+	pools model.PoolSet
 	// holders says which claim each match went to.
 	holders map[model.Match]holder
 	// refused are the redirects that the cloud cannot give beside these other routes.
@@ -32,7 +31,7 @@ type holder struct {
 func (d *describer) newTable(forbidden map[string]bool) *table {
 	t := &table{
 		describer: d, lb: &model.LoadBalancer{Reading: model.Reading, Settings: d.settings, Forbidden: forbidden},
-		pools: map[string]model.Pool{}, holders: map[model.Match]holder{}, refused: map[*claim]error{},
+		pools: model.PoolSet{}, holders: map[model.Match]holder{}, refused: map[*claim]error{},
 	}
 	t.addListeners()
 	t.assignMatches()
@@ -49,7 +48,7 @@ func (d *describer) newTable(forbidden map[string]bool) *table {
 	if d.notFound != nil && len(t.lb.Listeners) > 0 {
 		t.lb.Default = new(t.backend(*d.notFound))
 	}
-	t.lb.Pools = slices.Collect(maps.Values(t.pools))
+	t.lb.Pools = t.pools.List(d.serving)
 	return t
 }
 
@@ -117,7 +116,7 @@ func (t *table) addRoutes() {
 }
 
 func (t *table) backend(pool model.Pool) model.Backend {
-	t.pools[pool.Key] = pool
+	t.pools.Add(pool)
 	return model.Backend{Pool: pool.Key, Port: strconv.Itoa(int(pool.Port))}
 }
 

@@ -207,6 +207,8 @@ func foreignOf(s Subject) foreign {
 		same, has := equivalentOf(key)
 		_, overridden, _ := lenient.Lookup(s.Annotations, same.key)
 		switch {
+		case optionReaders[lower] != nil && (s.Kind == Ingress || s.Kind == service):
+			found.ignored = append(found.ignored, unknownAttributes(lower, value)...)
 		case has && !overridden:
 			found.honoured[same.key] = append(found.honoured[same.key], key)
 		case !has && (protects(key) && !switchedOff(value) || asksForBackendTLS(key, value) || asksForPrivacy(key, value)):

@@ -72,7 +72,7 @@ func (s Subject) Check(lb model.Settings) error {
 	return nil
 }
 
-// CheckProtections refuses what no load balancer of Hawser's gives, such as a login or TLS to the backend.
+// CheckProtections refuses what no load balancer of Hawser's gives, such as a login or a check of the backend's certificate.
 func (s Subject) CheckProtections() error {
 	keys := strings.Join(foreignOf(s).protections, ",")
 	if keys == "" {

@@ -6,10 +6,8 @@ import (
 	"maps"
 	"regexp"
 	"slices"
-	"strings"
 
 	corev1 "k8s.io/api/core/v1"
-	"k8s.io/utils/ptr"
 
 	"hawser.dev/hawser/internal/annotation"
 	"hawser.dev/hawser/internal/config"
@@ -17,12 +15,8 @@ import (
 	"hawser.dev/hawser/internal/provision/model"
 )
 
-var (
-	// ownLoadBalancer has the annotations that describe the load balancer of a Service of that type, and no other.
-	ownLoadBalancer = regexp.MustCompile(`(?i)load-?balancer|^networking\.gke\.io/`)
-	// overTLS has the values of appProtocol whose servers expect TLS.
-	overTLS = []string{"https", "grpcs", "tls", "wss", "kubernetes.io/wss"}
-)
+// ownLoadBalancer has the annotations that describe the load balancer of a Service of that type, and no other.
+var ownLoadBalancer = regexp.MustCompile(`(?i)load-?balancer|^networking\.gke\.io/`)
 
 // CheckService says why a pool's Service would be reached more openly than it asks, or returns nil.
 func CheckService(svc *corev1.Service, pool model.Pool, lb model.Settings) error {
@@ -37,15 +31,16 @@ func CheckService(svc *corev1.Service, pool model.Pool, lb model.Settings) error
 		return fmt.Errorf("Service %s is refused: %w", svc.Name, err)
 	}
 	for _, port := range svc.Spec.Ports {
-		spoken := strings.ToLower(ptr.Deref(port.AppProtocol, ""))
-		if pool.ServesHTTP() && port.Port == pool.Port && slices.Contains(overTLS, spoken) {
-			return fmt.Errorf(
-				"Service %s is refused: its port %d has the appProtocol %s, and backends get plain HTTP; "+
-					"name a port for that, or pass TLS through a TCP listener",
-				svc.Name,
-				port.Port,
-				spoken,
-			)
+		if !pool.ServesHTTP() || port.Port != pool.Port {
+			continue
+		}
+		// What cannot be read may be meant to ask for TLS.
+		asked, err := OptionsOf(svc, port, model.Options{}, false)
+		if err != nil {
+			return err
+		}
+		if asked.TLS && !pool.TLS {
+			return fmt.Errorf("Service %s is refused: it asks for TLS to its port %d", svc.Name, port.Port)
 		}
 	}
 	return nil

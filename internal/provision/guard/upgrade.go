@@ -90,11 +90,21 @@ func changedRoutes(serving, wanted *model.LoadBalancer) (changes []string) {
 			changes = append(changes, "add "+route.String())
 		case served && failingParts(wanted, route) > failingParts(serving, old):
 			changes = append(changes, "stop serving "+route.String())
+		case served && !old.IsError() && reachesAnew(serving, old, wanted, route):
+			changes = append(changes, "move "+route.String()+" to the new pool "+route.Backend.Pool)
 		case served && !old.IsError() && old.Rewrite == (model.Rewrite{}) && route.Rewrite != old.Rewrite:
 			changes = append(changes, "rewrite "+route.String())
 		}
 	}
 	return changes
+}
+
+// reachesAnew reports whether a route gets another pool for the sake of options that an earlier release did not read.
+func reachesAnew(serving *model.LoadBalancer, old model.Route, wanted *model.LoadBalancer, route model.Route) bool {
+	before, _ := serving.Pool(old.Backend.Pool)
+	after, _ := wanted.Pool(route.Backend.Pool)
+	before.Affinity = after.Affinity // That is changed in place.
+	return before.Options != after.Options
 }
 
 func hasDefault(lb *model.LoadBalancer) bool {

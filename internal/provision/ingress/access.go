@@ -41,14 +41,25 @@ func refusalProblems(refused map[string]string) []model.Problem {
 // forbidPools marks the serving pools whose Services the guard now refuses, so that none stands in for another.
 func (b *modelBuilder) forbidPools() {
 	for _, pool := range b.serving().Pools {
-		if !guard.Forbids(b.Objects, b.namespace, pool, b.Settings) {
-			continue
+		if guard.Forbids(b.Objects, b.namespace, pool, b.Settings) {
+			b.forbid(pool)
 		}
-		if b.lb.Forbidden == nil {
-			b.lb.Forbidden = map[string]bool{}
-		}
-		b.lb.Forbidden[pool.Key] = true
 	}
+}
+
+// forbidPlainText ends the requests of a backend that served without TLS, once its Ingress asks for TLS.
+func (b *modelBuilder) forbidPlainText(ingress string, old model.Backend) {
+	pool, _ := b.serving().Pool(old.Pool)
+	if b.asked[ingress].options.TLS && pool.HasService() && !pool.Fallback && !pool.TLS {
+		b.forbid(pool)
+	}
+}
+
+func (b *modelBuilder) forbid(pool model.Pool) {
+	if b.lb.Forbidden == nil {
+		b.lb.Forbidden = map[string]bool{}
+	}
+	b.lb.Forbidden[pool.Key] = true
 }
 
 // checkHTTPS reports each Ingress whose annotations ask for HTTPS while nothing names a certificate.

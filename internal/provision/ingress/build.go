@@ -3,7 +3,6 @@ package ingress
 import (
 	"cmp"
 	"errors"
-	"maps"
 	"slices"
 	"strconv"
 
@@ -41,7 +40,7 @@ func Build(in Input) (*model.LoadBalancer, []model.Problem) {
 	b := modelBuilder{
 		Input: in, namespace: in.Ingresses[0].Namespace,
 		lb:    &model.LoadBalancer{Reading: model.Reading, Settings: in.Settings},
-		pools: map[string]model.Pool{}, owners: map[any]string{},
+		pools: model.PoolSet{}, owners: map[any]string{},
 	}
 	b.finder = lookup.Finder{
 		Objects:   in.Objects,
@@ -56,7 +55,7 @@ func Build(in Input) (*model.LoadBalancer, []model.Problem) {
 	}
 	isRefused := func(i *networkingv1.Ingress) bool { return in.Refused[i.Name] != "" }
 	served := slices.DeleteFunc(slices.Clone(in.Ingresses), isRefused)
-	b.expressionHosts = hostsWithExpressions(in)
+	b.expressionHosts, b.asked = hostsWithExpressions(in), readPoolAnnotations(in.Ingresses)
 	b.forbidPools()
 	b.addCertificates()
 	b.checkHTTPS(served)
@@ -90,7 +89,7 @@ func Build(in Input) (*model.LoadBalancer, []model.Problem) {
 		return nil, b.problems
 	}
 
-	b.lb.Pools = slices.Collect(maps.Values(b.pools))
+	b.lb.Pools = b.pools.List(b.serving())
 	b.lb.Arrange(b.serving().Routes)
 	if err := in.Limits.CheckQuota(in.Serving, b.lb); err != nil {
 		b.report(in.Ingresses[0].Name, model.ReasonLimit, "%v", err)
@@ -105,9 +104,11 @@ type modelBuilder struct {
 	namespace string
 	finder    lookup.Finder
 	lb        *model.LoadBalancer
-	pools     map[string]model.Pool
+	pools     model.PoolSet
 	// owners maps each match and listener to the Ingress that claimed it.
 	owners map[any]string
+	// asked is by the name of an Ingress.
+	asked map[string]poolAnnotations
 	// expressionHosts is what hostsWithExpressions has found.
 	expressionHosts map[string]bool
 	// dead are the matches whose requests must get an error.
@@ -232,16 +233,45 @@ func (b *modelBuilder) httpBackend(ingress string, written networkingv1.IngressB
 
 // backend finds or adds the pool for a Service's port, which is a name or a number.
 func (b *modelBuilder) backend(ingress string, protocol model.Protocol, name, port string) (model.Backend, error) {
-	ref := lookup.Ref{Namespace: b.namespace, Service: name, Port: intstr.Parse(port), Protocol: protocol}
-	found, fault := b.finder.Backend(ref, b.Settings)
+	pool, err := b.poolOf(ingress, protocol, name, port)
+	if err != nil {
+		return model.Backend{}, err
+	}
+	b.pools.Add(pool)
+	return model.Backend{Pool: pool.Key, Port: port}, nil
+}
+
+func (b *modelBuilder) poolOf(ingress string, protocol model.Protocol, name, port string) (model.Pool, error) {
+	asked := b.asked[ingress]
+	if asked.err != nil && protocol == model.HTTP {
+		return model.Pool{}, &lookup.Fault{Cause: lookup.Unprotected, Message: asked.err.Error()}
+	}
+	found, fault := b.finder.Backend(lookup.Ref{
+		Namespace: b.namespace, Service: name, Port: intstr.Parse(port), Protocol: protocol, Options: asked.options,
+	}, b.Settings)
 	switch {
 	case fault != nil && fault.Cause != lookup.Gone:
-		return model.Backend{}, fault
+		return model.Pool{}, fault
 	case fault != nil:
 		b.report(ingress, model.ReasonBackend, "%v; its pool stays, and serves again once it is back", fault)
-	case found.Warning != "":
-		b.report(ingress, model.ReasonAnnotation, "%s", found.Warning)
 	}
-	b.pools[found.Pool.Key] = found.Pool
-	return model.Backend{Pool: found.Pool.Key, Port: port}, nil
+	for _, warning := range found.Warnings {
+		b.report(ingress, model.ReasonAnnotation, "%s", warning)
+	}
+	return found.Pool, nil
+}
+
+// poolAnnotations is what one Ingress asks of the pools that it uses.
+type poolAnnotations struct {
+	options model.Options
+	err     error
+}
+
+func readPoolAnnotations(ingresses []*networkingv1.Ingress) map[string]poolAnnotations {
+	all := map[string]poolAnnotations{}
+	for _, ingress := range ingresses {
+		options, err := subjectOf(ingress).Options()
+		all[ingress.Name] = poolAnnotations{options: options, err: err}
+	}
+	return all
 }

@@ -49,9 +49,9 @@ func TestAServiceIsNotReachedMoreOpenlyThanItAsks(t *testing.T) {
 		staff("haproxy.org/allow-list: 10.1.2.0/24", "", ""):                                       true,
 		staff("haproxy.org/allow-list: office", "", ""):                                            true,
 		staff("haproxy.org/server-ssl: 'true'", "", ""):                                            true,
-		staff(albPrefix+"backend-protocol: HTTPS", "", ""):                                         true,
+		staff(albPrefix+"backend-protocol: HTPS", "", ""):                                          true,
 		staff("traefik.ingress.kubernetes.io/service.serversscheme: https", "", ""):                true,
-		staff("", "", "appProtocol: https"):                                                        true,
+		staff(nginx+"proxy-ssl-verify: 'on'", "", "appProtocol: https"):                            true,
 		staff("haproxy.org/allow-list: 10.0.0.0/8", "", ""):                                        false,
 		staff(albPrefix+"backend-protocol: HTTP", "", ""):                                          false,
 		staff("konghq.com/plugins: a, hawser.dev/ignore-annotations: konghq.com/plugins", "", ""):  false,
@@ -124,7 +124,7 @@ func TestAnUpgradeHoldsWhatItWouldTakeAway(t *testing.T) {
 		"could be lost":    {shop(albPrefix+"target-type: ip", "", "a.test", "/staff"), open},
 		"stop serving":     {plain, staff("konghq.com/plugins: key-auth", "", "")},
 		"add the redirect": {shop(redirect, withTLS, "a.test", "/staff"), open},
-		"drop the rule":    {shop(nginx+"backend-protocol: HTTPS", "", "a.test", "/staff"), open},
+		"drop the rule":    {shop(nginx+"proxy-ssl-verify: 'on'", "", "a.test", "/staff"), open},
 	} {
 		record := &state.Record{}
 		serve(t, configuration, record, plain, open).Reading = 0

@@ -20,7 +20,8 @@ const answersWithError = "it answers with an error"
 func (b *modelBuilder) mayKeep(old model.Backend, err error) bool {
 	pool, _ := b.serving().Pool(old.Pool)
 	fault, _ := errors.AsType[*lookup.Fault](err)
-	lasts := fault != nil && fault.Cause == lookup.Unprotected || errors.Is(err, errResource) ||
+	lasts := fault != nil && (fault.Cause == lookup.Unprotected || fault.Cause == lookup.Unspoken) ||
+		errors.Is(err, errResource) ||
 		errors.Is(err, errAction)
 	return pool.HasService() && !pool.Fallback && !b.lb.Forbidden[pool.Key] && !lasts
 }
@@ -38,8 +39,9 @@ func (b *modelBuilder) addDefault(ingresses []*networkingv1.Ingress) {
 			}
 		default:
 			backend, err := b.httpBackend(ingress.Name, *written)
+			old := ptr.Deref(b.serving().Default, model.Backend{})
+			b.forbidPlainText(ingress.Name, old)
 			if err != nil {
-				old := ptr.Deref(b.serving().Default, model.Backend{})
 				kept := b.mayKeep(old, err)
 				b.report(ingress.Name, model.ReasonBackend, "the default backend: %v; %s", err, outcome(kept))
 				if !kept {
@@ -136,6 +138,7 @@ func (b *modelBuilder) addRoute(ingress string, match model.Match, written netwo
 	}
 	backend, err := b.httpBackend(ingress, written.Backend)
 	old, _ := b.serving().Route(match)
+	b.forbidPlainText(ingress, old.Backend)
 	switch {
 	case err == nil:
 		b.appendRoute(match, backend, rewrite)

@@ -16,7 +16,7 @@ import (
 // checkOf returns a Service's own health check. It is empty where the load balancer's holds. present is the one that
 // it has now, which stays if there is an error.
 func (f Finder) checkOf(
-	service *corev1.Service, port corev1.ServicePort, lb model.Settings, present model.Check,
+	service *corev1.Service, port corev1.ServicePort, options model.Options, lb model.Settings, present model.Check,
 ) (model.Check, error) {
 	annotated, err := guard.CheckAskedBy(service)
 	switch {
@@ -24,10 +24,12 @@ func (f Finder) checkOf(
 		return present, err
 	case annotated.Path != "" || lb.MonitorPath != "" || f.Limits.ProbeTimeout == 0 || len(service.Spec.Selector) == 0:
 		return annotated, nil
+	case options.Version != "": // A probe is HTTP/1.1, and the check would not be.
+		return model.Check{}, nil
 	}
 	var paths []string
 	for _, pod := range f.Objects.Pods(service) {
-		paths = append(paths, probedPath(pod, port, f.Limits.ProbeTimeout))
+		paths = append(paths, probedPath(pod, port, options.TLS, f.Limits.ProbeTimeout))
 	}
 	switch paths = slices.Compact(paths); {
 	case len(paths) == 0 && present.Lenient:
@@ -39,9 +41,9 @@ func (f Finder) checkOf(
 	return model.Check{Path: paths[0], Lenient: true}, nil
 }
 
-// probedPath returns the path of a pod's readiness probe, if that is a plain GET on the Service's target port, and
-// is to answer within so many seconds.
-func probedPath(pod corev1.PodSpec, port corev1.ServicePort, timeout int) string {
+// probedPath returns the path of a pod's readiness probe, if that is a GET on the Service's target port with the
+// pool's scheme, and is to answer within so many seconds.
+func probedPath(pod corev1.PodSpec, port corev1.ServicePort, tls bool, timeout int) string {
 	containers := slices.Concat(pod.Containers, pod.InitContainers)
 	target := numberOf(cmp.Or(port.TargetPort, intstr.FromInt32(port.Port)), containers)
 	for _, container := range containers {
@@ -50,7 +52,7 @@ func probedPath(pod corev1.PodSpec, port corev1.ServicePort, timeout int) string
 		}
 		get := container.ReadinessProbe.HTTPGet
 		path := "/" + strings.TrimPrefix(get.Path, "/")
-		plain := get.Scheme != corev1.URISchemeHTTPS && get.Host == "" && len(get.HTTPHeaders) == 0
+		plain := (get.Scheme == corev1.URISchemeHTTPS) == tls && get.Host == "" && len(get.HTTPHeaders) == 0
 		quick := int(container.ReadinessProbe.TimeoutSeconds) <= timeout
 		if plain && quick && numberOf(get.Port, containers) == target && config.CheckMonitorPath(path) == nil {
 			return path
@@ -71,8 +73,8 @@ func numberOf(port intstr.IntOrString, containers []corev1.Container) intstr.Int
 	return port
 }
 
-// CheckOfSplit returns the one check of a split that is one pool. It is empty unless all its Services have the same.
-func CheckOfSplit(shares []model.Share) model.Check {
+// checkOfSplit returns the one check of a split that is one pool. It is empty unless all its Services have the same.
+func checkOfSplit(shares []model.Share) model.Check {
 	var checks []model.Check
 	for _, share := range shares {
 		if !share.Fallback {

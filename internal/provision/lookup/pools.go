@@ -32,6 +32,10 @@ type Ref struct {
 	Namespace, Service string
 	Port               intstr.IntOrString
 	Protocol           model.Protocol
+	// Options are those that the route asks for.
+	Options model.Options
+	// ReadsVersion means that a port's appProtocol can ask for HTTP/2 without TLS.
+	ReadsVersion bool
 }
 
 // Cause is the kind of a Fault.
@@ -46,6 +50,8 @@ const (
 	NoAddresses
 	// Unprotected means that the guard refuses it.
 	Unprotected
+	// Unspoken means that the load balancer cannot speak its protocol.
+	Unspoken
 )
 
 // Fault is why a Ref leads to no working pool.
@@ -63,10 +69,8 @@ func faultf(cause Cause, format string, args ...any) *Fault {
 // Backend is a pool, and what else a front end may want to know of its Service.
 type Backend struct {
 	Pool model.Pool
-	// AppProtocol is in lower case.
-	AppProtocol string
-	// Warning is about an annotation that was left out, or empty.
-	Warning string
+	// Warnings are about what it or the route asks for, and that was left out.
+	Warnings []string
 }
 
 // Backend finds the pool for a Service's port. exposure is how open the load balancer is to that route's requests.
@@ -88,22 +92,28 @@ func (f Finder) Backend(ref Ref, exposure model.Settings) (Backend, *Fault) {
 	if fault != nil {
 		return Backend{}, fault
 	}
+	options, warnings, fault := f.optionsOf(service, port, ref, exposure)
+	if fault != nil {
+		return Backend{}, fault
+	}
+	if port.NodePort == 0 && f.needsNodePort(options) {
+		return Backend{}, faultf(NotFound,
+			"port %s of Service %s has no node port; set its type to NodePort", ref.Port.String(), name)
+	}
 
 	// No Service's name has a dot, so these keys differ from those of the load balancer's own namespace.
-	pool := model.NewPool(ref.Protocol, strings.ReplaceAll(name, "/", "."), port, exposure.ProxyProtocol)
+	pool := model.NewPool(ref.Protocol, strings.ReplaceAll(name, "/", "."), port, exposure.ProxyProtocol).
+		WithOptions(options)
 	pool.Namespace, pool.Service = namespace, ref.Service
 	if err := guard.CheckService(service, pool, exposure); err != nil {
 		return Backend{}, faultf(Unprotected, "%v", err)
 	}
-	found := Backend{Pool: pool}
-	if port.AppProtocol != nil {
-		found.AppProtocol = strings.ToLower(*port.AppProtocol)
-	}
+	found := Backend{Pool: pool, Warnings: warnings}
 	if pool.ServesHTTP() && f.Limits.ChecksPools {
 		var err error
-		found.Pool.Check, err = f.checkOf(service, port, exposure, served.Check)
+		found.Pool.Check, err = f.checkOf(service, port, options, exposure, served.Check)
 		if err != nil {
-			found.Warning = fmt.Sprintf("Service %s: %v; its health check stays as it is", name, err)
+			found.Warnings = append(warnings, fmt.Sprintf("Service %s: %v; its health check stays as it is", name, err))
 		}
 	}
 	return found, nil
@@ -133,12 +143,7 @@ func (f Finder) portOf(service *corev1.Service, name string, ref Ref) (port core
 	if i < 0 {
 		return port, faultf(NotFound, "Service %s has no %s port %s", name, transport, ref.Port.String())
 	}
-	port = service.Spec.Ports[i]
-	if port.NodePort == 0 && f.Limits.NeedsNodePorts && !f.Limits.ReachesPods {
-		return port, faultf(NotFound,
-			"port %s of Service %s has no node port; set its type to NodePort", ref.Port.String(), name)
-	}
-	return port, nil
+	return service.Spec.Ports[i], nil
 }
 
 // servedPool returns the pool that a Ref has now, by itself or as a share of a split.
@@ -147,7 +152,8 @@ func (f Finder) servedPool(ref Ref) (model.Pool, bool) {
 	for _, pool := range f.Serving.Pools {
 		for _, feed := range pool.Feeds() {
 			sameService := feed.Namespace == f.OtherNamespace(ref.Namespace) && feed.Service == ref.Service
-			if sameService && ref.names(feed.Port, feed.PortName) && strings.HasPrefix(feed.Key, keyPrefix) {
+			if sameService && ref.names(feed.Port, feed.PortName) && strings.HasPrefix(feed.Key, keyPrefix) &&
+				(feed.TLS || !ref.Options.TLS) {
 				return feed.Pool, true
 			}
 		}

@@ -7,9 +7,14 @@ type Feature string
 
 // The features.
 const (
-	Expressions  Feature = "regular expressions"
-	PathRewrites Feature = "rewriting a path"
-	HostRewrites Feature = "rewriting the host"
+	Expressions      Feature = "regular expressions"
+	PathRewrites     Feature = "rewriting a path"
+	HostRewrites     Feature = "rewriting the host"
+	BackendTLS       Feature = "TLS to a backend"
+	BackendHTTP2     Feature = "HTTP/2 to a backend"
+	TargetTypes      Feature = "choosing the target type"
+	CookieAffinity   Feature = "session affinity by a cookie"
+	ClientIPAffinity Feature = "session affinity by the client's address"
 )
 
 // Support is what a driver says of a feature.

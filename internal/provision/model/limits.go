@@ -8,6 +8,8 @@ import (
 // Limits says what the module that will be applied can do. The zero value allows everything.
 type Limits struct {
 	NeedsNodePorts bool
+	// TargetType is that of a pool whose options name none. It is empty on a cloud that has no such types.
+	TargetType TargetType
 	// A module may take its certificates only from Secrets, or only by ARN. DefaultARNs apply if no owner names any.
 	IgnoresSecrets, IgnoresARNs bool
 	DefaultARNs                 []string
@@ -15,6 +17,8 @@ type Limits struct {
 	NoHTTP, NoPorts error
 	// Check refuses a match that the cloud cannot express. It is nil for a template, which gets paths as written.
 	Check func(Match) error
+	// CheckPool refuses options that the cloud cannot give together. exposure is that of the pool's route. It may be nil.
+	CheckPool func(options Options, exposure Settings) error
 	// Quota refuses a load balancer that is larger than the cloud allows. It may be nil.
 	Quota func(*LoadBalancer) error
 	// ChecksPools means that each pool can have a Check.

@@ -24,6 +24,8 @@ type Pool struct {
 	// Standby marks a pool that is to be health-checked although no request goes there yet.
 	Standby bool `json:"standby,omitempty"`
 
+	Options
+
 	// Check is the Service's own. Read it through CheckOf.
 	Check Check `json:"check,omitzero"`
 	// Unchecked marks a pool whose health check the cloud has refused.

@@ -2,13 +2,11 @@
 package alb
 
 import (
-	"cmp"
 	"errors"
 	"fmt"
 	"hash/crc32"
 	"maps"
 	"slices"
-	"strconv"
 	"strings"
 	"time"
 
@@ -32,13 +30,9 @@ type value struct {
 	Rules           map[string]rule     `json:"rules"`
 	// Standby has a rule for each pool that is to be checked before it gets requests, by the pool's key.
 	Standby map[string]standby `json:"standby"`
-	// Checks are keyed as the pools are.
+	// Checks and Groups are keyed as the pools are.
 	Checks map[string]check `json:"checks"`
-}
-
-type check struct {
-	Path    string `json:"path"`
-	Matcher string `json:"matcher"`
+	Groups map[string]group `json:"target_groups,omitempty"`
 }
 
 type standby struct {
@@ -52,6 +46,16 @@ type listener struct {
 	Redirect bool   `json:"redirect"`
 	// CertificateARNs starts with the default one.
 	CertificateARNs []string `json:"certificate_arns"`
+}
+
+// reaches reports whether AWS lets the listener name a pool. Only HTTPS can have HTTP/2 behind it.
+func (l listener) reaches(lb *model.LoadBalancer, key string) bool {
+	pool, _ := lb.Pool(key)
+	return l.speaks(pool.Version)
+}
+
+func (l listener) speaks(version model.HTTPVersion) bool {
+	return version == "" || l.Protocol == "HTTPS"
 }
 
 // rule is keyed by its match alone, so that a new backend is one atomic change to the same rule.
@@ -84,12 +88,18 @@ func (*Driver) Limits(class config.Class) model.Limits {
 	return model.Limits{
 		ChecksPools: true, ProbeTimeout: probeTimeout(class),
 		Features: model.Features{
-			model.Expressions:  {Input: "path_regex"},
-			model.PathRewrites: {Input: "url_rewrite_config"},
-			model.HostRewrites: {Input: "host_rewrite"},
+			model.Expressions:      {Input: "path_regex"},
+			model.PathRewrites:     {Input: "url_rewrite_config"},
+			model.HostRewrites:     {Input: "host_rewrite"},
+			model.BackendTLS:       {Input: "target_groups"},
+			model.BackendHTTP2:     {Input: "target_groups"},
+			model.TargetTypes:      {Input: "target_groups"},
+			model.CookieAffinity:   {Input: "target_groups"},
+			model.ClientIPAffinity: {Refusal: errors.New("an ALB cannot keep a client with a target by its address")},
 		},
-		DefaultARNs:    class.CertificateARNs(),
-		NeedsNodePorts: class.Variables["target_type"] == "instance", IgnoresSecrets: true,
+		DefaultARNs: class.CertificateARNs(),
+		TargetType:  classTargetType(class), CheckPool: checkPool,
+		NeedsNodePorts: classTargetType(class) == model.TargetInstance, IgnoresSecrets: true,
 		NoPorts: errors.New("an Application Load Balancer has no TCP or UDP listeners"),
 		Check: func(m model.Match) error {
 			_, err := ruleOf(m)
@@ -109,23 +119,6 @@ func idleTimeout(settings model.Settings) int {
 		return min(max(1, (milliseconds+999)/1000), 4000)
 	}
 	return 60
-}
-
-// classCheck is empty unless the class's variable health_check has a path.
-func classCheck(class config.Class) model.Check {
-	variable, _ := class.Variables["health_check"].(map[string]any)
-	path, _ := variable["path"].(string)
-	return model.Check{Path: path}
-}
-
-// probeTimeout is 0 if the class's own path comes before the pods' probes.
-func probeTimeout(class config.Class) int {
-	if classCheck(class).Path != "" {
-		return 0
-	}
-	variable, _ := class.Variables["health_check"].(map[string]any)
-	seconds, _ := strconv.Atoi(fmt.Sprint(variable["timeout"]))
-	return cmp.Or(seconds, 5) // That is the module's default.
 }
 
 // Describe implements driver.Describer. The module builds everything.
@@ -148,11 +141,13 @@ func valueOf(class config.Class, lb *model.LoadBalancer) (*value, error) {
 		Rules:           map[string]rule{},
 		Standby:         map[string]standby{},
 		Checks:          map[string]check{},
+		Groups:          map[string]group{},
 	}
 	for _, pool := range lb.CloudPools() {
-		// Many applications answer 404 at the root.
-		chosen := cmp.Or(lb.CheckOf(pool), classCheck(class), model.Check{Path: "/", Lenient: true})
-		v.Checks[pool.Key] = check{Path: chosen.Path, Matcher: chosen.Codes()}
+		v.Checks[pool.Key] = checkOf(class, lb, pool)
+		if g := groupOf(pool.Options); g != (group{}) {
+			v.Groups[pool.Key] = g
+		}
 	}
 	switch {
 	case lb.WantsTLS && len(v.CertificateARNs) == 0:
@@ -184,7 +179,7 @@ func valueOf(class config.Class, lb *model.LoadBalancer) (*value, error) {
 
 	for key, l := range v.Listeners {
 		for _, route := range lb.Routes {
-			if route.Off || route.Redirect || !route.On(key) {
+			if route.Off || route.Redirect || !route.On(key) || !l.reaches(lb, route.Backend.Pool) {
 				continue
 			}
 			r, err := ruleOf(route.Match)
@@ -208,7 +203,7 @@ func valueOf(class config.Class, lb *model.LoadBalancer) (*value, error) {
 				v.Rules[key+"_"+route.Key()] = r
 			}
 		}
-		if l.Redirect && lb.Default != nil {
+		if l.Redirect && lb.Default != nil && l.reaches(lb, lb.Default.Pool) {
 			v.Rules[key+"_acme"] = rule{
 				Listener: key,
 				Priority: model.MaxPriority + 1,
@@ -228,7 +223,8 @@ func (v *value) addStandby(lb *model.LoadBalancer) {
 	listeners := slices.Sorted(maps.Keys(v.Listeners))
 	taken := map[int]bool{}
 	for _, pool := range lb.CloudPools() {
-		if !pool.Standby || len(listeners) == 0 || len(taken) == room {
+		at := slices.IndexFunc(listeners, func(key string) bool { return v.Listeners[key].speaks(pool.Version) })
+		if !pool.Standby || at < 0 || len(taken) == room {
 			continue
 		}
 		place := int(crc32.ChecksumIEEE([]byte(pool.Key)) % room)
@@ -236,7 +232,7 @@ func (v *value) addStandby(lb *model.LoadBalancer) {
 			place = (place + 1) % room
 		}
 		taken[place] = true
-		v.Standby[pool.Key] = standby{Listener: listeners[0], Priority: first + place}
+		v.Standby[pool.Key] = standby{Listener: listeners[at], Priority: first + place}
 	}
 }
 

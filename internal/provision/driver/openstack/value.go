@@ -45,8 +45,9 @@ type value struct {
 	Flavor           string `json:"flavor_id"`
 	AvailabilityZone string `json:"availability_zone"`
 	ConnectionLimit  int    `json:"connection_limit"`
-	// Monitors are keyed as the pools are.
-	Monitors map[string]monitor `json:"monitors"`
+	// Monitors and Pools are keyed as the pools are.
+	Monitors map[string]monitor     `json:"monitors"`
+	Pools    map[string]poolOptions `json:"pool_options,omitempty"`
 }
 
 type monitor struct {
@@ -72,11 +73,15 @@ func (*Driver) Limits(class config.Class) model.Limits {
 	limits := model.Limits{
 		NeedsNodePorts: true, IgnoresARNs: true, TakesRefs: true, NeedsFallback: true, ProxyDropsHeaders: true,
 		MixesServices: true, CheckRedirect: checkRedirect, RedirectsToFixedNames: true, ReachesPods: true,
-		ChecksPools: true,
+		ChecksPools: true, CheckPool: checkPool,
 		Features: model.Features{
-			model.Expressions:  {},
-			model.PathRewrites: {Refusal: errors.New("Octavia cannot rewrite a path")},
-			model.HostRewrites: {Refusal: errors.New("Octavia cannot rewrite the host")},
+			model.Expressions:      {},
+			model.PathRewrites:     {Refusal: errors.New("Octavia cannot rewrite a path")},
+			model.HostRewrites:     {Refusal: errors.New("Octavia cannot rewrite the host")},
+			model.BackendTLS:       {Input: "pool_options"},
+			model.BackendHTTP2:     {Input: "pool_options"},
+			model.CookieAffinity:   {Input: "pool_options"},
+			model.ClientIPAffinity: {Input: "pool_options"},
 		},
 	}
 	if class.Terraform.Monitors() {
@@ -91,6 +96,9 @@ func (*Driver) Limits(class config.Class) model.Limits {
 	}
 	if class.Terraform.Provider == ovn {
 		limits.NoHTTP = errors.New("Octavia's ovn provider has only TCP and UDP listeners")
+		limits.Features[model.ClientIPAffinity] = model.Support{
+			Refusal: errors.New("Hawser sets no session persistence with Octavia's ovn provider"),
+		}
 		// It ignores the members' weights.
 		limits.ReachesPods, limits.MaxShares = false, 1
 	}
@@ -139,7 +147,7 @@ func valueOf(in driver.Input, ref func(model.Certificate) string) (*value, error
 	v := &value{
 		Provider: t.Provider, SubnetID: t.SubnetID, SecurityGroup: t.ManageSecurityGroups,
 		FloatingIP: settings.FloatingIP, Method: cmp.Or(settings.Method, "ROUND_ROBIN"),
-		Listeners: listenersOf(lb), Monitors: monitorsOf(t, lb),
+		Listeners: listenersOf(lb), Monitors: monitorsOf(t, lb), Pools: poolOptionsOf(lb),
 		Flavor: settings.Flavor, AvailabilityZone: settings.AvailabilityZone,
 		ConnectionLimit: cmp.Or(settings.ConnectionLimit, unlimited),
 		Timeouts:        timeoutsOf(settings),
@@ -186,6 +194,8 @@ func monitorsOf(t config.Terraform, lb *model.LoadBalancer) map[string]monitor {
 	for _, pool := range lb.Pools {
 		switch check := lb.CheckOf(pool); {
 		case !pool.HasService() || pool.Unchecked:
+		case check.Path != "" && pool.TLS:
+			monitors[pool.Key] = monitor{Type: "HTTPS", Path: check.Path, Codes: check.Codes()}
 		case check.Path != "":
 			monitors[pool.Key] = monitor{Type: "HTTP", Path: check.Path, Codes: check.Codes()}
 		case pool.Protocol != model.UDP && t.Monitors():
