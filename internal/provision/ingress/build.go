@@ -49,7 +49,6 @@ func Build(in Input) (*model.LoadBalancer, []model.Problem) {
 		Serving:   b.serving(),
 		Refused:   in.RefusedCertificates,
 	}
-	b.finder.Limits.ReachesPods = false // An Ingress's members are nodes wherever the cloud has a choice.
 	if b.tooLarge() {
 		return nil, b.problems
 	}

@@ -136,3 +136,11 @@ func TestAnUpgradeAsksBeforeItMovesRequestsToAnotherKindOfTarget(t *testing.T) {
 		t.Errorf("the hold is %s", got)
 	}
 }
+
+func TestOnOctaviaThePodsOfAServiceWithoutANodePortAreTheMembers(t *testing.T) {
+	manifests := []string{withPaths("shop", "", " / staff"), staff("", "ClusterIP", "")}
+	expectPreview(t, configuration, `"http_staff_80":`, "", manifests...)
+	const ovn = `{cluster-name: c, terraform: {subnet-id: s, provider: ovn}}`
+	manifests[0] = withPaths("shop", "terraform.ingress.kubernetes.io/tcp-configmap: t", " / staff")
+	expectPreview(t, ovn, `"pools":{}`, "no node port", append(manifests, configMap("app", `"22"`, "staff:80"))...)
+}
