@@ -196,7 +196,10 @@ func TestManifestsThatWereWrittenForOtherControllers(t *testing.T) {
 		"nginx-rewrite":                  {has: []string{`"paths":["/api","/api/*"]`, `"replace":"/$2$1$3"`}, lacks: "warning"},
 		"timeout-zero":                   {has: []string{`"pool":"http_web_80"`}, lacks: "warning"},
 		"octavia-redirect-any-host":      {has: []string{`"redirect":"https://shop.example.com"`}, lacks: "warning"},
-		"url-rewrite":                    {has: []string{`"rewrite":{"regex":"^/api/?(.*)$","replace":"/$1"}`}, lacks: "warning"},
+		"action-annotation-redirect": {
+			has: []string{`"reply":{"status":301,"scheme":"https","port":443}`, `"pool":"http_web_80"`}, lacks: "warning",
+		},
+		"url-rewrite": {has: []string{`"rewrite":{"regex":"^/api/?(.*)$","replace":"/$1"}`}, lacks: "warning"},
 		"health-check-on-service": {has: []string{
 			`"http_api_80":{"path":"/ready","matcher":"200-499"}`, `"http_web_80":{"path":"/","matcher":"200-499"}`,
 		}},

@@ -71,6 +71,13 @@ resource "aws_lb" "this" {
   tags                       = merge(local.tags, { "hawser.dev/resource" = "aws_lb.this" })
 }
 
+resource "aws_wafv2_web_acl_association" "this" {
+  count = var.alb.web_acl_arn == null ? 0 : 1
+
+  resource_arn = aws_lb.this.arn
+  web_acl_arn  = var.alb.web_acl_arn
+}
+
 # Targets are Hawser's: see the pools output.
 resource "aws_lb_target_group" "this" {
   for_each = local.target_groups
@@ -116,9 +123,12 @@ resource "aws_lb_listener" "this" {
   load_balancer_arn = aws_lb.this.arn
   protocol          = each.value.protocol
   port              = each.value.port
-  ssl_policy        = each.value.protocol == "HTTPS" ? var.ssl_policy : null
+  ssl_policy        = each.value.protocol == "HTTPS" ? coalesce(var.alb.tls_policy, var.ssl_policy) : null
   certificate_arn   = each.value.protocol == "HTTPS" ? each.value.certificate_arns[0] : null
   tags              = merge(local.tags, { "hawser.dev/resource" = "aws_lb_listener.this/${each.key}" })
+
+  # No new listener or rule takes a request that the web ACL has not seen.
+  depends_on = [aws_wafv2_web_acl_association.this]
 
   default_action {
     type             = each.value.redirect ? "redirect" : var.default_pool == "" ? "fixed-response" : "forward"
@@ -162,7 +172,7 @@ resource "aws_lb_listener_rule" "this" {
   tags         = merge(local.tags, { "hawser.dev/resource" = "aws_lb_listener_rule.this/${each.key}" })
 
   action {
-    type             = each.value.reply.status == 0 ? "forward" : each.value.reply.status < 400 ? "redirect" : "fixed-response"
+    type             = each.value.reply.status == 0 ? "forward" : floor(each.value.reply.status / 100) == 3 ? "redirect" : "fixed-response"
     target_group_arn = each.value.pool == "" ? null : aws_lb_target_group.this[each.value.pool].arn
 
     # Hawser also sets these weights between runs.
@@ -180,21 +190,22 @@ resource "aws_lb_listener_rule" "this" {
     }
 
     dynamic "redirect" {
-      for_each = each.value.reply.status > 0 && each.value.reply.status < 400 ? [each.value.reply] : []
+      for_each = floor(each.value.reply.status / 100) == 3 ? [each.value.reply] : []
       content {
         status_code = "HTTP_${redirect.value.status}"
-        protocol    = upper(redirect.value.scheme)
+        protocol    = redirect.value.scheme == null ? "#{protocol}" : upper(redirect.value.scheme)
         port        = redirect.value.port
         host        = redirect.value.host
         path        = redirect.value.path
+        query       = redirect.value.query
       }
     }
 
     dynamic "fixed_response" {
-      for_each = each.value.reply.status >= 400 ? [each.value.reply] : []
+      for_each = contains([0, 3], floor(each.value.reply.status / 100)) ? [] : [each.value.reply]
       content {
-        content_type = "text/plain"
-        message_body = fixed_response.value.status == 404 ? "Not Found" : "Internal Server Error"
+        content_type = coalesce(fixed_response.value.media_type, "text/plain")
+        message_body = fixed_response.value.media_type != null ? fixed_response.value.body : fixed_response.value.status == 404 ? "Not Found" : "Internal Server Error"
         status_code  = fixed_response.value.status
       }
     }

@@ -132,6 +132,8 @@ variable "alb" {
     algorithm        = string
     idle_timeout     = number
     certificate_arns = list(string)
+    web_acl_arn      = optional(string)
+    tls_policy       = optional(string)
     checks           = map(object({ path = string, matcher = string }))
     standby          = map(object({ listener = string, priority = number }))
     listeners        = map(object({ protocol = string, port = number, redirect = bool, certificate_arns = list(string) }))
@@ -157,11 +159,14 @@ variable "alb" {
       rewrite        = optional(object({ regex = string, replace = string }))
       host_rewrite   = optional(string)
       reply = optional(object({
-        status = number
-        scheme = optional(string)
-        port   = optional(number)
-        host   = optional(string, "#{host}")
-        path   = optional(string, "/#{path}")
+        status     = number
+        scheme     = optional(string)
+        port       = optional(string, "#{port}")
+        host       = optional(string, "#{host}")
+        path       = optional(string, "/#{path}")
+        query      = optional(string, "#{query}")
+        media_type = optional(string) # Set for a fixed text of a user's.
+        body       = optional(string)
       }), { status = 0 })
     }))
   })

@@ -1,6 +1,7 @@
 package guard
 
 import (
+	"fmt"
 	"maps"
 	"slices"
 	"strings"
@@ -10,15 +11,27 @@ import (
 
 // These annotations of the AWS Load Balancer Controller are lists of AWS's attributes, of which Hawser reads some.
 const (
-	targetGroupAttributes = albPrefix + "target-group-attributes"
+	targetGroupAttributes  = albPrefix + "target-group-attributes"
+	loadBalancerAttributes = albPrefix + "load-balancer-attributes"
 
+	idleTimeout       = "idle_timeout.timeout_seconds"
 	stickinessEnabled = "stickiness.enabled"
 	stickinessType    = "stickiness.type"
 	stickinessSeconds = "stickiness.lb_cookie.duration_seconds"
 )
 
 var knownAttributes = map[string][]string{
-	targetGroupAttributes: {stickinessEnabled, stickinessType, stickinessSeconds},
+	targetGroupAttributes:  {stickinessEnabled, stickinessType, stickinessSeconds},
+	loadBalancerAttributes: {idleTimeout},
+}
+
+func fromIdleTimeout(list string) (string, error) {
+	value, set := attributesOf(list)[idleTimeout]
+	if !set {
+		return "", nil
+	}
+	seconds, err := lenient.Int(value, 1, 4000)
+	return fmt.Sprint(seconds, "s"), err
 }
 
 // attributesOf reads a list such as a=1,b=2.

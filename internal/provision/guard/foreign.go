@@ -10,6 +10,7 @@ import (
 
 	"hawser.dev/hawser/internal/annotation"
 	"hawser.dev/hawser/internal/lenient"
+	"hawser.dev/hawser/internal/provision/model"
 	"hawser.dev/hawser/internal/provision/settings"
 )
 
@@ -18,6 +19,8 @@ type equivalent struct {
 	key string
 	// convert may be nil. It returns "" for a value that asks for nothing.
 	convert func(string) (string, error)
+	// needs is empty if every load balancer has the setting.
+	needs model.Feature
 }
 
 const albPrefix, octaviaPrefix = "alb.ingress.kubernetes.io/", "octavia.ingress.kubernetes.io/"
@@ -59,12 +62,20 @@ var equivalents = map[string]equivalent{
 	"traefik.ingress.kubernetes.io/router.tls": {key: annotation.IngressSkipHTTP, convert: ifTrue},
 	"konghq.com/protocols":                     {key: annotation.IngressRedirect, convert: ifAllOverTLS},
 
-	albPrefix + "scheme":           {key: annotation.IngressInternal, convert: fromScheme},
-	albPrefix + "inbound-cidrs":    {key: annotation.IngressSourceRanges},
-	albPrefix + "listen-ports":     {key: annotation.IngressSkipHTTP, convert: fromListenPorts},
-	albPrefix + "ssl-redirect":     {key: annotation.IngressRedirect, convert: fromRedirectPort},
-	albPrefix + "certificate-arn":  {key: annotation.IngressCertificateARNs},
-	albPrefix + "healthcheck-path": {key: annotation.IngressMonitorPath},
+	albPrefix + "scheme":          {key: annotation.IngressInternal, convert: fromScheme},
+	albPrefix + "inbound-cidrs":   {key: annotation.IngressSourceRanges},
+	albPrefix + "listen-ports":    {key: annotation.IngressSkipHTTP, convert: fromListenPorts},
+	albPrefix + "ssl-redirect":    {key: annotation.IngressRedirect, convert: fromRedirectPort},
+	albPrefix + "certificate-arn": {key: annotation.IngressCertificateARNs},
+	healthCheckPath:               {key: annotation.IngressMonitorPath},
+
+	loadBalancerAttributes: {
+		key:     annotation.IngressTimeoutClientData,
+		convert: fromIdleTimeout,
+		needs:   model.IdleTimeouts,
+	},
+	settings.WebACL:    {key: settings.WebACL, convert: unlessSwitchedOff, needs: model.WebACLs},
+	settings.TLSPolicy: {key: settings.TLSPolicy, needs: model.TLSPolicies},
 
 	octaviaPrefix + "internal":               {key: annotation.IngressInternal},
 	octaviaPrefix + "floatingip":             {key: annotation.IngressFloatingIP},
@@ -205,15 +216,16 @@ func foreignOf(s Subject) foreign {
 		}
 		found.active[lower] = lenient.Word(value)
 		same, has := equivalentOf(key)
-		_, overridden, _ := lenient.Lookup(s.Annotations, same.key)
+		has = has && (same.needs == "" || s.Features.Has(same.needs))
+		_, overridden, _ := settings.Lookup(s.Annotations, same.key)
 		switch {
-		case optionReaders[lower] != nil && (s.Kind == Ingress || s.Kind == service):
+		case s.readsItself(lower):
 			found.ignored = append(found.ignored, unknownAttributes(lower, value)...)
 		case has && !overridden:
 			found.honoured[same.key] = append(found.honoured[same.key], key)
+			found.ignored = append(found.ignored, unknownAttributes(lower, value)...)
 		case !has && (protects(key) && !switchedOff(value) || asksForBackendTLS(key, value) || asksForPrivacy(key, value)):
 			found.protections = append(found.protections, key)
-		case s.Kind == Ingress && (lower == UseRegex || lower == RewriteTarget):
 		case has || controllers.MatchString(prefix):
 			found.ignored = append(found.ignored, key)
 		}

@@ -29,6 +29,8 @@ type Subject struct {
 	HasTLS bool
 	// Solver marks an ACME solver. cert-manager opens one to every source, which must not open its load balancer.
 	Solver bool
+	// Features are those of its load balancer. An annotation that needs another is refused or reported.
+	Features model.Features
 }
 
 // Settings merges what the owners of a load balancer ask for, in Hawser's annotations and in those of other
@@ -66,6 +68,8 @@ func (s Subject) Check(lb model.Settings) error {
 		return tooOpen(annotation.IngressSkipHTTP, "it asks for no plain HTTP, and its load balancer serves that")
 	case own.RedirectToHTTPS && !lb.RedirectToHTTPS && !lb.SkipHTTP:
 		return tooOpen(annotation.IngressRedirect, "it asks for HTTPS, and its load balancer serves plain HTTP")
+	case own.WebACL != "" && own.WebACL != lb.WebACL:
+		return tooOpen(settings.WebACL, "it asks for a web ACL, and its load balancer has another")
 	case len(own.SourceRanges) > 0 && !within(lb.SourceRanges, own.SourceRanges):
 		return tooOpen(annotation.IngressSourceRanges, "it allows fewer sources than its load balancer")
 	}

@@ -83,6 +83,9 @@ func changedRoutes(serving, wanted *model.LoadBalancer) (changes []string) {
 			changes = append(changes, "drop the rule for "+old.String())
 		}
 	}
+	if reorders(serving, wanted) {
+		changes = append(changes, "put the rules in the order that the AWS Load Balancer Controller gives them")
+	}
 	for _, route := range wanted.Routes {
 		old, served := serving.Route(route.Match)
 		switch {
@@ -97,6 +100,24 @@ func changedRoutes(serving, wanted *model.LoadBalancer) (changes []string) {
 		}
 	}
 	return changes
+}
+
+// reorders reports whether some request fits two routes that serve, and would go to the other one.
+func reorders(serving, wanted *model.LoadBalancer) bool {
+	ranks := map[model.Match]int{}
+	for _, route := range wanted.Routes {
+		ranks[route.Match] = route.Rank
+	}
+	for i, first := range serving.Routes {
+		overtakes := func(later model.Route) bool {
+			rank, stays := ranks[later.Match]
+			return stays && rank < ranks[first.Match] && later.Overlaps(first.Match)
+		}
+		if slices.ContainsFunc(serving.Routes[i+1:], overtakes) {
+			return true
+		}
+	}
+	return false
 }
 
 // reachesAnew reports whether a route gets another pool for the sake of options that an earlier release did not read.

@@ -19,11 +19,18 @@ func subjectOf(ingress *networkingv1.Ingress) guard.Subject {
 	}
 }
 
+// subjectOn is subjectOf for a load balancer whose features are known.
+func subjectOn(features model.Features, ingress *networkingv1.Ingress) guard.Subject {
+	subject := subjectOf(ingress)
+	subject.Features = features
+	return subject
+}
+
 // refusals says, by name, why each Ingress that would be more open than it asks is not served.
-func refusals(ingresses []*networkingv1.Ingress, group model.Settings) map[string]string {
+func refusals(ingresses []*networkingv1.Ingress, group model.Settings, features model.Features) map[string]string {
 	refused := map[string]string{}
 	for _, ingress := range ingresses {
-		if err := subjectOf(ingress).Check(group); err != nil {
+		if err := subjectOn(features, ingress).Check(group); err != nil {
 			refused[ingress.Name] = err.Error()
 		}
 	}
@@ -39,9 +46,11 @@ func refusalProblems(refused map[string]string) []model.Problem {
 }
 
 // forbidPools marks the serving pools whose Services the guard now refuses, so that none stands in for another.
+// It marks all while a new web ACL is not in place, which stops their requests if that plan is held.
 func (b *modelBuilder) forbidPools() {
+	awaitsACL := b.Settings.WebACL != "" && b.Settings.WebACL != b.serving().Settings.WebACL
 	for _, pool := range b.serving().Pools {
-		if guard.Forbids(b.Objects, b.namespace, pool, b.Settings) {
+		if awaitsACL || guard.Forbids(b.Objects, b.namespace, pool, b.Settings) {
 			b.forbid(pool)
 		}
 	}
@@ -91,8 +100,18 @@ func Served(ingress *networkingv1.Ingress) []model.Served {
 	namespace := ingress.Namespace
 	served := []model.Served{{Kind: guard.Ingress, Namespace: namespace, Name: ingress.Name, Labels: ingress.Labels}}
 	add := func(backend *networkingv1.IngressBackend) {
-		if backend != nil && backend.Service != nil {
-			served = append(served, model.Served{Kind: "Service", Namespace: namespace, Name: backend.Service.Name})
+		if backend == nil || backend.Service == nil {
+			return
+		}
+		names := []string{backend.Service.Name}
+		if namesAction(*backend) {
+			act, _ := readAction(ingress, backend.Service.Name) // One that is unreadable leads nowhere.
+			for _, group := range act.ForwardConfig.TargetGroups {
+				names = append(names, group.ServiceName)
+			}
+		}
+		for _, name := range names {
+			served = append(served, model.Served{Kind: "Service", Namespace: namespace, Name: name})
 		}
 	}
 	add(ingress.Spec.DefaultBackend)

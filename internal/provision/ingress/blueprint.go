@@ -36,7 +36,11 @@ func Blueprint(
 				class, className, decider.Name)
 		}
 	}
-	settings, problems := readSettings(served, record.Serving, b.Class.Terraform.InternalByDefault)
+	// The settings name the template, and that decides which of other controllers' annotations become settings too.
+	byDefault := b.Class.Terraform.InternalByDefault
+	settings, _ := readSettings(served, record.Serving, byDefault, nil)
+	limits, templateErr := loadTemplate(r, b, decider.Namespace, settings.Template, classes.get(className), objects)
+	settings, problems := readSettings(served, record.Serving, byDefault, limits.Features)
 	problems = append(found.problems, problems...)
 	if settings.Unsafe {
 		return nil, problems, problem.Errorf(problem.Invalid, model.ReasonNotBuilt,
@@ -52,23 +56,16 @@ func Blueprint(
 
 	in := Input{
 		Ingresses: served, Settings: render.WithDefaults(settings, b.Class), Objects: objects, Serving: record.Serving,
-		Refused: refusals(served, settings), RefusedCertificates: record.Refused,
+		Refused: refusals(served, settings, limits.Features), RefusedCertificates: record.Refused, Limits: limits,
+	}
+	if templateErr != nil {
+		return nil, problems, problem.Errorf(problem.Invalid, render.ReasonTemplate, "%v", templateErr)
 	}
 	problems = append(problems, refusalProblems(in.Refused)...)
 	admitted := func(i *networkingv1.Ingress) bool { return !isSolver(i) && in.Refused[i.Name] == "" }
 	if record.Serving == nil && !slices.ContainsFunc(served, admitted) {
 		return nil, problems, problem.Errorf(problem.Invalid, model.ReasonNotBuilt,
 			"nothing is built: %s", in.Refused[decider.Name])
-	}
-	choice, err := templateChoice(r, decider.Namespace, settings.Template, classes.get(className))
-	if err == nil {
-		b.Template, err = r.Template(choice, b.Class, objects)
-	}
-	if err == nil {
-		in.Limits, err = r.Limits(b)
-	}
-	if err != nil {
-		return nil, problems, problem.Errorf(problem.Invalid, render.ReasonTemplate, "%v", err)
 	}
 	if in.Limits.NeedsFallback {
 		in.Fallback, in.FallbackErr = render.Fallback(b.Class, objects)
@@ -95,6 +92,21 @@ func classDecider(group []*networkingv1.Ingress, classes Classes, record *state.
 		}
 	}
 	return group[0]
+}
+
+// loadTemplate gives a blueprint its template, and says what that can do.
+func loadTemplate(
+	r *render.Renderer, b *state.Blueprint, namespace, annotated string, class *networkingv1.IngressClass,
+	objects model.Objects,
+) (model.Limits, error) {
+	choice, err := templateChoice(r, namespace, annotated, class)
+	if err != nil {
+		return model.Limits{}, err
+	}
+	if b.Template, err = r.Template(choice, b.Class, objects); err != nil {
+		return model.Limits{}, err
+	}
+	return r.Limits(b)
 }
 
 // templateChoice takes the template from the annotation, or else from the parameters of the class, which may be nil.

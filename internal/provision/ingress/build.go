@@ -2,13 +2,10 @@ package ingress
 
 import (
 	"cmp"
-	"errors"
 	"slices"
-	"strconv"
 
 	networkingv1 "k8s.io/api/networking/v1"
 	"k8s.io/apimachinery/pkg/types"
-	"k8s.io/apimachinery/pkg/util/intstr"
 
 	"hawser.dev/hawser/internal/annotation"
 	"hawser.dev/hawser/internal/provision/lookup"
@@ -54,7 +51,8 @@ func Build(in Input) (*model.LoadBalancer, []model.Problem) {
 	}
 	isRefused := func(i *networkingv1.Ingress) bool { return in.Refused[i.Name] != "" }
 	served := slices.DeleteFunc(slices.Clone(in.Ingresses), isRefused)
-	b.expressionHosts, b.asked = hostsWithExpressions(in), readPoolAnnotations(in.Ingresses)
+	b.entries = b.readEntries()
+	b.expressionHosts, b.asked = b.hostsWithExpressions(), b.readPoolAnnotations()
 	b.forbidPools()
 	b.addCertificates()
 	b.checkHTTPS(served)
@@ -68,12 +66,8 @@ func Build(in Input) (*model.LoadBalancer, []model.Problem) {
 	}
 	if !b.lb.Settings.SkipHTTP || b.lb.ServesHTTPS() {
 		b.addDefault(served)
-		for _, ingress := range served {
-			first := len(b.lb.Routes)
-			b.addRules(ingress)
-			for i := first; i < len(b.lb.Routes); i++ {
-				b.lb.Routes[i].Source = ingress.Name
-			}
+		for _, e := range b.entries {
+			b.addEntry(e)
 		}
 		b.addDeadEnds()
 		b.addFallback()
@@ -110,8 +104,9 @@ type modelBuilder struct {
 	asked map[string]poolAnnotations
 	// expressionHosts is what hostsWithExpressions has found.
 	expressionHosts map[string]bool
-	// dead are the matches whose requests must get an error.
-	dead []model.Match
+	entries         []entry
+	// dead are the routes whose requests must get an error.
+	dead []model.Route
 }
 
 func (b *modelBuilder) checkHeaders() {
@@ -203,74 +198,4 @@ func (b *modelBuilder) claim(ingress string, key any, what string) bool {
 		b.report(ingress, model.ReasonConflict, "%s is ignored, because the older Ingress %s has it", what, owner)
 	}
 	return !taken
-}
-
-// These backends will never exist, so what served the path before must not go on.
-var (
-	errResource = errors.New("a resource backend is not supported; name a Service")
-	errAction   = errors.New("an action in an annotation is not supported; name a Service")
-)
-
-// keep carries a pool over from what is serving.
-func (b *modelBuilder) keep(backend model.Backend) model.Backend {
-	if _, have := b.pools[backend.Pool]; !have {
-		b.pools[backend.Pool], _ = b.Serving.Pool(backend.Pool)
-	}
-	return backend
-}
-
-func (b *modelBuilder) httpBackend(ingress string, written networkingv1.IngressBackend) (model.Backend, error) {
-	if written.Service == nil {
-		return model.Backend{}, errResource
-	}
-	if written.Service.Port.Name == "use-annotation" && b.Objects.Service(b.namespace, written.Service.Name) == nil {
-		return model.Backend{}, errAction
-	}
-	port := cmp.Or(written.Service.Port.Name, strconv.Itoa(int(written.Service.Port.Number)))
-	return b.backend(ingress, model.HTTP, written.Service.Name, port)
-}
-
-// backend finds or adds the pool for a Service's port, which is a name or a number.
-func (b *modelBuilder) backend(ingress string, protocol model.Protocol, name, port string) (model.Backend, error) {
-	pool, err := b.poolOf(ingress, protocol, name, port)
-	if err != nil {
-		return model.Backend{}, err
-	}
-	b.pools.Add(pool)
-	return model.Backend{Pool: pool.Key, Port: port}, nil
-}
-
-func (b *modelBuilder) poolOf(ingress string, protocol model.Protocol, name, port string) (model.Pool, error) {
-	asked := b.asked[ingress]
-	if asked.err != nil && protocol == model.HTTP {
-		return model.Pool{}, &lookup.Fault{Cause: lookup.Unprotected, Message: asked.err.Error()}
-	}
-	found, fault := b.finder.Backend(lookup.Ref{
-		Namespace: b.namespace, Service: name, Port: intstr.Parse(port), Protocol: protocol, Options: asked.options,
-	}, b.Settings)
-	switch {
-	case fault != nil && fault.Cause != lookup.Gone:
-		return model.Pool{}, fault
-	case fault != nil:
-		b.report(ingress, model.ReasonBackend, "%v; its pool stays, and serves again once it is back", fault)
-	}
-	for _, warning := range found.Warnings {
-		b.report(ingress, model.ReasonAnnotation, "%s", warning)
-	}
-	return found.Pool, nil
-}
-
-// poolAnnotations is what one Ingress asks of the pools that it uses.
-type poolAnnotations struct {
-	options model.Options
-	err     error
-}
-
-func readPoolAnnotations(ingresses []*networkingv1.Ingress) map[string]poolAnnotations {
-	all := map[string]poolAnnotations{}
-	for _, ingress := range ingresses {
-		options, err := subjectOf(ingress).Options()
-		all[ingress.Name] = poolAnnotations{options: options, err: err}
-	}
-	return all
 }

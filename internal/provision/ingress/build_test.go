@@ -167,7 +167,7 @@ func TestPortEntriesAsPeopleWriteThem(t *testing.T) {
 }
 
 func settingsOf(previous model.Settings, ingresses ...*networkingv1.Ingress) (model.Settings, []model.Problem) {
-	return readSettings(ingresses, &model.LoadBalancer{Settings: previous}, false)
+	return readSettings(ingresses, &model.LoadBalancer{Settings: previous}, false, nil)
 }
 
 func TestAnnotationsAsPeopleWriteThem(t *testing.T) {

@@ -3,12 +3,16 @@ package ingress
 import (
 	"fmt"
 	"regexp"
+	"slices"
 	"strings"
 
 	networkingv1 "k8s.io/api/networking/v1"
 
 	"hawser.dev/hawser/internal/annotation"
+	"hawser.dev/hawser/internal/binding/source"
 	"hawser.dev/hawser/internal/lenient"
+	"hawser.dev/hawser/internal/provision"
+	"hawser.dev/hawser/internal/provision/guard"
 	"hawser.dev/hawser/internal/provision/model"
 )
 
@@ -19,7 +23,28 @@ var unsafeInName = regexp.MustCompile(`[^a-z0-9.-]+`)
 
 func groupOf(ingress *networkingv1.Ingress) string {
 	group, _, _ := lenient.Lookup(ingress.Annotations, annotation.IngressGroup)
+	if group == "" && !keepsItsOwn(ingress) {
+		group = groupNameOf(ingress)
+	}
 	return strings.ToLower(group)
+}
+
+// groupNameOf returns the AWS Load Balancer Controller's name for the group.
+func groupNameOf(ingress *networkingv1.Ingress) string {
+	if ingress.Annotations[guard.GroupName] == "" {
+		return ""
+	}
+	return subjectOf(ingress).Foreign(guard.GroupName)
+}
+
+// keepsItsOwn reports whether an Ingress has a load balancer to itself. Earlier releases built those in spite of a
+// group.name, and joining the group would change the address.
+func keepsItsOwn(ingress *networkingv1.Ingress) bool {
+	return slices.Contains(provision.Joined(source.Ingress, ingress), ownID(ingress))
+}
+
+func ownID(ingress *networkingv1.Ingress) string {
+	return model.Hash(ingress.Namespace, "ingress", ingress.Name)
 }
 
 // IDOf returns the ID of the load balancer that an Ingress asks for.
@@ -27,7 +52,7 @@ func IDOf(ingress *networkingv1.Ingress) string {
 	if group := groupOf(ingress); group != "" {
 		return model.Hash(ingress.Namespace, "group", group)
 	}
-	return model.Hash(ingress.Namespace, "ingress", ingress.Name)
+	return ownID(ingress)
 }
 
 // LegacyUID is the name that ingress-terraform derived from an Ingress's UID.

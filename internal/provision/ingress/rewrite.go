@@ -42,18 +42,12 @@ func (n nginxPaths) isExpression(path string) bool {
 
 // hostsWithExpressions finds the hosts with an expression that is served as one. Their other expressions then stay as
 // they are written too, since ingress-nginx tries the longest first, and a prefix would be shorter.
-func hostsWithExpressions(in Input) map[string]bool {
+func (b *modelBuilder) hostsWithExpressions() map[string]bool {
 	hosts := map[string]bool{}
-	for _, ingress := range in.Ingresses {
-		nginx := nginxPathsOf(ingress)
-		for _, rule := range ingress.Spec.Rules {
-			for _, path := range pathsOf(rule) {
-				match := model.Match{Host: strings.ToLower(rule.Host), Path: path.Path, Type: model.PathStartExpression}
-				if nginx.isExpression(path.Path) && !prefixExpression.MatchString(path.Path) &&
-					in.Limits.CheckMatch(match) == nil {
-					hosts[match.Host] = true
-				}
-			}
+	for _, e := range b.entries {
+		match := model.Match{Host: strings.ToLower(e.host), Path: e.Path, Type: model.PathStartExpression}
+		if e.nginx.isExpression(e.Path) && !prefixExpression.MatchString(e.Path) && b.Limits.CheckMatch(match) == nil {
+			hosts[match.Host] = true
 		}
 	}
 	return hosts

@@ -21,8 +21,7 @@ func (b *modelBuilder) mayKeep(old model.Backend, err error) bool {
 	pool, _ := b.serving().Pool(old.Pool)
 	fault, _ := errors.AsType[*lookup.Fault](err)
 	lasts := fault != nil && (fault.Cause == lookup.Unprotected || fault.Cause == lookup.Unspoken) ||
-		errors.Is(err, errResource) ||
-		errors.Is(err, errAction)
+		errors.Is(err, errResource) || errors.Is(err, errAction)
 	return pool.HasService() && !pool.Fallback && !b.lb.Forbidden[pool.Key] && !lasts
 }
 
@@ -37,6 +36,13 @@ func (b *modelBuilder) addDefault(ingresses []*networkingv1.Ingress) {
 				b.report(ingress.Name, model.ReasonConflict,
 					"the default backend is ignored, because the older Ingress %s has one", owner.Name)
 			}
+		// Only a rule can take an action, so it gets one that comes last and fits every request.
+		case b.isAction(*written) && b.Limits.Features.Has(model.Actions):
+			last := entry{HTTPIngressPath: networkingv1.HTTPIngressPath{Backend: *written}, ingress: ingress}
+			if b.isOrdered() {
+				last.rank = len(b.entries) + 1
+			}
+			owner, b.entries = ingress, append(b.entries, last)
 		default:
 			backend, err := b.httpBackend(ingress.Name, *written)
 			old := ptr.Deref(b.serving().Default, model.Backend{})
@@ -70,14 +76,6 @@ func (b *modelBuilder) addFallback() {
 	}
 }
 
-// pathsOf gives a rule without http one path, with no backend, that catches its whole host.
-func pathsOf(rule networkingv1.IngressRule) []networkingv1.HTTPIngressPath {
-	if rule.HTTP == nil {
-		return make([]networkingv1.HTTPIngressPath, 1)
-	}
-	return rule.HTTP.Paths
-}
-
 var (
 	// starPath is the habit of ALB and GCE users. In a regular expression the star would follow a dot or a bracket.
 	starPath = regexp.MustCompile(`^(/[^*]*[^*.)\]]|/)\*$`)
@@ -85,105 +83,111 @@ var (
 )
 
 // matchOf reads a star at the end of a path as "and anything after". A template gets the path as it was written.
-func (b *modelBuilder) matchOf(n nginxPaths, host string, path networkingv1.HTTPIngressPath) (model.Match, error) {
-	if n.isExpression(path.Path) {
-		return b.matchOfExpression(strings.ToLower(host), path.Path)
+func (b *modelBuilder) matchOf(e entry) (model.Match, error) {
+	if e.nginx.isExpression(e.Path) {
+		return b.matchOfExpression(strings.ToLower(e.host), e.Path)
 	}
-	pathType := ptr.Deref(path.PathType, networkingv1.PathTypeImplementationSpecific)
-	match := model.Match{Host: strings.ToLower(host), Path: path.Path, Type: model.PathType(pathType)}
+	pathType := ptr.Deref(e.PathType, networkingv1.PathTypeImplementationSpecific)
+	match := model.Match{Host: strings.ToLower(e.host), Path: e.Path, Type: model.PathType(pathType)}
 	if b.Limits.Check != nil && pathType == networkingv1.PathTypeImplementationSpecific {
 		match.Path = starPath.ReplaceAllString(match.Path, "$1")
 	}
 	return match, nil
 }
 
-func (b *modelBuilder) addRules(ingress *networkingv1.Ingress) {
-	nginx := nginxPathsOf(ingress)
-	for _, rule := range ingress.Spec.Rules {
-		for _, path := range pathsOf(rule) {
-			match, err := b.matchOf(nginx, rule.Host, path)
-			switch {
-			case err != nil:
-				b.report(ingress.Name, model.ReasonPath, "the path %q is left out: %v", path.Path, err)
-			case rule.HTTP != nil:
-				b.addRoute(ingress.Name, match, path, nginx)
-			case rule.Host == "":
-			case ingress.Spec.DefaultBackend != nil:
-				path.Backend = *ingress.Spec.DefaultBackend
-				b.addRoute(ingress.Name, match, path, nginxPaths{})
-			case b.lb.Default != nil:
-				claimed := b.claim(ingress.Name, match, match.String())
-				if claimed {
-					b.appendRoute(match, *b.lb.Default, model.Rewrite{})
-				}
-			}
+func (b *modelBuilder) addEntry(e entry) {
+	name := e.ingress.Name
+	match, err := b.matchOf(e)
+	route := model.Route{Match: match, Rank: e.rank, Source: name}
+	switch refused := b.Refused[name] != ""; {
+	case e.wholeHost && e.host == "", err != nil && refused:
+	case err != nil:
+		b.report(name, model.ReasonPath, "the path %q is left out: %v", e.Path, err)
+	case refused:
+		if _, taken := b.owners[match]; e.rank > 0 && !taken {
+			b.owners[match] = name // A later rule with the same match must not get its requests.
 		}
+		b.dead = append(b.dead, route)
+	case !e.wholeHost:
+		b.addRoute(e, route)
+	case e.ingress.Spec.DefaultBackend != nil:
+		e.Backend, e.nginx = *e.ingress.Spec.DefaultBackend, nginxPaths{}
+		b.addRoute(e, route)
+	case b.lb.Default != nil && b.claim(name, match, match.String()):
+		route.Backend = *b.lb.Default
+		b.appendRoute(route)
 	}
 }
 
-func (b *modelBuilder) addRoute(ingress string, match model.Match, written networkingv1.HTTPIngressPath, n nginxPaths) {
-	claimed := b.claim(ingress, match, match.String())
-	if !claimed {
+// addRoute takes a route that has only its match and its place yet.
+func (b *modelBuilder) addRoute(e entry, route model.Route) {
+	name := e.ingress.Name
+	act, actionErr := b.actionOf(e)
+	listener, applies := act.listenerOn(b.lb)
+	route.Listener = listener
+	match := route.Match
+	if !applies || !b.claim(name, match, match.String()) {
 		return
 	}
 	if b.Limits.Check != nil && !match.HasExpression() && pattern.MatchString(match.Path) {
-		b.report(ingress, model.ReasonLiteralPath, "%s looks like a pattern, but is taken letter by letter; "+
+		b.report(name, model.ReasonLiteralPath, "%s looks like a pattern, but is taken letter by letter; "+
 			"to match all that is under a path, write that path with pathType Prefix", match)
 	}
-	rewrite, err := b.rewriteOf(n, written.Path)
+	rewrite, err := b.rewriteOf(e.nginx, e.Path)
 	if err := cmp.Or(err, b.Limits.CheckMatch(match)); err != nil {
-		b.report(ingress, model.ReasonPath, "%s: %v; %s", match, err, answersWithError)
-		b.dead = append(b.dead, match)
+		b.report(name, model.ReasonPath, "%s: %v; %s", match, err, answersWithError)
+		b.dead = append(b.dead, route)
 		return
 	}
-	backend, err := b.httpBackend(ingress, written.Backend)
+	var backend model.Backend
+	switch {
+	case actionErr != nil:
+		err = actionErr
+	case act.reply.Status != 0:
+		route.Reply = act.reply
+		b.appendRoute(route)
+		return
+	case len(act.targets) > 0:
+		backend, err = b.forward(e, act.targets)
+	default:
+		backend, err = b.httpBackend(name, e.Backend)
+	}
 	old, _ := b.serving().Route(match)
-	b.forbidPlainText(ingress, old.Backend)
+	b.forbidPlainText(name, old.Backend)
 	switch {
 	case err == nil:
-		b.appendRoute(match, backend, rewrite)
+		route.Backend, route.Rewrite = backend, rewrite
+		b.appendRoute(route)
 	case b.mayKeep(old.Backend, err):
-		b.report(ingress, model.ReasonBackend, "%s: %v; %s", match, err, outcome(true))
-		b.appendRoute(match, b.keep(old.Backend), old.Rewrite)
+		b.report(name, model.ReasonBackend, "%s: %v; %s", match, err, outcome(true))
+		route.Backend, route.Rewrite = b.keep(old.Backend), old.Rewrite
+		b.appendRoute(route)
 	default:
-		b.report(ingress, model.ReasonBackend, "%s: %v; %s", match, err, answersWithError)
-		b.dead = append(b.dead, match)
+		b.report(name, model.ReasonBackend, "%s: %v; %s", match, err, answersWithError)
+		b.dead = append(b.dead, route)
 	}
 }
 
-func (b *modelBuilder) appendRoute(match model.Match, backend model.Backend, rewrite model.Rewrite) {
-	route := model.Route{Match: match, Backend: backend, Rewrite: rewrite, Order: len(b.lb.Routes)}
+func (b *modelBuilder) appendRoute(route model.Route) {
+	route.Order = len(b.lb.Routes)
 	b.lb.Routes = append(b.lb.Routes, route)
 }
 
 // appendError adds a route that answers with an error.
-func (b *modelBuilder) appendError(match model.Match) {
-	b.pools[model.Unavailable.Key] = model.Unavailable
-	b.appendRoute(match, model.Backend{Pool: model.Unavailable.Key}, model.Rewrite{})
+func (b *modelBuilder) appendError(match model.Match, rank int) {
+	b.pools.Add(model.Unavailable)
+	b.appendRoute(model.Route{Match: match, Rank: rank, Backend: model.Backend{Pool: model.Unavailable.Key}})
 }
 
 // addDeadEnds keeps the requests of a path that is not served from a wider one, which may lack its protection.
 // Where nothing else would take them, they get an error without a route.
 func (b *modelBuilder) addDeadEnds() {
-	for _, ingress := range b.Ingresses {
-		if b.Refused[ingress.Name] == "" {
-			continue
-		}
-		for _, rule := range ingress.Spec.Rules {
-			for _, path := range pathsOf(rule) {
-				match, err := b.matchOf(nginxPathsOf(ingress), rule.Host, path)
-				if err == nil && (rule.HTTP != nil || rule.Host != "") {
-					b.dead = append(b.dead, match)
-				}
-			}
-		}
-	}
 	live := slices.Clone(b.lb.Routes)
-	for _, match := range b.dead {
-		wider := func(r model.Route) bool { return match.Precedes(r.Match) && match.Overlaps(r.Match) }
-		_, taken := b.lb.Route(match)
+	for _, dead := range b.dead {
+		wider := func(r model.Route) bool { return dead.Precedes(r) && dead.Overlaps(r.Match) }
+		_, taken := b.lb.Route(dead.Match)
 		if !taken && (b.lb.Default != nil || slices.ContainsFunc(live, wider)) {
-			b.appendError(match)
+			b.appendError(dead.Match, dead.Rank)
 		}
 	}
 }
@@ -214,7 +218,7 @@ func (b *modelBuilder) addRedirects() {
 			seen[match.Host] = true
 			if err := b.Limits.CheckMatch(match); err != nil {
 				b.report(ingress.Name, model.ReasonPath, "%s: %v; plain HTTP gets an error instead", match, err)
-				b.appendError(match)
+				b.appendError(match, 0)
 				continue
 			}
 			b.lb.Routes = append(b.lb.Routes, model.Route{Match: match})

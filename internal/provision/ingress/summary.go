@@ -3,6 +3,7 @@ package ingress
 import (
 	"context"
 	"fmt"
+	"slices"
 
 	networkingv1 "k8s.io/api/networking/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -41,9 +42,10 @@ func Summaries(ctx context.Context, c client.Reader, namespace string) ([]Summar
 	summaries := make([]Summary, len(ingresses.Items))
 	for i, ingress := range ingresses.Items {
 		alone := []*networkingv1.Ingress{&ingress}
-		own, problems := readSettings(alone, nil, false)
+		features := likelyFeatures(&ingress)
+		own, problems := readSettings(alone, nil, false, features)
 		if !own.Unsafe { // The problems say what is unreadable.
-			problems = append(problems, refusalProblems(refusals(alone, own))...)
+			problems = append(problems, refusalProblems(refusals(alone, own, features))...)
 		}
 		summaries[i] = Summary{
 			Namespace:    ingress.Namespace,
@@ -55,4 +57,16 @@ func Summaries(ctx context.Context, c client.Reader, namespace string) ([]Summar
 		}
 	}
 	return summaries, nil
+}
+
+// likelyFeatures stands in for the configuration, which the caller cannot read. Only an IP address shows that a load
+// balancer is no ALB. A wrong guess the other way would advise waiving a web ACL that is about to be in place.
+func likelyFeatures(ingress *networkingv1.Ingress) model.Features {
+	hasIP := func(entry networkingv1.IngressLoadBalancerIngress) bool { return entry.IP != "" }
+	if slices.ContainsFunc(ingress.Status.LoadBalancer.Ingress, hasIP) {
+		return nil
+	}
+	return model.Features{
+		model.Actions: {}, model.RuleOrders: {}, model.IdleTimeouts: {}, model.TLSPolicies: {}, model.WebACLs: {},
+	}
 }

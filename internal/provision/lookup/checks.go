@@ -14,12 +14,16 @@ import (
 )
 
 // checkOf returns a Service's own health check. It is empty where the load balancer's holds. present is the one that
-// it has now, which stays if there is an error.
+// it has now, which stays if there is an error. asked is the route's.
 func (f Finder) checkOf(
-	service *corev1.Service, port corev1.ServicePort, options model.Options, lb model.Settings, present model.Check,
+	service *corev1.Service,
+	port corev1.ServicePort,
+	options model.Options,
+	lb model.Settings,
+	present, asked model.Check,
 ) (model.Check, error) {
 	annotated, err := guard.CheckAskedBy(service)
-	switch {
+	switch annotated = cmp.Or(annotated, asked); {
 	case err != nil:
 		return present, err
 	case annotated.Path != "" || lb.MonitorPath != "" || f.Limits.ProbeTimeout == 0 || len(service.Spec.Selector) == 0:

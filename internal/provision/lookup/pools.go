@@ -34,6 +34,8 @@ type Ref struct {
 	Protocol           model.Protocol
 	// Options are those that the route asks for.
 	Options model.Options
+	// Check is the route's own, or empty. The Service's comes first.
+	Check model.Check
 	// ReadsVersion means that a port's appProtocol can ask for HTTP/2 without TLS.
 	ReadsVersion bool
 }
@@ -111,7 +113,7 @@ func (f Finder) Backend(ref Ref, exposure model.Settings) (Backend, *Fault) {
 	found := Backend{Pool: pool, Warnings: warnings}
 	if pool.ServesHTTP() && f.Limits.ChecksPools {
 		var err error
-		found.Pool.Check, err = f.checkOf(service, port, options, exposure, served.Check)
+		found.Pool.Check, err = f.checkOf(service, port, options, exposure, served.Check, ref.Check)
 		if err != nil {
 			found.Warnings = append(warnings, fmt.Sprintf("Service %s: %v; its health check stays as it is", name, err))
 		}

@@ -15,6 +15,12 @@ const (
 	TargetTypes      Feature = "choosing the target type"
 	CookieAffinity   Feature = "session affinity by a cookie"
 	ClientIPAffinity Feature = "session affinity by the client's address"
+	// These are what the AWS Load Balancer Controller's annotations ask for.
+	Actions      Feature = "actions in annotations"
+	RuleOrders   Feature = "an order of rules"
+	IdleTimeouts Feature = "one idle timeout"
+	TLSPolicies  Feature = "choosing a TLS policy"
+	WebACLs      Feature = "a web ACL"
 )
 
 // Support is what a driver says of a feature.
@@ -37,3 +43,6 @@ func (f Features) Require(feature Feature) error {
 	}
 	return support.Refusal
 }
+
+// Has reports whether a feature can be had.
+func (f Features) Has(feature Feature) bool { return f.Require(feature) == nil }

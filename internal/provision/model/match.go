@@ -203,9 +203,6 @@ func (m Match) takesPath(path string) bool {
 	}
 }
 
-// Precedes reports whether m gets the requests that fit both.
-func (m Match) Precedes(other Match) bool { return m.compare(other) < 0 }
-
 // Key names the match in a form that is safe in any identifier.
 func (m Match) Key() string {
 	parts := []string{m.Host, m.Path, string(m.Type), fmt.Sprint(m.Redirect)}

@@ -97,6 +97,9 @@ type Settings struct {
 	ConnectionLimit int `json:"connectionLimit,omitempty"`
 	// MonitorPath asks for HTTP health checks.
 	MonitorPath string `json:"monitorPath,omitempty"`
+	// WebACL is the ARN of the firewall in front of an ALB, and TLSPolicy the name of its listeners' security policy.
+	WebACL    string `json:"webACL,omitempty"`
+	TLSPolicy string `json:"tlsPolicy,omitempty"`
 	// Annotations remembers who set what, so that a bad edit or an owner's departure changes nothing.
 	Annotations map[string]AnnotationValue `json:"opinions,omitempty"`
 	// Unsafe is set when a value that limits who can connect was unreadable. Nothing new is built then.
@@ -129,14 +132,18 @@ type Backend struct {
 	Port string `json:"port"`
 }
 
-// Reply is an answer that the load balancer gives by itself: an error, or a redirect.
+// Reply is an answer that the load balancer gives by itself: an error, a fixed text or a redirect.
 type Reply struct {
 	Status int `json:"status"`
-	// The rest is where a redirect leads. An empty Host or Path keeps the request's.
+	// These say where a redirect leads. One that is empty keeps the request's.
 	Scheme string `json:"scheme,omitempty"`
 	Host   string `json:"host,omitempty"`
 	Port   int    `json:"port,omitempty"`
 	Path   string `json:"path,omitempty"`
+	Query  string `json:"query,omitempty"`
+	// MediaType is set for a fixed text that a user has chosen, which is Body.
+	MediaType string `json:"media_type,omitempty"`
+	Body      string `json:"body,omitempty"`
 	// OnlyFor lists hosts, with spaces between them, on a cloud that redirects only to fixed names. The route's backend
 	// answers all other hosts with an error.
 	OnlyFor string `json:"onlyFor,omitempty"`
@@ -169,6 +176,8 @@ type Route struct {
 	Off bool `json:"off,omitempty"`
 	// Priority rises along the routes, and stays the same while others come and go.
 	Priority int `json:"priority"`
+	// Rank is set where users have put the routes in an order. A lower one then wins over a more specific match.
+	Rank int `json:"rank,omitempty"`
 	// Order is the route's place in the order in which the user wrote them.
 	Order int `json:"order"`
 }

@@ -121,7 +121,14 @@ func (lb *LoadBalancer) usedPools() map[string]bool {
 }
 
 // ByPrecedence orders routes so that a request goes to the first that fits.
-func ByPrecedence(a, b Route) int { return cmp.Or(a.compare(b.Match), cmp.Compare(a.Order, b.Order)) }
+func ByPrecedence(a, b Route) int {
+	return cmp.Or(cmp.Compare(a.Rank, b.Rank), a.compare(b.Match), cmp.Compare(a.Order, b.Order))
+}
+
+// Precedes reports whether r gets the requests that fit both.
+func (r Route) Precedes(other Route) bool {
+	return cmp.Or(cmp.Compare(r.Rank, other.Rank), r.compare(other.Match)) < 0
+}
 
 func byKey(a, b Pool) int { return cmp.Compare(a.Key, b.Key) }
 

@@ -22,7 +22,16 @@ type setting struct {
 	limitsAccess bool
 }
 
+// These settings have no annotation of Hawser's, so they go by the AWS Load Balancer Controller's, and are read only
+// through Owner.Foreign.
+const (
+	WebACL    = "alb.ingress.kubernetes.io/wafv2-acl-arn"
+	TLSPolicy = "alb.ingress.kubernetes.io/ssl-policy"
+)
+
 var settings = []setting{
+	{WebACL, setWebACL, true},
+	{TLSPolicy, word(func(s *model.Settings) *string { return &s.TLSPolicy }), false},
 	{annotation.IngressFloatingIP, setFloatingIP, true},
 	{annotation.IngressInternal, boolean(func(s *model.Settings) *bool { return &s.Internal }), true},
 	{annotation.IngressSourceRanges, setSourceRanges, true},
@@ -60,7 +69,7 @@ func LimitsAccess(key string) bool {
 // end HTTPS.
 var lasting = []string{
 	annotation.IngressFloatingIP, annotation.IngressInternal, annotation.IngressSourceRanges,
-	annotation.IngressTemplate, annotation.IngressSkipHTTP,
+	annotation.IngressTemplate, annotation.IngressSkipHTTP, WebACL,
 	annotation.IngressCertificateARNs, annotation.IngressBarbicanCertificates,
 	annotation.IngressFlavor, annotation.IngressAvailabilityZone, annotation.IngressMemberSubnet,
 }
@@ -87,6 +96,14 @@ func Set(to *model.Settings, key, value string) error {
 func HasOurPrefix(key string) bool {
 	prefix, _, _ := strings.Cut(strings.ToLower(key), "/")
 	return slices.Contains([]string{"hawser.dev", "vars.hawser.dev", "terraform.ingress.kubernetes.io"}, prefix)
+}
+
+// Lookup finds Hawser's own annotation for a setting.
+func Lookup(annotations map[string]string, key string) (value string, found bool, err error) {
+	if !HasOurPrefix(key) {
+		return "", false, nil
+	}
+	return lenient.Lookup(annotations, key)
 }
 
 // Owner is an object whose annotations shape a load balancer.
@@ -138,7 +155,7 @@ func (r *settingsReader) read(s setting) {
 	last, wasSet := r.previous[s.key]
 	for _, owner := range r.owners {
 		var own model.Settings
-		value, found, err := lenient.Lookup(owner.Annotations, s.key)
+		value, found, err := Lookup(owner.Annotations, s.key)
 		foreignKey := ""
 		if !found && owner.Foreign != nil {
 			value, foreignKey, err = owner.Foreign(s.key)
@@ -164,9 +181,13 @@ func (r *settingsReader) read(s setting) {
 			}
 			value, foreignKey = last.Value, last.Foreign
 		}
-		if winner == nil {
+		switch {
+		case winner == nil:
 			winner, decided = &model.AnnotationValue{Owner: owner.Name, Value: value, Foreign: foreignKey}, own
-		} else if fmt.Sprint(own) != fmt.Sprint(decided) {
+		// The AWS Load Balancer Controller serves the certificates of all Ingresses in a group.
+		case s.key == annotation.IngressCertificateARNs && foreignKey != "" && winner.Foreign != "":
+			winner.Value += "," + value
+		case fmt.Sprint(own) != fmt.Sprint(decided):
 			r.report(owner.Name, model.ReasonConflict,
 				"annotation %s: %q is ignored, because the older %s %s sets %q",
 				key, value, owner.Kind, winner.Owner, winner.Value)
@@ -210,7 +231,7 @@ func (r *settingsReader) checkKnown(owner Owner, key, name string) {
 		annotation.IngressGroup, annotation.IngressApprovePlan, annotation.IngressIgnore,
 		annotation.IngressTCPConfigMap, annotation.IngressUDPConfigMap,
 	}
-	known = append(known, Keys()...)
+	known = append(known, slices.DeleteFunc(Keys(), func(k string) bool { return !HasOurPrefix(k) })...)
 	// Names are compared without prefixes, since a right name under the other prefix is the likeliest slip.
 	byName := map[string]string{}
 	for _, k := range known {

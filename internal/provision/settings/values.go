@@ -107,6 +107,14 @@ func setCertificateARNs(s *model.Settings, value string) error {
 	return nil
 }
 
+func setWebACL(s *model.Settings, value string) error {
+	if !strings.HasPrefix(value, "arn:") || !strings.Contains(value, ":regional/webacl/") {
+		return fmt.Errorf("%q is not the ARN of a regional web ACL", value)
+	}
+	s.WebACL = value
+	return nil
+}
+
 func word(field func(*model.Settings) *string) func(*model.Settings, string) error {
 	return func(s *model.Settings, value string) error {
 		if value == "" || len(value) > 255 {

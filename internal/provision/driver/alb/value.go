@@ -26,6 +26,8 @@ type value struct {
 	Algorithm       string              `json:"algorithm"`
 	IdleTimeout     int                 `json:"idle_timeout"`
 	CertificateARNs []string            `json:"certificate_arns"`
+	WebACL          string              `json:"web_acl_arn,omitempty"`
+	TLSPolicy       string              `json:"tls_policy,omitempty"`
 	Listeners       map[string]listener `json:"listeners"`
 	Rules           map[string]rule     `json:"rules"`
 	// Standby has a rule for each pool that is to be checked before it gets requests, by the pool's key.
@@ -87,16 +89,7 @@ type rule struct {
 func (*Driver) Limits(class config.Class) model.Limits {
 	return model.Limits{
 		ChecksPools: true, ProbeTimeout: probeTimeout(class),
-		Features: model.Features{
-			model.Expressions:      {Input: "path_regex"},
-			model.PathRewrites:     {Input: "url_rewrite_config"},
-			model.HostRewrites:     {Input: "host_rewrite"},
-			model.BackendTLS:       {Input: "target_groups"},
-			model.BackendHTTP2:     {Input: "target_groups"},
-			model.TargetTypes:      {Input: "target_groups"},
-			model.CookieAffinity:   {Input: "target_groups"},
-			model.ClientIPAffinity: {Refusal: errors.New("an ALB cannot keep a client with a target by its address")},
-		},
+		Features:    featuresOf(class),
 		DefaultARNs: class.CertificateARNs(),
 		TargetType:  classTargetType(class), CheckPool: checkPool,
 		NeedsNodePorts: classTargetType(class) == model.TargetInstance, IgnoresSecrets: true,
@@ -142,6 +135,8 @@ func valueOf(class config.Class, lb *model.LoadBalancer) (*value, error) {
 		Standby:         map[string]standby{},
 		Checks:          map[string]check{},
 		Groups:          map[string]group{},
+		WebACL:          settings.WebACL,
+		TLSPolicy:       settings.TLSPolicy,
 	}
 	for _, pool := range lb.CloudPools() {
 		v.Checks[pool.Key] = checkOf(class, lb, pool)

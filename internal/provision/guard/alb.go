@@ -1,0 +1,59 @@
+package guard
+
+import (
+	"strings"
+
+	"hawser.dev/hawser/internal/annotation"
+	"hawser.dev/hawser/internal/config"
+	"hawser.dev/hawser/internal/provision/model"
+)
+
+// The annotations of the AWS Load Balancer Controller that the front end for Ingresses reads by itself.
+const (
+	GroupName    = albPrefix + "group.name"
+	GroupOrder   = albPrefix + "group.order"
+	ActionPrefix = albPrefix + "actions."
+
+	healthCheckPath = albPrefix + "healthcheck-path"
+)
+
+// readsItself reports whether the subject's front end honours an annotation that is no setting. key is in lower case.
+func (s Subject) readsItself(key string) bool {
+	switch {
+	case optionReaders[key] != nil:
+		return s.Kind == Ingress || s.Kind == service
+	case s.Kind != Ingress:
+		return false
+	case key == GroupOrder:
+		return s.Features.Has(model.RuleOrders)
+	case strings.HasPrefix(key, ActionPrefix):
+		return s.Features.Has(model.Actions)
+	case key == healthCheckPath:
+		return s.hasOwnCheck()
+	}
+	return key == GroupName || key == UseRegex || key == RewriteTarget
+}
+
+// hasOwnCheck is true in that controller's groups, where each Ingress names the check of its own Services.
+func (s Subject) hasOwnCheck() bool {
+	return s.Annotations[GroupName] != "" && s.Annotations[annotation.IngressMonitorPath] == ""
+}
+
+// OwnCheck returns the health check of an Ingress's pools, if that is not a setting of the whole load balancer.
+func (s Subject) OwnCheck() (model.Check, error) {
+	if !s.hasOwnCheck() {
+		return model.Check{}, nil
+	}
+	path := s.Foreign(healthCheckPath)
+	if err := config.CheckMonitorPath(path); err != nil {
+		return model.Check{}, err
+	}
+	return model.Check{Path: path}, nil
+}
+
+func unlessSwitchedOff(value string) (string, error) {
+	if switchedOff(value) {
+		return "", nil
+	}
+	return value, nil
+}
