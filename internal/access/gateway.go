@@ -22,6 +22,8 @@ var gatewayRules = []Rule{
 	{Gateways, Watched, gateway.Group, "backendtlspolicies", "", []string{"list", "watch"}},
 	{Gateways, Watched, gateway.Group, "httproutes", "", read},
 	{Gateways, Watched, gateway.Group, "httproutes/status", "", patch},
+	{Gateways, Watched, gateway.Group, "grpcroutes", "", read},
+	{Gateways, Watched, gateway.Group, "grpcroutes/status", "", patch},
 	{Gateways, Watched, gateway.Group, "tcproutes", "", read},
 	{Gateways, Watched, gateway.Group, "tcproutes/status", "", patch},
 	{Gateways, Watched, gateway.Group, "udproutes", "", read},
@@ -44,15 +46,14 @@ func GatewayCRDs(ctx context.Context, kube kubernetes.Interface) (kinds, lacking
 		return nil, nil, err
 	}
 	missing, err := unserved(ctx, kube, gateway.Group+"/v1",
-		"gatewayclasses", "gateways", "httproutes", "tcproutes", "udproutes", "backendtlspolicies")
+		"gatewayclasses", "gateways", "httproutes", "grpcroutes", "tcproutes", "udproutes", "backendtlspolicies")
 	if err != nil {
 		return nil, nil, err
 	}
 	// Earlier releases of the API do not have these as v1.
 	optional := map[string]string{
-		"tcproutes": string(
-			gateway.TCPRoute,
-		),
+		"grpcroutes":         string(gateway.GRPCRoute),
+		"tcproutes":          string(gateway.TCPRoute),
 		"udproutes":          string(gateway.UDPRoute),
 		"backendtlspolicies": gateway.TLSPolicies,
 	}

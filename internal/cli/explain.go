@@ -21,8 +21,8 @@ func newExplain() *cobra.Command {
 		Short: "Show why a pod gets traffic, or why not",
 		Long: "Follow each pod to its endpoint, its target and that target's health, " +
 			"and say what to do where the path breaks.\n" +
-			"KIND is service, pod, targetbinding, targetgroupbinding, ingress, gateway, httproute, tcproute, udproute,\n" +
-			"or a workload such as deployment, in any of kubectl's spellings.\n" +
+			"KIND is service, pod, targetbinding, targetgroupbinding, ingress, gateway, httproute, grpcroute,\n" +
+			"tcproute, udproute, or a workload such as deployment, in any of kubectl's spellings.\n" +
 			"POOL is a target group's ARN, or an Octavia pool's ID. TARGET is an address or an instance, with or without\n" +
 			"its port. Those are looked for in all namespaces.\n" +
 			"It reads the pool with your cloud credentials. Without any, it goes by what Hawser last reported.",

@@ -44,6 +44,8 @@
 - {feature: gateways, scope: watched, group: "gateway.networking.k8s.io", resource: backendtlspolicies, name: "", verbs: [list, watch], readVerbs: [list, watch]}
 - {feature: gateways, scope: watched, group: "gateway.networking.k8s.io", resource: httproutes, name: "", verbs: [get, list, watch], readVerbs: [get, list, watch]}
 - {feature: gateways, scope: watched, group: "gateway.networking.k8s.io", resource: httproutes/status, name: "", verbs: [patch], readVerbs: []}
+- {feature: gateways, scope: watched, group: "gateway.networking.k8s.io", resource: grpcroutes, name: "", verbs: [get, list, watch], readVerbs: [get, list, watch]}
+- {feature: gateways, scope: watched, group: "gateway.networking.k8s.io", resource: grpcroutes/status, name: "", verbs: [patch], readVerbs: []}
 - {feature: gateways, scope: watched, group: "gateway.networking.k8s.io", resource: tcproutes, name: "", verbs: [get, list, watch], readVerbs: [get, list, watch]}
 - {feature: gateways, scope: watched, group: "gateway.networking.k8s.io", resource: tcproutes/status, name: "", verbs: [patch], readVerbs: []}
 - {feature: gateways, scope: watched, group: "gateway.networking.k8s.io", resource: udproutes, name: "", verbs: [get, list, watch], readVerbs: [get, list, watch]}
@@ -51,5 +53,6 @@
 - {feature: gateways, scope: cluster, group: "apiextensions.k8s.io", resource: customresourcedefinitions, name: "gateways.gateway.networking.k8s.io", verbs: [get], readVerbs: [get]}
 - {feature: gateways, scope: cluster, group: "apiextensions.k8s.io", resource: customresourcedefinitions, name: "referencegrants.gateway.networking.k8s.io", verbs: [get], readVerbs: [get]}
 - {feature: gateways, scope: cluster, group: "apiextensions.k8s.io", resource: customresourcedefinitions, name: "httproutes.gateway.networking.k8s.io", verbs: [get], readVerbs: [get]}
+- {feature: gateways, scope: cluster, group: "apiextensions.k8s.io", resource: customresourcedefinitions, name: "grpcroutes.gateway.networking.k8s.io", verbs: [get], readVerbs: [get]}
 - {feature: gateways, scope: cluster, group: "apiextensions.k8s.io", resource: customresourcedefinitions, name: "tcproutes.gateway.networking.k8s.io", verbs: [get], readVerbs: [get]}
 - {feature: gateways, scope: cluster, group: "apiextensions.k8s.io", resource: customresourcedefinitions, name: "udproutes.gateway.networking.k8s.io", verbs: [get], readVerbs: [get]}

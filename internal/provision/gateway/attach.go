@@ -83,7 +83,7 @@ func (d *describer) listenersFor(r route, ref gatewayv1.ParentReference) ([]*lis
 	listeners = slices.DeleteFunc(listeners, func(l *listener) bool {
 		refusal := d.whyNotAllowed(r, l)
 		// A listener for the route's own kind is most likely the one that was meant.
-		if refusal != "" && (why == "" || l.routeKind() == r.kind) {
+		if refusal != "" && (why == "" || l.routeKind().protocol() == r.kind.protocol()) {
 			why = "listener " + string(l.Name) + " " + refusal
 		}
 		return refusal != ""
@@ -108,13 +108,29 @@ func (d *describer) whyNotAllowed(r route, l *listener) string {
 	switch {
 	case !l.accepted():
 		return "is not accepted: " + cmp.Or(l.refusal, l.conflict).message
-	case l.routeKind() != r.kind || !l.takesRoutes:
+	case !slices.Contains(l.kinds, r.kind):
 		return "takes no " + string(r.kind)
 	case !d.allowsNamespace(l, r.GetNamespace()):
 		return "allows no route from namespace " + r.GetNamespace() + "; see its allowedRoutes"
 	}
+	// The specification gives a host either to HTTPRoutes or to GRPCRoutes, whichever came first.
+	for _, older := range d.attached {
+		if older.kind != r.kind && slices.Contains(older.listeners, l) && shareAHost(l, older.route, r) {
+			return "serves the same hosts for the older " + older.String()
+		}
+	}
 	return ""
 }
+
+func shareAHost(l *listener, a, b route) bool {
+	others := hostsOn(l, b)
+	return slices.ContainsFunc(hostsOn(l, a), func(host string) bool {
+		return slices.ContainsFunc(others, func(other string) bool { return overlap(host, other) })
+	})
+}
+
+// overlap reports whether two hostnames stand for some of the same names.
+func overlap(a, b string) bool { return includes(a, b) || includes(b, a) }
 
 func (d *describer) allowsNamespace(l *listener, namespace string) bool {
 	allowed := ptr.Deref(ptr.Deref(l.AllowedRoutes, gatewayv1.AllowedRoutes{}).Namespaces, gatewayv1.RouteNamespaces{})

@@ -15,7 +15,9 @@ import (
 )
 
 func (k RouteKind) protocol() model.Protocol {
-	return map[RouteKind]model.Protocol{HTTPRoute: model.HTTP, TCPRoute: model.TCP, UDPRoute: model.UDP}[k]
+	return map[RouteKind]model.Protocol{
+		HTTPRoute: model.HTTP, GRPCRoute: model.HTTP, TCPRoute: model.TCP, UDPRoute: model.UDP,
+	}[k]
 }
 
 // forward returns where a rule's backends take its requests. It notes an invalid one in the route.
@@ -23,6 +25,9 @@ func (d *describer) forward(a *attachedRoute, rule gatewayv1.HTTPRouteRule) acti
 	var shares []model.Share
 	var valid, invalid int32
 	var options model.Options
+	if a.kind == GRPCRoute {
+		options.Version = model.GRPC
+	}
 	if rule.SessionPersistence != nil {
 		options.Affinity.By = model.ByCookie
 	}
@@ -69,7 +74,7 @@ func (d *describer) divide(r route, rule gatewayv1.HTTPRouteRule, shares []model
 		return action{refusal: err}
 	}
 	// The fallback speaks only plain HTTP.
-	if pool.Mixed && r.kind == HTTPRoute && !pool.TLS {
+	if pool.Mixed && r.kind.takesRequests() && !pool.TLS {
 		pool.StandIn = d.failed
 	}
 	return action{pool: &pool}
@@ -78,7 +83,7 @@ func (d *describer) divide(r route, rule gatewayv1.HTTPRouteRule, shares []model
 // failingShare returns the pool for the part of a rule's requests that its invalid backends would have had.
 func (d *describer) failingShare(kind RouteKind) (model.Pool, error) {
 	switch {
-	case kind != HTTPRoute:
+	case !kind.takesRequests():
 		return model.Pool{}, errors.New("one backend is invalid, and its part of the connections cannot be closed " +
 			"apart from the rest; remove it, or give it the weight 0")
 	case !d.limits.MixesServices:

@@ -13,8 +13,6 @@ func speaking(name, appProtocol string) string {
 }
 
 func TestABackendGetsTheProtocolThatItsServiceNames(t *testing.T) {
-	const https = `{name: https, protocol: HTTPS, port: 443,
-		tls: {options: {hawser.dev/certificate-arns: "arn:aws:acm:eu-west-1:1:certificate/a"}}}`
 	for _, c := range []struct {
 		class, listener, appProtocol, backends, want string
 		said                                         []string
@@ -22,8 +20,8 @@ func TestABackendGetsTheProtocolThatItsServiceNames(t *testing.T) {
 		{"octavia", plainListener, "https", "", "/ http_app_80_tls", nil},
 		{"octavia", plainListener, "grpcs", "", "/ http_app_80_tls_grpc", nil},
 		{"aws", plainListener, "kubernetes.io/wss", "", "/ http_app_80_tls", nil},
-		{"aws", https, "kubernetes.io/h2c", "", "/ http_app_80_h2", nil},
-		{"aws", https, "grpc", "", "/ http_app_80_grpc", nil},
+		{"aws", withARN, "kubernetes.io/h2c", "", "/ http_app_80_h2", nil},
+		{"aws", withARN, "grpc", "", "/ http_app_80_grpc", nil},
 		{"aws", plainListener, "kubernetes.io/h2c", "", "/ 500", []string{"UnsupportedProtocol", "HTTPS listener"}},
 		{"octavia", plainListener, "kubernetes.io/h2c", "", "/ fallback_error", []string{"UnsupportedProtocol", "over TLS"}},
 		{"basic", plainListener, "https", "", "/ unavailable", []string{"TLS to a backend"}},

@@ -19,6 +19,7 @@ var Definitions = []string{
 	"gateways." + Group,
 	"referencegrants." + Group,
 	HTTPRoute.definition(),
+	GRPCRoute.definition(),
 	TCPRoute.definition(),
 	UDPRoute.definition(),
 }

@@ -115,7 +115,7 @@ func (t *table) settle() {
 	}
 	for _, a := range t.attached {
 		for _, c := range a.claims {
-			if first := t.holders[c.match].route; a.kind != HTTPRoute && first != nil && first != a {
+			if first := t.holders[c.match].route; !a.kind.takesRequests() && first != nil && first != a {
 				a.addNote("the older " + first.String() + " gets the connections of listener " + c.match.Listener)
 			}
 		}

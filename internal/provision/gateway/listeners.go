@@ -1,6 +1,7 @@
 package gateway
 
 import (
+	"cmp"
 	"errors"
 	"slices"
 
@@ -22,9 +23,9 @@ type listener struct {
 	refusal, conflict, unresolved *fault
 	// overlap is only a warning.
 	overlap *fault
-	// takesRoutes means that it allows the kind of route that its protocol is for.
-	takesRoutes bool
-	section     model.Section
+	// kinds are those of the routes that it allows, and that its protocol is for.
+	kinds   []RouteKind
+	section model.Section
 	// note goes into the condition ResolvedRefs.
 	note string
 	// waitsForPort means that a listener of another protocol has to go first.
@@ -33,7 +34,7 @@ type listener struct {
 
 func (l *listener) host() string { return string(ptr.Deref(l.Hostname, "")) }
 
-// routeKind is empty for a protocol that is not served.
+// routeKind is the usual kind for its protocol. It is empty for a protocol that is not served.
 func (l *listener) routeKind() RouteKind {
 	return map[gatewayv1.ProtocolType]RouteKind{
 		gatewayv1.HTTPProtocolType: HTTPRoute, gatewayv1.HTTPSProtocolType: HTTPRoute,
@@ -45,7 +46,7 @@ func (l *listener) accepted() bool { return l.refusal == nil && l.conflict == ni
 
 // usable reports whether the load balancer is to have the listener.
 func (l *listener) usable() bool {
-	return l.accepted() && l.takesRoutes && (l.Protocol != gatewayv1.HTTPSProtocolType || l.hasCertificate())
+	return l.accepted() && len(l.kinds) > 0 && (l.Protocol != gatewayv1.HTTPSProtocolType || l.hasCertificate())
 }
 
 func (l *listener) hasCertificate() bool {
@@ -101,7 +102,7 @@ func (d *describer) readListeners() {
 			d.readCertificates(l)
 		}
 		if l.refusal == nil {
-			l.readKinds()
+			l.readKinds(d.kindsFor(l))
 		}
 		d.listeners = append(d.listeners, l)
 	}
@@ -159,15 +160,26 @@ func (d *describer) validatesClients(port gatewayv1.PortNumber) bool {
 	return frontend.Default.Validation != nil
 }
 
-func (l *listener) readKinds() {
-	kinds := ptr.Deref(l.AllowedRoutes, gatewayv1.AllowedRoutes{}).Kinds
-	l.takesRoutes = len(kinds) == 0
-	for _, kind := range kinds {
-		if ptr.Deref(kind.Group, Group) == Group && RouteKind(kind.Kind) == l.routeKind() {
-			l.takesRoutes = true
-		} else if l.unresolved == nil {
-			l.unresolved = faultf(gatewayv1.ListenerReasonInvalidRouteKinds,
-				"a listener for %s serves only the kind %s, and not %s", l.Protocol, l.routeKind(), kind.Kind)
+// kindsFor returns the kinds of route that a listener could take.
+func (d *describer) kindsFor(l *listener) []RouteKind {
+	if l.routeKind() == HTTPRoute && slices.Contains(d.kinds, GRPCRoute) && d.limits.Features.Has(model.BackendHTTP2) {
+		return []RouteKind{HTTPRoute, GRPCRoute}
+	}
+	return []RouteKind{l.routeKind()}
+}
+
+func (l *listener) readKinds(possible []RouteKind) {
+	allowed := ptr.Deref(l.AllowedRoutes, gatewayv1.AllowedRoutes{}).Kinds
+	if len(allowed) == 0 {
+		l.kinds = possible
+	}
+	for _, written := range allowed {
+		switch kind := RouteKind(written.Kind); {
+		case ptr.Deref(written.Group, Group) != Group || !slices.Contains(possible, kind):
+			l.unresolved = cmp.Or(l.unresolved, faultf(gatewayv1.ListenerReasonInvalidRouteKinds,
+				"this listener for %s serves only the kinds %s, and not %s", l.Protocol, possible, kind))
+		case !slices.Contains(l.kinds, kind):
+			l.kinds = append(l.kinds, kind)
 		}
 	}
 }
@@ -194,7 +206,7 @@ func (d *describer) overlapOf(l *listener) *fault {
 	for _, other := range d.listeners {
 		bothTLS := l.Protocol == gatewayv1.HTTPSProtocolType && other.Protocol == l.Protocol
 		if other != l && bothTLS && other.Port == l.Port &&
-			(includes(l.host(), other.host()) || includes(other.host(), l.host())) {
+			overlap(l.host(), other.host()) {
 			return faultf(gatewayv1.ListenerReasonOverlappingHostnames, "its hostname overlaps that of listener %s, "+
 				"so a client may use a connection to one for requests to the other", other.Name)
 		}

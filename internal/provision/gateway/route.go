@@ -26,22 +26,28 @@ type RouteKind string
 // The kinds that are served.
 const (
 	HTTPRoute RouteKind = "HTTPRoute"
+	GRPCRoute RouteKind = "GRPCRoute"
 	TCPRoute  RouteKind = "TCPRoute"
 	UDPRoute  RouteKind = "UDPRoute"
 )
 
 // RouteKinds lists them all.
-var RouteKinds = []RouteKind{HTTPRoute, TCPRoute, UDPRoute}
+var RouteKinds = []RouteKind{HTTPRoute, GRPCRoute, TCPRoute, UDPRoute}
+
+// takesRequests is false for the kinds that take connections.
+func (k RouteKind) takesRequests() bool { return k == HTTPRoute || k == GRPCRoute }
 
 func (k RouteKind) newObject() client.Object {
 	return map[RouteKind]client.Object{
-		HTTPRoute: &gatewayv1.HTTPRoute{}, TCPRoute: &gatewayv1.TCPRoute{}, UDPRoute: &gatewayv1.UDPRoute{},
+		HTTPRoute: &gatewayv1.HTTPRoute{}, GRPCRoute: &gatewayv1.GRPCRoute{},
+		TCPRoute: &gatewayv1.TCPRoute{}, UDPRoute: &gatewayv1.UDPRoute{},
 	}[k]
 }
 
 func (k RouteKind) newList() client.ObjectList {
 	return map[RouteKind]client.ObjectList{
-		HTTPRoute: &gatewayv1.HTTPRouteList{}, TCPRoute: &gatewayv1.TCPRouteList{}, UDPRoute: &gatewayv1.UDPRouteList{},
+		HTTPRoute: &gatewayv1.HTTPRouteList{}, GRPCRoute: &gatewayv1.GRPCRouteList{},
+		TCPRoute: &gatewayv1.TCPRouteList{}, UDPRoute: &gatewayv1.UDPRouteList{},
 	}[k]
 }
 
@@ -51,7 +57,7 @@ type route struct {
 	kind      RouteKind
 	parents   []gatewayv1.ParentReference
 	hostnames []gatewayv1.Hostname
-	// rules have only backends, unless it is an HTTPRoute.
+	// rules have only backends, unless the kind takes requests.
 	rules []gatewayv1.HTTPRouteRule
 	// status is that of Object.
 	status *gatewayv1.RouteStatus
@@ -70,6 +76,11 @@ func routeOf(obj client.Object) route {
 	case *gatewayv1.HTTPRoute:
 		r.kind, r.parents, r.status = HTTPRoute, obj.Spec.ParentRefs, &obj.Status.RouteStatus
 		r.hostnames, r.rules = obj.Spec.Hostnames, obj.Spec.Rules
+	case *gatewayv1.GRPCRoute:
+		r.kind, r.parents, r.status, r.hostnames = GRPCRoute, obj.Spec.ParentRefs, &obj.Status.RouteStatus, obj.Spec.Hostnames
+		for _, rule := range obj.Spec.Rules {
+			r.rules = append(r.rules, httpRuleOf(rule))
+		}
 	case *gatewayv1.TCPRoute:
 		r.kind, r.parents, r.status = TCPRoute, obj.Spec.ParentRefs, &obj.Status.RouteStatus
 		for _, rule := range obj.Spec.Rules {
@@ -138,7 +149,14 @@ func (r route) services() (keys []types.NamespacedName) {
 
 // byAge is the order in which the specification settles ties between routes.
 func byAge(a, b route) int {
-	return cmp.Or(a.GetCreationTimestamp().Compare(b.GetCreationTimestamp().Time), cmp.Compare(a.String(), b.String()))
+	return cmp.Or(
+		a.GetCreationTimestamp().Compare(b.GetCreationTimestamp().Time),
+		cmp.Compare(
+			client.ObjectKeyFromObject(a).String(),
+			client.ObjectKeyFromObject(b).String(),
+		),
+		cmp.Compare(a.kind, b.kind),
+	)
 }
 
 func namespaceOr(written *gatewayv1.Namespace, own string) string {

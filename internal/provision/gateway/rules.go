@@ -49,7 +49,7 @@ func (d *describer) readRules(a *attachedRoute) {
 		); refusal != nil {
 			act = action{refusal: refusal}
 		}
-		if a.kind != HTTPRoute {
+		if !a.kind.takesRequests() {
 			d.addPortClaims(a, i, act)
 			continue
 		}

@@ -133,9 +133,9 @@ func (g gatewayReport) listenerStatus(l *listener, before []gatewayv1.ListenerSt
 	if i := slices.IndexFunc(before, func(old gatewayv1.ListenerStatus) bool { return old.Name == l.Name }); i >= 0 {
 		status.Conditions = slices.Clone(before[i].Conditions)
 	}
-	if l.takesRoutes {
-		kind := gatewayv1.RouteGroupKind{Group: new(gatewayv1.Group(Group)), Kind: gatewayv1.Kind(l.routeKind())}
-		status.SupportedKinds = append(status.SupportedKinds, kind)
+	for _, kind := range l.kinds {
+		status.SupportedKinds = append(status.SupportedKinds,
+			gatewayv1.RouteGroupKind{Group: new(gatewayv1.Group(Group)), Kind: gatewayv1.Kind(kind)})
 	}
 	for _, a := range g.attached {
 		if slices.Contains(a.listeners, l) && a.refusal() == nil {

@@ -98,7 +98,7 @@ func (t *table) assignMatches() {
 
 func (t *table) addRoutes() {
 	for match, h := range t.holders {
-		if h.route.kind != HTTPRoute {
+		if !h.route.kind.takesRequests() {
 			continue
 		}
 		route := model.Route{Match: match, Owner: h.route.String(), Order: h.order, Reply: h.claim.redirect}
