@@ -75,29 +75,44 @@ func readStickiness(options *model.Options, value string) error {
 	return err
 }
 
-// Options returns what the subject's annotations ask of the pools that it uses.
-func (s Subject) Options() (options model.Options, _ error) {
+// Asked is what annotations ask of a pool.
+type Asked struct {
+	model.Options
+	// Warnings are about the values that have no effect.
+	Warnings []string
+}
+
+// Options returns what the subject's annotations ask of the pools that it uses. Only an unreadable protocol is an
+// error, since that may be meant to ask for TLS.
+func (s Subject) Options() (asked Asked, _ error) {
 	active := foreignOf(s).active
 	for _, key := range slices.Sorted(maps.Keys(optionReaders)) {
 		if active[key] == "" {
 			continue
 		}
-		if err := optionReaders[key](&options, active[key]); err != nil {
-			return options, fmt.Errorf("annotation %s of %s %s: %w", key, s.Kind, s.Name, err)
+		read := asked.Options
+		err := optionReaders[key](&read, active[key])
+		if err == nil {
+			asked.Options = read
+			continue
 		}
+		err = fmt.Errorf("annotation %s of %s %s: %w", key, s.Kind, s.Name, err)
+		if strings.Contains(key, "backend-protocol") {
+			return asked, err
+		}
+		asked.Warnings = append(asked.Warnings, err.Error()+"; it has no effect")
 	}
-	return options, nil
+	return asked, nil
 }
 
 // OptionsOf adds what a Service asks for to what a route does. Ingress controllers send HTTP/1.1 to a port that names
 // HTTP/2 without TLS, so that counts only with readsVersion.
-func OptionsOf(
-	svc *corev1.Service, port corev1.ServicePort, asked model.Options, readsVersion bool,
-) (model.Options, error) {
+func OptionsOf(svc *corev1.Service, port corev1.ServicePort, route model.Options, readsVersion bool) (Asked, error) {
 	named := appProtocols[strings.ToLower(ptr.Deref(port.AppProtocol, ""))]
 	if !readsVersion && !named.TLS {
 		named.Version = ""
 	}
-	own, err := Subject{Kind: service, Name: svc.Name, Annotations: svc.Annotations}.Options()
-	return overlaid(overlaid(named, asked), own), err
+	asked, err := Subject{Kind: service, Name: svc.Name, Annotations: svc.Annotations}.Options()
+	asked.Options = overlaid(overlaid(named, route), asked.Options)
+	return asked, err
 }

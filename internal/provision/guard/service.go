@@ -34,7 +34,6 @@ func CheckService(svc *corev1.Service, pool model.Pool, lb model.Settings) error
 		if !pool.ServesHTTP() || port.Port != pool.Port {
 			continue
 		}
-		// What cannot be read may be meant to ask for TLS.
 		asked, err := OptionsOf(svc, port, model.Options{}, false)
 		if err != nil {
 			return err

@@ -77,6 +77,8 @@ func closedPorts(serving, wanted *model.LoadBalancer) (changes []string) {
 func changedRoutes(serving, wanted *model.LoadBalancer) (changes []string) {
 	if hasDefault(serving) && !hasDefault(wanted) {
 		changes = append(changes, "stop serving the default backend")
+	} else if hasDefault(serving) && reachesAnew(serving, wanted, serving.DefaultPool(), wanted.DefaultPool()) {
+		changes = append(changes, "move the default backend to the new pool "+wanted.DefaultPool())
 	}
 	for _, old := range serving.Routes {
 		if _, stays := wanted.Route(old.Match); !stays {
@@ -93,7 +95,7 @@ func changedRoutes(serving, wanted *model.LoadBalancer) (changes []string) {
 			changes = append(changes, "add "+route.String())
 		case served && failingParts(wanted, route) > failingParts(serving, old):
 			changes = append(changes, "stop serving "+route.String())
-		case served && !old.IsError() && reachesAnew(serving, old, wanted, route):
+		case served && !old.IsError() && reachesAnew(serving, wanted, old.Backend.Pool, route.Backend.Pool):
 			changes = append(changes, "move "+route.String()+" to the new pool "+route.Backend.Pool)
 		case served && !old.IsError() && old.Rewrite == (model.Rewrite{}) && route.Rewrite != old.Rewrite:
 			changes = append(changes, "rewrite "+route.String())
@@ -121,9 +123,9 @@ func reorders(serving, wanted *model.LoadBalancer) bool {
 }
 
 // reachesAnew reports whether a route gets another pool for the sake of options that an earlier release did not read.
-func reachesAnew(serving *model.LoadBalancer, old model.Route, wanted *model.LoadBalancer, route model.Route) bool {
-	before, _ := serving.Pool(old.Backend.Pool)
-	after, _ := wanted.Pool(route.Backend.Pool)
+func reachesAnew(serving, wanted *model.LoadBalancer, from, to string) bool {
+	before, _ := serving.Pool(from)
+	after, _ := wanted.Pool(to)
 	before.Affinity = after.Affinity // That is changed in place.
 	return before.Options != after.Options
 }

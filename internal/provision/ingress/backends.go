@@ -83,8 +83,11 @@ func (b *modelBuilder) readPoolAnnotations() map[string]poolAnnotations {
 		if err != nil {
 			b.report(ingress.Name, model.ReasonAnnotation, "its healthcheck-path has no effect: %v", err)
 		}
-		options, err := subjectOf(ingress).Options()
-		all[ingress.Name] = poolAnnotations{options: options, check: check, err: err}
+		asked, err := subjectOf(ingress).Options()
+		for _, warning := range asked.Warnings {
+			b.report(ingress.Name, model.ReasonAnnotation, "%s", warning)
+		}
+		all[ingress.Name] = poolAnnotations{options: asked.Options, check: check, err: err}
 	}
 	return all
 }

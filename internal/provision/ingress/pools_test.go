@@ -74,14 +74,15 @@ func TestAPoolReachesItsMembersAsTheIngressAndTheServiceAsk(t *testing.T) {
 		{withALB, albPrefix + "target-type: ip", clusterIP, `"pool":"http_staff_80"`, ""},
 		{withALB, albPrefix + "target-type: instance", plain, `"http_staff_80_instance":{"target_type":"instance"}`, ""},
 		{withALB, albPrefix + "target-type: instance", clusterIP, `"pools":{}`, "no node port"},
-		{withALB, albPrefix + "target-type: pod", plain, `"pools":{}`, "target-type"},
+		{withALB, albPrefix + "target-type: pod", plain, `"pool":"http_staff_80"`, "target-type"},
 		{withALB, nginx + "affinity: cookie", plain, `"http_staff_80":{"cookie_seconds":86400}`, ""},
 		{
 			withALB, attributes + "'stickiness.enabled=true,stickiness.lb_cookie.duration_seconds=60'", plain,
 			`"http_staff_80":{"cookie_seconds":60}`, "",
 		},
 		{withALB, attributes + "slow_start.duration_seconds=30", plain, `"http_staff_80"`, "slow_start"},
-		{withALB, attributes + "'stickiness.enabled=true,stickiness.type=app_cookie'", plain, `"pools":{}`, "lb_cookie"},
+		{withALB, attributes + "'stickiness.enabled=true,stickiness.type=app_cookie'", plain, `"pool":"http_staff_80"`, "lb_cookie"},
+		{withALB, "", staff(albPrefix+"target-type: pod", "", ""), `"pool":"http_staff_80"`, "target-type"},
 		{withALB, "", byClientIP, `"pool":"http_staff_80"`, "an ALB cannot"},
 
 		{configuration, nginx + "backend-protocol: HTTPS", plain, `"http_staff_80_tls":{"alpn":["http/1.1"]}`, ""},
@@ -129,11 +130,18 @@ func TestAPoolKeepsItsAffinityWhenAnotherIngressUsesItToo(t *testing.T) {
 }
 
 func TestAnUpgradeAsksBeforeItMovesRequestsToAnotherKindOfTarget(t *testing.T) {
-	record := &state.Record{}
-	serve(t, withALB, record, withPaths("shop", albPrefix+"target-type: ip", " / web")).Reading = 1
-	serve(t, withALB, record, withPaths("shop", albPrefix+"target-type: instance", " / web"))
-	if got := fmt.Sprint(record.Blueprint.Hold); !strings.Contains(got, "http_web_80_instance") {
-		t.Errorf("the hold is %s", got)
+	const byDefault = "defaultBackend: {service: {name: web, port: {number: 80}}}, rules:"
+	annotations := albPrefix + "target-type: KIND"
+	for _, web := range []string{
+		withPaths("shop", annotations, " / web"), strings.Replace(withPaths("shop", annotations), "rules:", byDefault, 1),
+	} {
+		withType := func(kind string) string { return strings.Replace(web, "KIND", kind, 1) }
+		record := &state.Record{}
+		serve(t, withALB, record, withType("ip")).Reading = 1
+		serve(t, withALB, record, withType("instance"))
+		if got := fmt.Sprint(record.Blueprint.Hold); !strings.Contains(got, "http_web_80_instance") {
+			t.Errorf("the hold is %s", got)
+		}
 	}
 }
 
