@@ -13,8 +13,8 @@ import (
 	"strconv"
 )
 
-// A host name cannot start with ^, so that tells an expression from a name on the way back.
-var storedExpression = regexp.MustCompile(`(<HostHeaderConfig>\s*)<Values>(\s*<member>\^[^<]*</member>\s*)</Values>`)
+// Only an expression starts with ^, so that tells one from a plain value on the way back.
+var storedExpression = regexp.MustCompile(`<Values>(\s*<member>\^[^<]*</member>\s*)</Values>`)
 
 // refusingToDeleteNamedGroups answers as EC2 does, and moto does not, when a rule still names the group to be deleted.
 func refusingToDeleteNamedGroups(moto http.Handler, isNamed func(group string) bool) http.Handler {
@@ -32,22 +32,22 @@ func refusingToDeleteNamedGroups(moto http.Handler, isNamed func(group string) b
 	})
 }
 
-// withHostExpressions fronts moto, which fails on a rule's RegexValues. It has moto keep them as plain values,
+// withExpressions fronts moto, which fails on a rule's RegexValues. It has moto keep them as plain values,
 // unchecked. see gets each request.
-func withHostExpressions(moto string, see func(*http.Request, []byte)) http.Handler {
+func withExpressions(moto string, see func(*http.Request, []byte)) http.Handler {
 	return &httputil.ReverseProxy{
 		ErrorLog: log.New(io.Discard, "", 0),
 		Rewrite: func(r *httputil.ProxyRequest) {
 			r.SetURL(&url.URL{Scheme: "http", Host: moto})
 			body, _ := io.ReadAll(r.In.Body) // A killed client gets no reply anyway.
 			see(r.In, body)
-			body = bytes.ReplaceAll(body, []byte("HostHeaderConfig.RegexValues"), []byte("HostHeaderConfig.Values"))
+			body = bytes.ReplaceAll(body, []byte("Config.RegexValues"), []byte("Config.Values"))
 			r.Out.Body, r.Out.ContentLength = io.NopCloser(bytes.NewReader(body)), int64(len(body))
 		},
 		ModifyResponse: func(r *http.Response) error {
 			body, err := io.ReadAll(r.Body)
 			r.Body.Close()
-			body = storedExpression.ReplaceAll(body, []byte("${1}<RegexValues>${2}</RegexValues>"))
+			body = storedExpression.ReplaceAll(body, []byte("<RegexValues>${1}</RegexValues>"))
 			r.Body = io.NopCloser(bytes.NewReader(body))
 			r.Header.Set("Content-Length", strconv.Itoa(len(body)))
 			return err

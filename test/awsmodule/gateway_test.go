@@ -25,11 +25,11 @@ func describeConditions(conditions []elbtypes.RuleCondition) (all []string) {
 		case c.HostHeaderConfig != nil:
 			all = append(all, c.HostHeaderConfig.Values...)
 		case c.PathPatternConfig != nil:
-			all = append(all, c.PathPatternConfig.Values...)
+			all = slices.Concat(all, c.PathPatternConfig.Values, c.PathPatternConfig.RegexValues)
 		case c.HttpRequestMethodConfig != nil:
 			all = append(all, c.HttpRequestMethodConfig.Values...)
 		case c.HttpHeaderConfig != nil:
-			all = append(all, *c.HttpHeaderConfig.HttpHeaderName+":"+c.HttpHeaderConfig.Values[0])
+			all = append(all, *c.HttpHeaderConfig.HttpHeaderName+":"+strings.Join(c.HttpHeaderConfig.RegexValues, ","))
 		case c.QueryStringConfig != nil:
 			all = append(all, "?"+*c.QueryStringConfig.Values[0].Key+"="+*c.QueryStringConfig.Values[0].Value)
 		}
@@ -49,7 +49,7 @@ func (w *world) describeAction(action elbtypes.Action) string {
 	case to != nil:
 		return fmt.Sprintf("%s %s://%s:%s%s", to.StatusCode, *to.Protocol, *to.Host, *to.Port, aws.ToString(to.Path))
 	case action.FixedResponseConfig != nil:
-		return *action.FixedResponseConfig.StatusCode
+		return *action.FixedResponseConfig.StatusCode + " " + *action.FixedResponseConfig.MessageBody
 	case action.TargetGroupArn != nil:
 		return fmt.Sprint(targets(action.TargetGroupArn), " targets")
 	}
@@ -68,14 +68,18 @@ func (w *world) expectActions(want ...string) {
 		listeners, err := w.elb.DescribeListeners(w.Context(),
 			&elb.DescribeListenersInput{LoadBalancerArn: w.balancers()[0].LoadBalancerArn})
 		w.Must(err)
-		byPriority := map[int]string{}
+		byPriority := map[int]string{} // Listeners can have the same priority, and then go by port.
 		for _, l := range listeners.Listeners {
 			rules, err := w.elb.DescribeRules(w.Context(), &elb.DescribeRulesInput{ListenerArn: l.ListenerArn})
 			w.Must(err)
 			for _, rule := range rules.Rules {
 				if priority, err := strconv.Atoi(*rule.Priority); err == nil {
-					byPriority[priority] = fmt.Sprint(*l.Port, describeConditions(rule.Conditions), " ",
-						w.describeAction(rule.Actions[0]))
+					byPriority[priority<<16+int(*l.Port)] = fmt.Sprint(
+						*l.Port,
+						describeConditions(rule.Conditions),
+						" ",
+						w.describeAction(rule.Actions[0]),
+					)
 				}
 			}
 		}
@@ -109,12 +113,19 @@ func TestAGatewayFromCreateToDelete(t *testing.T) {
 			{backendRefs: [{name: one, port: 80, weight: %d}, {name: two, port: 80, weight: %d}]},
 			{matches: [{method: PUT, headers: [{name: Track, value: new}], queryParams: [{name: v, value: "2"}]}],
 				backendRefs: [{name: two, port: 80}]},
+			{matches: [{path: {type: RegularExpression, value: '/v\d+'},
+				headers: [{name: Cookie, type: RegularExpression, value: '.*a=b.*'}]}], backendRefs: [{name: one, port: 80}]},
 			{matches: [{path: {type: Exact, value: /gone}}], backendRefs: [{name: gone, port: 80}]}]}`, one, two))
 	}
 	expect := func(split string) {
 		w.Helper()
-		w.expectActions("80 [/*] HTTP_302 HTTPS://#{host}:8443/#{path}", "8443 [*.foo.com /gone] 500",
-			"8443 [*.foo.com /* ?v=2 PUT track:new] 2 targets", "8443 [*.foo.com /*] "+split)
+		w.expectActions(
+			"80 [/*] HTTP_302 HTTPS://#{host}:8443/#{path}",
+			"8443 [*.foo.com /gone] 500 Internal Server Error",
+			"8443 [*.foo.com ^/v[0-9]+$ cookie:^.*a=b.*$] 1 targets",
+			"8443 [*.foo.com /* ?v=2 PUT track:^new$] 2 targets",
+			"8443 [*.foo.com /*] "+split,
+		)
 	}
 	shop(90, 10)
 	w.Start()
@@ -135,6 +146,13 @@ func TestAGatewayFromCreateToDelete(t *testing.T) {
 		scene.Equal("runs for a canary step", w.Runs("plan")-plans, 0),
 	))
 	w.Settled()
+
+	// moto does not keep a rule's transforms, so these come after the check for drift, and the request shows them.
+	w.HTTPRoute("inner", "edge", `{matches: [{path: {value: /api}}], backendRefs: [{name: one, port: 80}],
+		filters: [{type: URLRewrite, urlRewrite: {hostname: inner.test, path: {type: ReplacePrefixMatch, replacePrefixMatch: /}}}]}`)
+	w.Eventually(func() error {
+		return scene.Equal("the rewrites", w.rewrites.Load(), "[^.*$ inner.test ^/api/?(.*)$ /$1]")
+	})
 
 	w.DeleteAPI("Gateway", "edge")
 	w.Clean()

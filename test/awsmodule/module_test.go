@@ -41,8 +41,8 @@ type world struct {
 	elb      *elb.Client
 	ec2      *ec2.Client
 	vpc      string
-	// rewrite is the last one that a rule was given.
-	rewrite atomic.Value
+	// rewrites are the last ones that a rule was given.
+	rewrites atomic.Value
 	// subnets has their IDs by zone.
 	subnets map[string]string
 }
@@ -69,7 +69,7 @@ func newWorld(t *testing.T) *world {
 	t.Cleanup(moto.Kill)
 	w.Must(moto.Await(t.Context(), proc.Answers(http.DefaultClient, "http://"+proc.Loopback(port)+"/moto-api/")))
 	front := httptest.NewServer(refusingToDeleteNamedGroups(
-		withHostExpressions(proc.Loopback(port), w.see),
+		withExpressions(proc.Loopback(port), w.see),
 		func(group string) bool { return len(w.rulesFrom(group)) > 0 },
 	))
 	t.Cleanup(front.Close)
@@ -111,25 +111,35 @@ classes:
 
 func (w *world) see(r *http.Request, body []byte) {
 	w.recorder.see(r, body)
-	const rewrite = "Transforms.member.1.UrlRewriteConfig.Rewrites.member.1."
-	if form, _ := url.ParseQuery(string(body)); form.Has(rewrite + "Regex") {
-		w.rewrite.Store(form.Get(rewrite+"Regex") + " " + form.Get(rewrite+"Replace"))
+	form, _ := url.ParseQuery(string(body))
+	var rewrites []string
+	for key := range form {
+		if rewrite, found := strings.CutSuffix(key, "RewriteConfig.Rewrites.member.1.Regex"); found {
+			rewrites = append(rewrites, form.Get(key)+" "+form.Get(rewrite+"RewriteConfig.Rewrites.member.1.Replace"))
+		}
 	}
+	if len(rewrites) > 0 {
+		w.rewrites.Store(slices.Sorted(slices.Values(rewrites)))
+	}
+}
+
+// callJSON is for the services whose SDK the project has no other use for.
+func (w *world) callJSON(service, target, input string, output any) {
+	request, err := http.NewRequest(http.MethodPost, w.endpoint, strings.NewReader(input))
+	w.Must(err)
+	request.Header.Set("X-Amz-Target", target)
+	request.Header.Set("Content-Type", "application/x-amz-json-1.1")
+	request.Header.Set("Authorization", "AWS4-HMAC-SHA256 Credential=test/20260101/eu-west-1/"+service+"/aws4_request")
+	reply, err := http.DefaultClient.Do(request)
+	w.Must(err)
+	defer reply.Body.Close()
+	w.Must(json.NewDecoder(reply.Body).Decode(output))
 }
 
 // certificate asks moto's ACM for one.
 func (w *world) certificate(domain string) string {
-	request, err := http.NewRequest(http.MethodPost, w.endpoint,
-		strings.NewReader(fmt.Sprintf(`{"DomainName": %q}`, domain)))
-	w.Must(err)
-	request.Header.Set("X-Amz-Target", "CertificateManager.RequestCertificate")
-	request.Header.Set("Content-Type", "application/x-amz-json-1.1")
-	request.Header.Set("Authorization", "AWS4-HMAC-SHA256 Credential=test/20260101/eu-west-1/acm/aws4_request")
-	reply, err := http.DefaultClient.Do(request)
-	w.Must(err)
-	defer reply.Body.Close()
 	var out struct{ CertificateArn string }
-	w.Must(json.NewDecoder(reply.Body).Decode(&out))
+	w.callJSON("acm", "CertificateManager.RequestCertificate", fmt.Sprintf(`{"DomainName": %q}`, domain), &out)
 	return out.CertificateArn
 }
 
