@@ -56,13 +56,22 @@ func saying(text string) http.HandlerFunc {
 // startPod gives a pod a number and an address of its own, and answers there.
 func (w *world) startPod(pod *corev1.Pod, handler http.Handler) {
 	w.Helper()
+	w.startPodWith(pod, &http.Server{Handler: handler})
+}
+
+// startPodWith speaks TLS if the server has a configuration for that.
+func (w *world) startPodWith(pod *corev1.Pod, server *http.Server) {
+	w.Helper()
 	n := podsStarted.Add(1)
 	address := fmt.Sprintf("10.244.%d.%d", 1+n/250, 1+n%250)
 	listener, err := net.Listen("tcp", fmt.Sprint(address, ":", sandbox.PodPort))
 	w.Must(err)
-	server := &http.Server{Handler: handler}
 	w.Cleanup(func() { server.Close() })
-	go server.Serve(listener) //nolint:errcheck // It ends with the test.
+	if server.TLSConfig != nil {
+		go server.ServeTLS(listener, "", "") //nolint:errcheck // It ends with the test.
+	} else {
+		go server.Serve(listener) //nolint:errcheck // It ends with the test.
+	}
 
 	pod.Name = fmt.Sprint(pod.Name, "-", n)
 	pod.Annotations = map[string]string{sandbox.PodIPAnnotation: address}
@@ -226,33 +235,43 @@ func TestTeamsShareAGateway(t *testing.T) {
 	w.podService(team, "api")
 	first := w.Certificate("first", "shop.example.com", certs.ECDSASEC1)
 	second := w.Certificate("second", "api.example.com", certs.ECDSASEC1)
+	third := w.Certificate("third", "calls.example.com", certs.ECDSASEC1)
+	w.secureService("calls", "https")
 	const fromAll = "allowedRoutes: {namespaces: {from: All}}"
-	w.Gateway("edge",
+	w.Gateway(
+		"edge",
 		"{name: http, protocol: HTTP, port: 80, "+fromAll+"}",
 		"{name: shop, protocol: HTTPS, port: 443, hostname: shop.example.com, tls: {certificateRefs: [{name: first}]}}",
 		"{name: api, protocol: HTTPS, port: 443, hostname: api.example.com, tls: {certificateRefs: [{name: second}]}, "+
 			fromAll+"}",
-		"{name: tcp, protocol: TCP, port: 9000}")
+		"{name: calls, protocol: HTTPS, port: 443, hostname: calls.example.com, tls: {certificateRefs: [{name: third}]}}",
+		"{name: tcp, protocol: TCP, port: 9000}",
+	)
 	const toWeb, toAPI = "backendRefs: [{name: web, port: 80}]", "backendRefs: [{name: api, port: 80}]"
 	route := func(name, section, rest string) {
 		w.ApplyAPI("HTTPRoute", name,
 			fmt.Sprintf("{parentRefs: [{namespace: %s, name: edge, sectionName: %s}], %s}", w.Namespace, section, rest))
 	}
-	route("to-https", "http", "hostnames: [shop.example.com], "+
+	route("to-https", "http",
 		"rules: [{filters: [{type: RequestRedirect, requestRedirect: {scheme: https, statusCode: 301}}]}]")
 	route("shop", "shop", "rules: [{"+toWeb+"}]")
 	route(team+"/api", "api", "rules: [{"+toAPI+"}, {matches: [{path: {value: /admin}, method: POST}], "+toAPI+"}]")
+	w.ApplyAPI("GRPCRoute", "calls", `{parentRefs: [{name: edge, sectionName: calls}],
+		rules: [{matches: [{method: {service: shop.Orders}}], backendRefs: [{name: calls, port: 80}]}]}`)
 	w.ApplyAPI("TCPRoute", "raw", "{parentRefs: [{name: edge}], rules: [{"+toWeb+"}]}")
 	w.Start()
 
-	v := visitor{address: w.Programmed("edge"), trust: []certs.Chain{first, second}}
+	v := visitor{address: w.Programmed("edge"), trust: []certs.Chain{first, second, third}}
 	w.reaches(v, map[string]string{
-		"http://shop.example.com/a?b=c":  "301https://shop.example.com/a?b=c",
-		"http://other.example.com/":      "404",
-		"https://shop.example.com/":      "web",
-		"https://api.example.com/":       "api",
-		"https://api.example.com/admin/": "api",
-		"http://anything:9000/":          "web",
+		"http://shop.example.com/a?b=c":             "301https://shop.example.com/a?b=c",
+		"http://api.example.com/":                   "301https://api.example.com/",
+		"http://other.example.com/":                 "500",
+		"https://shop.example.com/":                 "web",
+		"https://api.example.com/":                  "api",
+		"https://api.example.com/admin/":            "api",
+		"https://calls.example.com/shop.Orders/Get": "calls HTTP/2.0",
+		"https://calls.example.com/shop.Other/Get":  "404",
+		"http://anything:9000/":                     "web",
 	})
 	w.HasCondition("HTTPRoute", team+"/api",
 		"Accepted=True", "PartiallyInvalid=True/UnsupportedValue: Dropped Rule spec.rules[1]: Octavia cannot match")
@@ -266,6 +285,18 @@ func TestTeamsShareAGateway(t *testing.T) {
 		shop + "challenge/x": "api", shop + "other": "301https://shop.example.com/other",
 	})
 	w.reaches(v, map[string]string{shop + "challenge/x": "301https://shop.example.com/challenge/x"})
+
+	t.Log("so do regular expressions, with all that is special to Python, HAProxy or PCRE")
+	route(team+"/challenge", "http", `rules: [{`+toAPI+`, matches: [{
+		path: {type: RegularExpression, value: '(?i)/v\d{1,2}/[^/&]+(\.json|&)'},
+		headers: [{name: Token, type: RegularExpression, value: "-[a-c] .#'[&\"\\\\]"}]}]}]`)
+	w.reaches(solver, map[string]string{
+		shop + "V12/a.JSON": "api", shop + "v1/a&?q": "api", "http://other.example.com/v1/a.json": "api",
+		shop + "v123/a.json": "301https://shop.example.com/v123/a.json",
+		shop + "v1/a.json/b": "301https://shop.example.com/v1/a.json/b",
+	})
+	solver.header.Set("Token", "-A b#'&")
+	w.reaches(solver, map[string]string{shop + "v1/a.json": "301https://shop.example.com/v1/a.json"})
 	stop()
 
 	w.destroyGateway("edge")

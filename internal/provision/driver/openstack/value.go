@@ -194,6 +194,11 @@ func monitorsOf(t config.Terraform, lb *model.LoadBalancer) map[string]monitor {
 	for _, pool := range lb.Pools {
 		switch check := lb.CheckOf(pool); {
 		case !pool.HasService() || pool.Unchecked:
+		// HAProxy agrees on HTTP/2 with the member, and then sends its check in HTTP/1.0, which always fails.
+		case pool.Version != "":
+			if t.Monitors() || check.Path != "" {
+				monitors[pool.Key] = monitor{Type: "TCP"}
+			}
 		case check.Path != "" && pool.TLS:
 			monitors[pool.Key] = monitor{Type: "HTTPS", Path: check.Path, Codes: check.Codes()}
 		case check.Path != "":
