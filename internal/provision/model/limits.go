@@ -17,6 +17,8 @@ type Limits struct {
 	NoHTTP, NoPorts error
 	// Check refuses a match that the cloud cannot express. It is nil for a template, which gets paths as written.
 	Check func(Match) error
+	// TakesExpression reports whether the cloud needs a regular expression for a match that has none. It may be nil.
+	TakesExpression func(Match) bool
 	// CheckPool refuses options that the cloud cannot give together. exposure is that of the pool's route. It may be nil.
 	CheckPool func(options Options, exposure Settings) error
 	// Quota refuses a load balancer that is larger than the cloud allows. It may be nil.
@@ -55,7 +57,7 @@ type Limits struct {
 
 // CheckMatch says why the module cannot express a match.
 func (l Limits) CheckMatch(m Match) error {
-	if m.HasExpression() {
+	if m.HasExpression() || l.TakesExpression != nil && l.TakesExpression(m) {
 		if err := l.Features.Require(Expressions); err != nil {
 			return err
 		}

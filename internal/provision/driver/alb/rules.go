@@ -37,10 +37,6 @@ func ruleOf(m model.Match) (rule, error) {
 	if err := r.setExpressions(m); err != nil {
 		return rule{}, err
 	}
-	tooLong := func(value string) bool { return len(value) > maxValueLength }
-	if slices.ContainsFunc(append([]string{r.Host, r.HostRegex, r.PathRegex}, r.Paths...), tooLong) {
-		return rule{}, fmt.Errorf("an ALB matches hosts and paths of at most %d characters", maxValueLength)
-	}
 	if err := cmp.Or(
 		checkCharacters("header", r.Headers),
 		checkCharacters("query", r.Query),
@@ -49,17 +45,33 @@ func ruleOf(m model.Match) (rule, error) {
 	); err != nil {
 		return rule{}, err
 	}
-	comparisons := len(r.Paths) + len(r.HeaderRegexes) + len(r.Query)
-	for _, single := range []string{m.Host, m.Method, r.PathRegex} {
-		if single != "" {
-			comparisons++
-		}
+	// A prefix takes two plain values, and only one expression.
+	if r.comparisons() > maxComparisons && len(r.Paths) == 2 {
+		r.Paths, r.PathRegex = []string{}, "^"+regexp.QuoteMeta(r.Paths[0])+"(?:/.*)?$"
 	}
-	if comparisons > maxComparisons {
-		return rule{}, fmt.Errorf("the match takes %d comparisons, with two for a path's prefix, and an ALB makes %d",
-			comparisons, maxComparisons)
+	switch {
+	case r.comparisons() > maxComparisons:
+		return rule{}, fmt.Errorf(
+			"the match takes %d comparisons, and an ALB makes %d",
+			r.comparisons(),
+			maxComparisons,
+		)
+	case slices.ContainsFunc(append([]string{r.Host, r.HostRegex, r.PathRegex}, r.Paths...), isTooLong):
+		return rule{}, fmt.Errorf("an ALB matches hosts and paths of at most %d characters", maxValueLength)
 	}
 	return r, nil
+}
+
+func isTooLong(value string) bool { return len(value) > maxValueLength }
+
+func (r rule) comparisons() int {
+	count := len(r.Paths) + len(r.HeaderRegexes) + len(r.Query)
+	for _, single := range []string{r.Host, r.HostRegex, r.Method, r.PathRegex} {
+		if single != "" {
+			count++
+		}
+	}
+	return count
 }
 
 // setExpressions gives the rule those of a match, and one for each header's plain value.

@@ -98,6 +98,10 @@ func (*Driver) Limits(class config.Class) model.Limits {
 			_, err := ruleOf(m)
 			return err
 		},
+		TakesExpression: func(m model.Match) bool {
+			r, _ := ruleOf(m) // Check reports the error.
+			return r.PathRegex != ""
+		},
 		MaxShares: maxGroups, CheckRedirect: checkRedirect, NoAddress: errors.New("an ALB has no fixed address"),
 		Timeout: func(s model.Settings) (time.Duration, string) {
 			return time.Duration(idleTimeout(s)) * time.Second, annotation.IngressTimeoutClientData

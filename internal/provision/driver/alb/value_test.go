@@ -140,3 +140,34 @@ func TestAHostThatAWSWouldRefuseAsAValueIsAnExpression(t *testing.T) {
 		}
 	}
 }
+
+func TestAPrefixBecomesOneExpressionWhereTwoComparisonsAreTooMany(t *testing.T) {
+	match := model.Match{
+		Host:    "a.com",
+		Path:    "/a.b",
+		Type:    model.PathPrefix,
+		Method:  "GET",
+		Headers: "a=b",
+		Query:   "c=d",
+	}
+	r, err := ruleOf(match)
+	if err != nil || len(r.Paths) > 0 {
+		t.Fatalf("got %+v, %v", r, err)
+	}
+	for path, want := range map[string]bool{"/a.b": true, "/a.b/": true, "/a.b/c": true, "/a.bc": false, "/axb": false} {
+		if routing.Regexp(r.PathRegex).MatchString(path) != want {
+			t.Errorf("%s is wrong about %s", r.PathRegex, path)
+		}
+	}
+	match.Headers = "a=b&c=d"
+	if _, err := ruleOf(match); err == nil {
+		t.Error("six comparisons are taken")
+	}
+
+	match.Headers = "a=b"
+	limits := (&Driver{}).Limits(config.Class{})
+	delete(limits.Features, model.Expressions)
+	if limits.CheckMatch(match) == nil {
+		t.Error("a module that knows no expressions is given one")
+	}
+}
