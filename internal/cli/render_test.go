@@ -191,9 +191,15 @@ func TestManifestsThatWereWrittenForOtherControllers(t *testing.T) {
 		"gateway-asks-internal":          {has: []string{`"internal":true`, `"allowed_source_ranges":["192.0.2.0/24"]`}},
 		"gateway-login-policy":           {has: []string{"warning:SecurityPolicy.gateway.envoyproxy.iodefault/sign-in"}},
 		"https-without-certificate":      {has: []string{"hawser.dev/certificate-arns"}, fails: true},
-		"tls-to-backend":                 {has: []string{"backend-protocol"}, fails: true},
-		"cookie-rule":                    {has: []string{`"pool":"http_web_80"`}, lacks: `"status":500`},
-		"nginx-rewrite":                  {has: []string{`"paths":["/api","/api/*"]`, `"replace":"/$2"`}, lacks: "warning"},
+		"tls-to-backend":                 {has: []string{`"http_web_80_tls":{"protocol":"HTTPS"}`}, lacks: "warning"},
+		"cookie-rule":                    {has: []string{`"pool":"http_web_80"`, `"cookie":"^.*track=next.*$"`}, lacks: "warning"},
+		"nginx-rewrite":                  {has: []string{`"paths":["/api","/api/*"]`, `"replace":"/$2$1$3"`}, lacks: "warning"},
+		"timeout-zero":                   {has: []string{`"pool":"http_web_80"`}, lacks: "warning"},
+		"octavia-redirect-any-host":      {has: []string{`"redirect":"https://shop.example.com"`}, lacks: "warning"},
+		"action-annotation-redirect": {
+			has: []string{`"reply":{"status":301,"scheme":"https","port":443}`, `"pool":"http_web_80"`}, lacks: "warning",
+		},
+		"url-rewrite": {has: []string{`"rewrite":{"regex":"^/api/?(.*)$","replace":"/$1"}`}, lacks: "warning"},
 		"health-check-on-service": {has: []string{
 			`"http_api_80":{"path":"/ready","matcher":"200-499"}`, `"http_web_80":{"path":"/","matcher":"200-499"}`,
 		}},

@@ -16,6 +16,14 @@ locals {
   tags       = merge(var.tags, { "hawser.dev/owner" = var.owner })
 
   ipv6_targets = var.target_ip_address_type == "ipv6"
+
+  target_groups = { for key, pool in var.pools : key => {
+    port             = pool.port
+    protocol         = coalesce(try(var.alb.target_groups[key].protocol, null), "HTTP")
+    protocol_version = try(var.alb.target_groups[key].protocol_version, null)
+    target_type      = coalesce(try(var.alb.target_groups[key].target_type, null), var.target_type)
+    cookie_seconds   = try(var.alb.target_groups[key].cookie_seconds, null)
+  } }
 }
 
 data "aws_subnet" "first" {
@@ -63,23 +71,40 @@ resource "aws_lb" "this" {
   tags                       = merge(local.tags, { "hawser.dev/resource" = "aws_lb.this" })
 }
 
+resource "aws_wafv2_web_acl_association" "this" {
+  count = var.alb.web_acl_arn == null ? 0 : 1
+
+  resource_arn = aws_lb.this.arn
+  web_acl_arn  = var.alb.web_acl_arn
+}
+
 # Targets are Hawser's: see the pools output.
 resource "aws_lb_target_group" "this" {
-  for_each = var.pools
+  for_each = local.target_groups
 
-  # The name covers all that forces a replacement, since the new group exists beside the old one.
-  name                          = "hawser-${substr(var.unique_id, 0, 8)}${substr(sha256(join(" ", compact([var.unique_id, each.key, var.target_type, data.aws_subnet.first.vpc_id, local.ipv6_targets ? "ipv6" : ""]))), 0, 16)}"
+  # The name covers all that forces a replacement, since the new group exists beside the old one. The key has the
+  # protocol.
+  name                          = "hawser-${substr(var.unique_id, 0, 8)}${substr(sha256(join(" ", compact([var.unique_id, each.key, each.value.target_type, data.aws_subnet.first.vpc_id, local.ipv6_targets ? "ipv6" : ""]))), 0, 16)}"
   vpc_id                        = data.aws_subnet.first.vpc_id
-  protocol                      = "HTTP"
+  protocol                      = each.value.protocol
+  protocol_version              = each.value.protocol_version
   port                          = each.value.port
-  target_type                   = var.target_type
+  target_type                   = each.value.target_type
   ip_address_type               = local.ipv6_targets ? "ipv6" : null
   load_balancing_algorithm_type = var.alb.algorithm
   tags                          = merge(local.tags, { "hawser.dev/resource" = "aws_lb_target_group.this/${each.key}" })
 
+  # Always stated, because the provider keeps an omitted one as it is.
+  stickiness {
+    type            = "lb_cookie"
+    enabled         = each.value.cookie_seconds != null
+    cookie_duration = each.value.cookie_seconds
+  }
+
   health_check {
+    protocol            = each.value.protocol
     path                = var.alb.checks[each.key].path
-    matcher             = coalesce(var.health_check.matcher, var.alb.checks[each.key].matcher)
+    matcher             = coalesce(each.value.protocol_version == "GRPC" ? null : var.health_check.matcher, var.alb.checks[each.key].matcher)
     interval            = var.health_check.interval
     timeout             = var.health_check.timeout
     healthy_threshold   = var.health_check.healthy_threshold
@@ -98,9 +123,12 @@ resource "aws_lb_listener" "this" {
   load_balancer_arn = aws_lb.this.arn
   protocol          = each.value.protocol
   port              = each.value.port
-  ssl_policy        = each.value.protocol == "HTTPS" ? var.ssl_policy : null
+  ssl_policy        = each.value.protocol == "HTTPS" ? coalesce(var.alb.tls_policy, var.ssl_policy) : null
   certificate_arn   = each.value.protocol == "HTTPS" ? each.value.certificate_arns[0] : null
   tags              = merge(local.tags, { "hawser.dev/resource" = "aws_lb_listener.this/${each.key}" })
+
+  # No new listener or rule takes a request that the web ACL has not seen.
+  depends_on = [aws_wafv2_web_acl_association.this]
 
   default_action {
     type             = each.value.redirect ? "redirect" : var.default_pool == "" ? "fixed-response" : "forward"
@@ -144,7 +172,7 @@ resource "aws_lb_listener_rule" "this" {
   tags         = merge(local.tags, { "hawser.dev/resource" = "aws_lb_listener_rule.this/${each.key}" })
 
   action {
-    type             = each.value.reply.status == 0 ? "forward" : each.value.reply.status < 400 ? "redirect" : "fixed-response"
+    type             = each.value.reply.status == 0 ? "forward" : floor(each.value.reply.status / 100) == 3 ? "redirect" : "fixed-response"
     target_group_arn = each.value.pool == "" ? null : aws_lb_target_group.this[each.value.pool].arn
 
     # Hawser also sets these weights between runs.
@@ -162,21 +190,22 @@ resource "aws_lb_listener_rule" "this" {
     }
 
     dynamic "redirect" {
-      for_each = each.value.reply.status > 0 && each.value.reply.status < 400 ? [each.value.reply] : []
+      for_each = floor(each.value.reply.status / 100) == 3 ? [each.value.reply] : []
       content {
         status_code = "HTTP_${redirect.value.status}"
-        protocol    = upper(redirect.value.scheme)
+        protocol    = redirect.value.scheme == null ? "#{protocol}" : upper(redirect.value.scheme)
         port        = redirect.value.port
         host        = redirect.value.host
         path        = redirect.value.path
+        query       = redirect.value.query
       }
     }
 
     dynamic "fixed_response" {
-      for_each = each.value.reply.status >= 400 ? [each.value.reply] : []
+      for_each = contains([0, 3], floor(each.value.reply.status / 100)) ? [] : [each.value.reply]
       content {
-        content_type = "text/plain"
-        message_body = fixed_response.value.status == 404 ? "Not Found" : "Internal Server Error"
+        content_type = coalesce(fixed_response.value.media_type, "text/plain")
+        message_body = fixed_response.value.media_type != null ? fixed_response.value.body : fixed_response.value.status == 404 ? "Not Found" : "Internal Server Error"
         status_code  = fixed_response.value.status
       }
     }
@@ -195,9 +224,23 @@ resource "aws_lb_listener_rule" "this" {
     }
   }
 
+  dynamic "transform" {
+    for_each = each.value.host_rewrite[*]
+    content {
+      type = "host-header-rewrite"
+      host_header_rewrite_config {
+        rewrite {
+          regex   = "^.*$"
+          replace = transform.value
+        }
+      }
+    }
+  }
+
   condition {
     path_pattern {
-      values = each.value.paths
+      values       = each.value.path_regex == "" ? each.value.paths : null
+      regex_values = each.value.path_regex == "" ? null : [each.value.path_regex]
     }
   }
 
@@ -221,11 +264,11 @@ resource "aws_lb_listener_rule" "this" {
   }
 
   dynamic "condition" {
-    for_each = each.value.headers
+    for_each = each.value.header_regexes
     content {
       http_header {
         http_header_name = condition.key
-        values           = [condition.value]
+        regex_values     = [condition.value]
       }
     }
   }

@@ -132,9 +132,17 @@ variable "alb" {
     algorithm        = string
     idle_timeout     = number
     certificate_arns = list(string)
+    web_acl_arn      = optional(string)
+    tls_policy       = optional(string)
     checks           = map(object({ path = string, matcher = string }))
     standby          = map(object({ listener = string, priority = number }))
     listeners        = map(object({ protocol = string, port = number, redirect = bool, certificate_arns = list(string) }))
+    target_groups = optional(map(object({
+      protocol         = optional(string)
+      protocol_version = optional(string)
+      target_type      = optional(string)
+      cookie_seconds   = optional(number)
+    })), {})
     rules = map(object({
       listener   = string
       priority   = number
@@ -142,17 +150,23 @@ variable "alb" {
       host       = string
       host_regex = string
       paths      = list(string)
-      method     = optional(string, "")
-      headers    = optional(map(string), {})
-      query      = optional(map(string), {})
-      weights    = optional(map(number), {})
-      rewrite    = optional(object({ regex = string, replace = string }))
+
+      path_regex     = optional(string, "") # In place of paths.
+      method         = optional(string, "")
+      header_regexes = optional(map(string), {})
+      query          = optional(map(string), {})
+      weights        = optional(map(number), {})
+      rewrite        = optional(object({ regex = string, replace = string }))
+      host_rewrite   = optional(string)
       reply = optional(object({
-        status = number
-        scheme = optional(string)
-        port   = optional(number)
-        host   = optional(string, "#{host}")
-        path   = optional(string, "/#{path}")
+        status     = number
+        scheme     = optional(string)
+        port       = optional(string, "#{port}")
+        host       = optional(string, "#{host}")
+        path       = optional(string, "/#{path}")
+        query      = optional(string, "#{query}")
+        media_type = optional(string) # Set for a fixed text of a user's.
+        body       = optional(string)
       }), { status = 0 })
     }))
   })

@@ -22,7 +22,7 @@ type request struct {
 	fields     map[string]string
 }
 
-// writtenRule has one match. It leads to a Service, or redirects to the host that is named to.
+// writtenRule has one match. A path or a header's value with a star is an expression. It leads to a Service, or redirects to the host that is named to.
 type writtenRule struct {
 	path            string
 	exact, redirect bool
@@ -44,7 +44,15 @@ type spec struct {
 var (
 	someHosts = []string{"foo.com", "a.foo.com", "*.foo.com", "*.a.foo.com", "*.com"}
 	somePaths = []string{"/", "/a", "/a/b", "/ab"}
+	// No two of these are equally long, since the specification does not rank those.
+	someExpressions = []string{"/.*", "/a/.*", ".*/b.*", "/ab*|/a/"}
 )
+
+func isExpression(text string) bool { return strings.Contains(text, "*") }
+
+func fitsWritten(written, text string) bool {
+	return text == written || isExpression(written) && routing.Regexp("^(?:"+written+")$").MatchString(text)
+}
 
 func specs(fields ...string) *rapid.Generator[spec] {
 	rule := rapid.Custom(func(t *rapid.T) writtenRule {
@@ -54,7 +62,14 @@ func specs(fields ...string) *rapid.Generator[spec] {
 			to: rapid.SampledFrom([]string{"one", "two", "three"}).Draw(t, "to"),
 		}
 		for _, name := range rapid.SliceOfNDistinct(rapid.SampledFrom(fields), 0, 2, rapid.ID).Draw(t, "fields") {
-			r.fields[name] = rapid.SampledFrom([]string{"GET", "PUT"}).Draw(t, "value")
+			values := []string{"GET", "PUT"}
+			if name != "method" && name != "?q" {
+				values = append(values, "get", "P.*", ".*T")
+			}
+			r.fields[name] = rapid.SampledFrom(values).Draw(t, "value")
+		}
+		if !r.exact && rapid.Bool().Draw(t, "by expression") {
+			r.path = rapid.SampledFrom(someExpressions).Draw(t, "expression")
 		}
 		return r
 	})
@@ -92,11 +107,13 @@ func (s spec) manifests(class string) []string {
 }
 
 func (r writtenRule) manifest() string {
-	match := fmt.Sprintf(
-		"path: {type: %s, value: %s}",
-		map[bool]string{true: "Exact", false: "PathPrefix"}[r.exact],
-		r.path,
-	)
+	typed := func(value, kind string) string {
+		if isExpression(value) {
+			kind = "RegularExpression"
+		}
+		return fmt.Sprintf("type: %s, value: %q", kind, value)
+	}
+	match := "path: {" + typed(r.path, map[bool]string{true: "Exact", false: "PathPrefix"}[r.exact]) + "}"
 	var headers []string
 	for _, name := range slices.Sorted(maps.Keys(r.fields)) {
 		switch name {
@@ -105,7 +122,10 @@ func (r writtenRule) manifest() string {
 		case "?q":
 			match += ", queryParams: [{name: q, value: " + r.fields[name] + "}]"
 		default:
-			headers = append(headers, fmt.Sprintf("{name: %s, value: %s}", strings.ToUpper(name), r.fields[name]))
+			headers = append(
+				headers,
+				fmt.Sprintf("{name: %s, %s}", strings.ToUpper(name), typed(r.fields[name], "Exact")),
+			)
 		}
 	}
 	action := fmt.Sprintf("backendRefs: [{name: %s, port: 80}]", r.to)
@@ -152,11 +172,11 @@ func (s spec) answer(r request) string {
 
 func (r writtenRule) takes(in request) bool {
 	for name, value := range r.fields {
-		if in.fields[name] != value {
+		if !fitsWritten(value, in.fields[name]) {
 			return false
 		}
 	}
-	return in.path == r.path || !r.exact && strings.HasPrefix(in.path, strings.TrimSuffix(r.path, "/")+"/")
+	return fitsWritten(r.path, in.path) || !r.exact && strings.HasPrefix(in.path, strings.TrimSuffix(r.path, "/")+"/")
 }
 
 func (r writtenRule) rank() []int {
@@ -188,14 +208,17 @@ func requests(fields ...string) (all []request) {
 
 // rendered decodes what a driver makes of a spec. It is false if the cloud refuses a part.
 func rendered(t *rapid.T, s spec, class string, into any) bool {
-	r := newRenderer(t, "")
-	o := describeFiles(t, r, nil, filesOf(t, s.manifests(class)...))
+	o := describeFiles(t, newRenderer(t, ""), nil, filesOf(t, s.manifests(class)...))
+	decodeRendering(t, o, into)
+	return !strings.Contains(o.said(), "UnsupportedValue")
+}
+
+func decodeRendering(t fataler, o outcome, into any) {
 	must(t, o.err)
-	rendering, err := r.Render(model.Identity{}, o.blueprint, nil)
+	rendering, err := newRenderer(t, "").Render(model.Identity{}, o.blueprint, nil)
 	must(t, err)
 	text, err := json.Marshal(cmp.Or(rendering.Values["alb"], rendering.Extras))
 	must(t, cmp.Or(err, json.Unmarshal(text, into)))
-	return !strings.Contains(o.said(), "UnsupportedValue")
 }
 
 func poolsAnswer(pool string) string {
@@ -206,8 +229,8 @@ func poolsAnswer(pool string) string {
 }
 
 type l7Policy struct {
-	Pool, Redirect string
-	Rules          map[string]struct {
+	Listener, Pool, Redirect string
+	Rules                    map[string]struct {
 		Type, Compare, Value, Key string
 		Invert                    bool
 	}
@@ -231,6 +254,18 @@ func (p l7Policy) takes(r request) bool {
 	return true
 }
 
+// octaviasAnswer looks at every redirect before it looks at any pool, as HAProxy does.
+func octaviasAnswer(policies []l7Policy, listener string, r request) string {
+	for _, redirects := range []bool{true, false} {
+		for _, p := range policies {
+			if p.Listener == listener && (p.Redirect != "") == redirects && p.takes(r) {
+				return cmp.Or(p.Redirect, poolsAnswer(p.Pool))
+			}
+		}
+	}
+	return "404"
+}
+
 func TestOctaviasPoliciesRouteAsTheSpecificationSays(t *testing.T) {
 	all := requests("a", "b")
 	rapid.Check(t, func(t *rapid.T) {
@@ -239,17 +274,8 @@ func TestOctaviasPoliciesRouteAsTheSpecificationSays(t *testing.T) {
 		if !rendered(t, s, "octavia", &extras) {
 			t.Skip("a redirect takes too many policies")
 		}
-		// HAProxy looks at every redirect before it looks at any pool.
-		slices.SortStableFunc(
-			extras.Policies,
-			func(a, b l7Policy) int { return min(1, len(a.Pool)) - min(1, len(b.Pool)) },
-		)
 		for _, r := range all {
-			got := "404"
-			if i := slices.IndexFunc(extras.Policies, func(p l7Policy) bool { return p.takes(r) }); i >= 0 {
-				got = cmp.Or(extras.Policies[i].Redirect, poolsAnswer(extras.Policies[i].Pool))
-			}
-			if want := s.answer(r); got != want {
+			if got, want := octaviasAnswer(extras.Policies, model.HTTPKey, r), s.answer(r); got != want {
 				t.Fatalf("%v gets %s, and not %s", r, got, want)
 			}
 		}
@@ -260,7 +286,9 @@ type albRule struct {
 	Priority           int
 	Pool, Host, Method string
 	Paths              []string
-	Headers, Query     map[string]string
+	PathRegex          string            `json:"path_regex"`
+	HeaderRegexes      map[string]string `json:"header_regexes"`
+	Query              map[string]string
 	Reply              model.Reply
 }
 
@@ -268,14 +296,15 @@ func (a albRule) takes(r request) bool {
 	fits := func(pattern, text string) bool {
 		return routing.Regexp("^" + strings.ReplaceAll(regexp.QuoteMeta(pattern), `\*`, ".*") + "$").MatchString(text)
 	}
-	for name, value := range a.Headers {
-		if r.fields[name] != value {
+	for name, expression := range a.HeaderRegexes {
+		if !routing.Regexp(expression).MatchString(r.fields[name]) {
 			return false
 		}
 	}
 	return fits(cmp.Or(a.Host, "*"), r.host) && fits(cmp.Or(a.Method, "*"), r.fields["method"]) &&
 		fits(cmp.Or(a.Query["q"], "*"), r.fields["?q"]) &&
-		slices.ContainsFunc(a.Paths, func(path string) bool { return fits(path, r.path) })
+		(slices.ContainsFunc(a.Paths, func(path string) bool { return fits(path, r.path) }) ||
+			a.PathRegex != "" && routing.Regexp(a.PathRegex).MatchString(r.path))
 }
 
 func TestAnALBsRulesRouteAsTheSpecificationSays(t *testing.T) {

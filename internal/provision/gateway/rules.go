@@ -2,10 +2,8 @@ package gateway
 
 import (
 	"cmp"
-	"encoding/json"
 	"errors"
 	"fmt"
-	"net/http"
 	"strings"
 
 	"k8s.io/utils/ptr"
@@ -32,6 +30,7 @@ type droppedMatch struct {
 // action is a pool, a redirect, or else an error.
 type action struct {
 	pool     *model.Pool
+	rewrite  model.Rewrite
 	redirect model.Reply
 	// refusal is set if the error is because the cloud cannot do what the rule asks.
 	refusal error
@@ -42,10 +41,15 @@ type action struct {
 func (d *describer) readRules(a *attachedRoute) {
 	for i, rule := range a.rules {
 		act := d.forward(a, rule)
-		if refusal := cmp.Or(a.unprotected, checkFilters(rule)); refusal != nil {
+		if refusal := cmp.Or(
+			a.unprotected,
+			checkFilters(rule),
+			d.checkTimeouts(a, rule),
+			d.checkPersistence(a, rule),
+		); refusal != nil {
 			act = action{refusal: refusal}
 		}
-		if a.kind != HTTPRoute {
+		if !a.kind.takesRequests() {
 			d.addPortClaims(a, i, act)
 			continue
 		}
@@ -71,6 +75,10 @@ func (d *describer) addPortClaims(a *attachedRoute, rule int, act action) {
 func (d *describer) addClaims(a *attachedRoute, rule int, written gatewayv1.HTTPRouteMatch, act action) {
 	base, unsupported := matchOf(written)
 	redirect := redirectOf(a.rules[rule])
+	rewrite, err := d.rewriteOf(a.rules[rule], base)
+	if act.rewrite = rewrite; err != nil {
+		act = action{refusal: cmp.Or(act.refusal, err)}
+	}
 	for _, l := range a.listeners {
 		for _, host := range hostsOn(l, a.route) {
 			// Past the limit the route is refused anyway, and one object could ask for a hundred thousand.
@@ -99,7 +107,7 @@ func (a *attachedRoute) drop(rule int, why error) {
 	}
 }
 
-// matchOf reads a match. It returns an error for one with an expression.
+// matchOf reads a match. It returns an error for one that no cloud can express.
 func matchOf(written gatewayv1.HTTPRouteMatch) (match model.Match, unsupported error) {
 	path := ptr.Deref(written.Path, gatewayv1.HTTPPathMatch{})
 	match = model.Match{Path: ptr.Deref(path.Value, "/"), Method: string(ptr.Deref(written.Method, ""))}
@@ -108,104 +116,51 @@ func matchOf(written gatewayv1.HTTPRouteMatch) (match model.Match, unsupported e
 		match.Type = model.PathExact
 	case gatewayv1.PathMatchPathPrefix:
 		match.Type, match.Path = model.PathPrefix, cmp.Or(strings.TrimRight(match.Path, "/"), "/")
+	case gatewayv1.PathMatchRegularExpression:
+		match.Type = model.PathExpression
 	default:
-		unsupported = fmt.Errorf("a path of the type %s is not supported; use Exact or PathPrefix", kind)
+		unsupported = fmt.Errorf("a path of the type %s is not supported", kind)
 	}
 
 	// Of two entries with one name, the specification counts only the first.
-	headers, query := map[string]string{}, map[string]string{}
-	add := func(to map[string]string, name, kind, value string) {
-		if _, repeated := to[name]; !repeated && kind == "Exact" {
-			to[name] = value
-		} else if !repeated {
-			unsupported = fmt.Errorf("the match of %s has the type %s, and only Exact is supported", name, kind)
-		}
-	}
+	headers, expressions, query := map[string]string{}, map[string]string{}, map[string]string{}
+	seen := map[string]bool{}
 	for _, h := range written.Headers {
-		add(headers, strings.ToLower(string(h.Name)), string(ptr.Deref(h.Type, "Exact")), h.Value)
+		name := strings.ToLower(string(h.Name))
+		switch kind := ptr.Deref(h.Type, gatewayv1.HeaderMatchExact); {
+		case seen[name]:
+		case kind == gatewayv1.HeaderMatchExact:
+			headers[name] = h.Value
+		case kind == gatewayv1.HeaderMatchRegularExpression:
+			expressions[name] = h.Value
+		default:
+			unsupported = fmt.Errorf("the header %s has the type %s, which is not supported", name, kind)
+		}
+		seen[name] = true
 	}
 	for _, q := range written.QueryParams {
-		add(query, string(q.Name), string(ptr.Deref(q.Type, "Exact")), q.Value)
+		_, repeated := query[string(q.Name)]
+		switch kind := ptr.Deref(q.Type, gatewayv1.QueryParamMatchExact); {
+		case repeated:
+		case kind == gatewayv1.QueryParamMatchExact:
+			query[string(q.Name)] = q.Value
+		default:
+			unsupported = fmt.Errorf(
+				"the query parameter %s has the type %s, and only Exact is supported",
+				q.Name,
+				kind,
+			)
+		}
 	}
-	match.Headers, match.Query = model.NewFields(headers), model.NewFields(query)
+	match.Headers, match.HeaderExpressions = model.NewFields(headers), model.NewFields(expressions)
+	match.Query = model.NewFields(query)
 	return match, unsupported
 }
 
 // checkMatch says why the module cannot express a match.
 func (d *describer) checkMatch(match model.Match) error {
-	switch {
-	case d.limits.Basic && (match.AnyDepth || match.Method != "" || match.Headers != "" || match.Query != ""):
+	if d.limits.Basic && (match.AnyDepth || match.Method != "" || match.Headers != "" || match.Query != "") {
 		return errBasic
-	case d.limits.Check != nil:
-		return d.limits.Check(match)
 	}
-	return nil
-}
-
-// checkFilters refuses all that a rule can ask for, other than a redirect or backends.
-func checkFilters(rule gatewayv1.HTTPRouteRule) error {
-	for _, filter := range rule.Filters {
-		if filter.Type != gatewayv1.HTTPRouteFilterRequestRedirect || filter.RequestRedirect == nil {
-			return fmt.Errorf("the filter %s is not supported; only RequestRedirect is", filter.Type)
-		}
-	}
-	for _, backend := range rule.BackendRefs {
-		if len(backend.Filters) > 0 {
-			return fmt.Errorf("the backend %s has filters, which are not supported", backend.Name)
-		}
-	}
-	switch {
-	case ptr.Deref(rule.Timeouts, gatewayv1.HTTPRouteTimeouts{}) != gatewayv1.HTTPRouteTimeouts{}:
-		return errors.New("a rule's timeouts are not supported; the Gateway's annotations set those of all its routes")
-	case rule.Retry != nil:
-		return errors.New("retry is not supported")
-	case rule.SessionPersistence != nil:
-		return errors.New("sessionPersistence is not supported")
-	}
-	return nil
-}
-
-// redirectOf returns nil for a rule that does not redirect.
-func redirectOf(rule gatewayv1.HTTPRouteRule) *gatewayv1.HTTPRequestRedirectFilter {
-	for _, filter := range rule.Filters {
-		if filter.RequestRedirect != nil {
-			return filter.RequestRedirect
-		}
-	}
-	return nil
-}
-
-// redirectOn fills in what a redirect leaves to its listener.
-func redirectOn(l *listener, written gatewayv1.HTTPRequestRedirectFilter) action {
-	reply := model.Reply{
-		Status: ptr.Deref(written.StatusCode, http.StatusFound), Host: string(ptr.Deref(written.Hostname, "")),
-		Scheme: strings.ToLower(string(l.Protocol)), Port: int(l.Port),
-	}
-	if written.Scheme != nil {
-		reply.Scheme, reply.Port = *written.Scheme, map[string]int{"http": 80, "https": 443}[*written.Scheme]
-	}
-	if written.Port != nil {
-		reply.Port = int(*written.Port)
-	}
-	if path := written.Path; path != nil {
-		reply.Path = ptr.Deref(path.ReplaceFullPath, "")
-		if !strings.HasPrefix(reply.Path, "/") {
-			return action{refusal: errors.New("a redirect's path has to be a ReplaceFullPath that starts with /")}
-		}
-	}
-	if !reply.IsRedirect() || reply.Port == 0 {
-		return action{refusal: errors.New("a redirect has the scheme http or https, and a status from 301 to 308")}
-	}
-	return action{redirect: reply}
-}
-
-// splitKey names the pool of a rule that has several backends. It depends on neither their weights nor the rule's
-// place in its route, so changing those builds nothing.
-func splitKey(r route, rule gatewayv1.HTTPRouteRule, protocol model.Protocol, shares []model.Share) string {
-	matches, _ := json.Marshal(rule.Matches) // They came from JSON.
-	parts := []string{r.String(), string(matches)}
-	for _, share := range shares {
-		parts = append(parts, share.Key)
-	}
-	return strings.ToLower(string(protocol)) + "_split_" + model.Hash(parts...)
+	return d.limits.CheckMatch(match)
 }

@@ -133,9 +133,9 @@ func (g gatewayReport) listenerStatus(l *listener, before []gatewayv1.ListenerSt
 	if i := slices.IndexFunc(before, func(old gatewayv1.ListenerStatus) bool { return old.Name == l.Name }); i >= 0 {
 		status.Conditions = slices.Clone(before[i].Conditions)
 	}
-	if l.takesRoutes {
-		kind := gatewayv1.RouteGroupKind{Group: new(gatewayv1.Group(Group)), Kind: gatewayv1.Kind(l.routeKind())}
-		status.SupportedKinds = append(status.SupportedKinds, kind)
+	for _, kind := range l.kinds {
+		status.SupportedKinds = append(status.SupportedKinds,
+			gatewayv1.RouteGroupKind{Group: new(gatewayv1.Group(Group)), Kind: gatewayv1.Kind(kind)})
 	}
 	for _, a := range g.attached {
 		if slices.Contains(a.listeners, l) && a.refusal() == nil {
@@ -155,6 +155,7 @@ func (g gatewayReport) listenerStatus(l *listener, before []gatewayv1.ListenerSt
 	}
 	g.set(&status.Conditions, accepted, cmp.Or(l.refusal, l.conflict), "the listener is valid")
 	g.flag(&status.Conditions, conflicted, l.conflict)
+	g.flag(&status.Conditions, overlappingTLS, l.overlap)
 	g.set(&status.Conditions, resolvedRefs, l.unresolved, cmp.Or(l.note, "all references are valid"))
 	g.set(&status.Conditions, programmed, notProgrammed, "the load balancer has the listener")
 	return status

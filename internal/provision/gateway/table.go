@@ -2,7 +2,6 @@ package gateway
 
 import (
 	"cmp"
-	"maps"
 	"net/http"
 	"slices"
 	"strconv"
@@ -14,7 +13,7 @@ import (
 type table struct {
 	*describer
 	lb    *model.LoadBalancer
-	pools map[string]model.Pool
+	pools model.PoolSet
 	// holders says which claim each match went to.
 	holders map[model.Match]holder
 	// refused are the redirects that the cloud cannot give beside these other routes.
@@ -32,7 +31,7 @@ type holder struct {
 func (d *describer) newTable(forbidden map[string]bool) *table {
 	t := &table{
 		describer: d, lb: &model.LoadBalancer{Reading: model.Reading, Settings: d.settings, Forbidden: forbidden},
-		pools: map[string]model.Pool{}, holders: map[model.Match]holder{}, refused: map[*claim]error{},
+		pools: model.PoolSet{}, holders: map[model.Match]holder{}, refused: map[*claim]error{},
 	}
 	t.addListeners()
 	t.assignMatches()
@@ -49,7 +48,7 @@ func (d *describer) newTable(forbidden map[string]bool) *table {
 	if d.notFound != nil && len(t.lb.Listeners) > 0 {
 		t.lb.Default = new(t.backend(*d.notFound))
 	}
-	t.lb.Pools = slices.Collect(maps.Values(t.pools))
+	t.lb.Pools = t.pools.List(d.serving)
 	return t
 }
 
@@ -99,13 +98,16 @@ func (t *table) assignMatches() {
 
 func (t *table) addRoutes() {
 	for match, h := range t.holders {
-		if h.route.kind != HTTPRoute {
+		if !h.route.kind.takesRequests() {
 			continue
 		}
 		route := model.Route{Match: match, Owner: h.route.String(), Order: h.order, Reply: h.claim.redirect}
 		switch pool := t.poolOf(h, t.servedFor(route.Owner, match)); {
-		case pool != nil:
-			route.Backend = t.backend(*pool)
+		case pool != nil && pool == h.claim.pool:
+			route.Backend, route.Rewrite = t.backend(*pool), h.claim.rewrite
+		case pool != nil: // The former backend stays for a moment, and expects the paths that it got.
+			old, _ := t.serving.Route(match)
+			route.Backend, route.Rewrite = t.backend(*pool), old.Rewrite
 		case !route.Reply.IsRedirect():
 			t.answer(&route, http.StatusInternalServerError)
 		}
@@ -114,13 +116,13 @@ func (t *table) addRoutes() {
 }
 
 func (t *table) backend(pool model.Pool) model.Backend {
-	t.pools[pool.Key] = pool
+	t.pools.Add(pool)
 	return model.Backend{Pool: pool.Key, Port: strconv.Itoa(int(pool.Port))}
 }
 
 // answer makes a route answer with an error. Where that takes a pool and there is none, the status is 503.
 func (t *table) answer(route *model.Route, status int) {
-	route.Reply = model.Reply{}
+	route.Reply, route.Rewrite = model.Reply{}, model.Rewrite{}
 	pool := t.failed
 	if status == http.StatusNotFound {
 		pool = t.notFound
@@ -164,25 +166,6 @@ func (t *table) addBarriers() {
 		if _, taken := t.lb.Route(barrier.Match); !taken && slices.ContainsFunc(t.lb.Routes, wider) {
 			t.answer(&barrier, http.StatusNotFound)
 			t.lb.Routes = append(t.lb.Routes, barrier)
-		}
-	}
-}
-
-// checkRedirects goes through the routes in order, since what a cloud can do depends on those that come before.
-func (t *table) checkRedirects() {
-	for i := range t.lb.Routes {
-		route := &t.lb.Routes[i]
-		var err error
-		switch {
-		case !route.Reply.IsRedirect():
-		case t.limits.Basic:
-			err = errBasic
-		case t.limits.CheckRedirect != nil:
-			err = t.limits.CheckRedirect(*route, t.lb.Routes[:i])
-		}
-		if err != nil {
-			t.refused[t.holders[route.Match].claim] = err
-			t.answer(route, http.StatusInternalServerError)
 		}
 	}
 }

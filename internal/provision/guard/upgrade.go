@@ -72,28 +72,62 @@ func closedPorts(serving, wanted *model.LoadBalancer) (changes []string) {
 	return changes
 }
 
-// changedRoutes leaves out a route for a new match, and a move from one Service to another. Only an edit does those.
+// changedRoutes leaves out a move from one Service to another, and a route for a new match that earlier releases could
+// read too. Only an edit does those.
 func changedRoutes(serving, wanted *model.LoadBalancer) (changes []string) {
 	if hasDefault(serving) && !hasDefault(wanted) {
 		changes = append(changes, "stop serving the default backend")
+	} else if hasDefault(serving) && reachesAnew(serving, wanted, serving.DefaultPool(), wanted.DefaultPool()) {
+		changes = append(changes, "move the default backend to the new pool "+wanted.DefaultPool())
 	}
 	for _, old := range serving.Routes {
 		if _, stays := wanted.Route(old.Match); !stays {
 			changes = append(changes, "drop the rule for "+old.String())
 		}
 	}
+	if reorders(serving, wanted) {
+		changes = append(changes, "put the rules in the order that the AWS Load Balancer Controller gives them")
+	}
 	for _, route := range wanted.Routes {
 		old, served := serving.Route(route.Match)
 		switch {
-		case route.Redirect && !served:
+		case (route.Redirect || route.HasExpression()) && !served:
 			changes = append(changes, "add "+route.String())
 		case served && failingParts(wanted, route) > failingParts(serving, old):
 			changes = append(changes, "stop serving "+route.String())
-		case served && route.Rewrite != old.Rewrite:
+		case served && !old.IsError() && reachesAnew(serving, wanted, old.Backend.Pool, route.Backend.Pool):
+			changes = append(changes, "move "+route.String()+" to the new pool "+route.Backend.Pool)
+		case served && !old.IsError() && old.Rewrite == (model.Rewrite{}) && route.Rewrite != old.Rewrite:
 			changes = append(changes, "rewrite "+route.String())
 		}
 	}
 	return changes
+}
+
+// reorders reports whether some request fits two routes that serve, and would go to the other one.
+func reorders(serving, wanted *model.LoadBalancer) bool {
+	ranks := map[model.Match]int{}
+	for _, route := range wanted.Routes {
+		ranks[route.Match] = route.Rank
+	}
+	for i, first := range serving.Routes {
+		overtakes := func(later model.Route) bool {
+			rank, stays := ranks[later.Match]
+			return stays && rank < ranks[first.Match] && later.Overlaps(first.Match)
+		}
+		if slices.ContainsFunc(serving.Routes[i+1:], overtakes) {
+			return true
+		}
+	}
+	return false
+}
+
+// reachesAnew reports whether a route gets another pool for the sake of options that an earlier release did not read.
+func reachesAnew(serving, wanted *model.LoadBalancer, from, to string) bool {
+	before, _ := serving.Pool(from)
+	after, _ := wanted.Pool(to)
+	before.Affinity = after.Affinity // That is changed in place.
+	return before.Options != after.Options
 }
 
 func hasDefault(lb *model.LoadBalancer) bool {

@@ -2,14 +2,10 @@ package ingress
 
 import (
 	"cmp"
-	"errors"
-	"maps"
 	"slices"
-	"strconv"
 
 	networkingv1 "k8s.io/api/networking/v1"
 	"k8s.io/apimachinery/pkg/types"
-	"k8s.io/apimachinery/pkg/util/intstr"
 
 	"hawser.dev/hawser/internal/annotation"
 	"hawser.dev/hawser/internal/provision/lookup"
@@ -41,7 +37,7 @@ func Build(in Input) (*model.LoadBalancer, []model.Problem) {
 	b := modelBuilder{
 		Input: in, namespace: in.Ingresses[0].Namespace,
 		lb:    &model.LoadBalancer{Reading: model.Reading, Settings: in.Settings},
-		pools: map[string]model.Pool{}, owners: map[any]string{},
+		pools: model.PoolSet{}, owners: map[any]string{},
 	}
 	b.finder = lookup.Finder{
 		Objects:   in.Objects,
@@ -50,12 +46,13 @@ func Build(in Input) (*model.LoadBalancer, []model.Problem) {
 		Serving:   b.serving(),
 		Refused:   in.RefusedCertificates,
 	}
-	b.finder.Limits.ReachesPods = false // An Ingress's members are nodes wherever the cloud has a choice.
 	if b.tooLarge() {
 		return nil, b.problems
 	}
 	isRefused := func(i *networkingv1.Ingress) bool { return in.Refused[i.Name] != "" }
 	served := slices.DeleteFunc(slices.Clone(in.Ingresses), isRefused)
+	b.entries = b.readEntries()
+	b.expressionHosts, b.asked = b.hostsWithExpressions(), b.readPoolAnnotations()
 	b.forbidPools()
 	b.addCertificates()
 	b.checkHTTPS(served)
@@ -69,12 +66,8 @@ func Build(in Input) (*model.LoadBalancer, []model.Problem) {
 	}
 	if !b.lb.Settings.SkipHTTP || b.lb.ServesHTTPS() {
 		b.addDefault(served)
-		for _, ingress := range served {
-			first := len(b.lb.Routes)
-			b.addRules(ingress)
-			for i := first; i < len(b.lb.Routes); i++ {
-				b.lb.Routes[i].Source = ingress.Name
-			}
+		for _, e := range b.entries {
+			b.addEntry(e)
 		}
 		b.addDeadEnds()
 		b.addFallback()
@@ -89,7 +82,7 @@ func Build(in Input) (*model.LoadBalancer, []model.Problem) {
 		return nil, b.problems
 	}
 
-	b.lb.Pools = slices.Collect(maps.Values(b.pools))
+	b.lb.Pools = b.pools.List(b.serving())
 	b.lb.Arrange(b.serving().Routes)
 	if err := in.Limits.CheckQuota(in.Serving, b.lb); err != nil {
 		b.report(in.Ingresses[0].Name, model.ReasonLimit, "%v", err)
@@ -104,11 +97,16 @@ type modelBuilder struct {
 	namespace string
 	finder    lookup.Finder
 	lb        *model.LoadBalancer
-	pools     map[string]model.Pool
+	pools     model.PoolSet
 	// owners maps each match and listener to the Ingress that claimed it.
 	owners map[any]string
-	// dead are the matches whose requests must get an error.
-	dead []model.Match
+	// asked is by the name of an Ingress.
+	asked map[string]poolAnnotations
+	// expressionHosts is what hostsWithExpressions has found.
+	expressionHosts map[string]bool
+	entries         []entry
+	// dead are the routes whose requests must get an error.
+	dead []model.Route
 }
 
 func (b *modelBuilder) checkHeaders() {
@@ -200,45 +198,4 @@ func (b *modelBuilder) claim(ingress string, key any, what string) bool {
 		b.report(ingress, model.ReasonConflict, "%s is ignored, because the older Ingress %s has it", what, owner)
 	}
 	return !taken
-}
-
-// These backends will never exist, so what served the path before must not go on.
-var (
-	errResource = errors.New("a resource backend is not supported; name a Service")
-	errAction   = errors.New("an action in an annotation is not supported; name a Service")
-)
-
-// keep carries a pool over from what is serving.
-func (b *modelBuilder) keep(backend model.Backend) model.Backend {
-	if _, have := b.pools[backend.Pool]; !have {
-		b.pools[backend.Pool], _ = b.Serving.Pool(backend.Pool)
-	}
-	return backend
-}
-
-func (b *modelBuilder) httpBackend(ingress string, written networkingv1.IngressBackend) (model.Backend, error) {
-	if written.Service == nil {
-		return model.Backend{}, errResource
-	}
-	if written.Service.Port.Name == "use-annotation" && b.Objects.Service(b.namespace, written.Service.Name) == nil {
-		return model.Backend{}, errAction
-	}
-	port := cmp.Or(written.Service.Port.Name, strconv.Itoa(int(written.Service.Port.Number)))
-	return b.backend(ingress, model.HTTP, written.Service.Name, port)
-}
-
-// backend finds or adds the pool for a Service's port, which is a name or a number.
-func (b *modelBuilder) backend(ingress string, protocol model.Protocol, name, port string) (model.Backend, error) {
-	ref := lookup.Ref{Namespace: b.namespace, Service: name, Port: intstr.Parse(port), Protocol: protocol}
-	found, fault := b.finder.Backend(ref, b.Settings)
-	switch {
-	case fault != nil && fault.Cause != lookup.Gone:
-		return model.Backend{}, fault
-	case fault != nil:
-		b.report(ingress, model.ReasonBackend, "%v; its pool stays, and serves again once it is back", fault)
-	case found.Warning != "":
-		b.report(ingress, model.ReasonAnnotation, "%s", found.Warning)
-	}
-	b.pools[found.Pool.Key] = found.Pool
-	return model.Backend{Pool: found.Pool.Key, Port: port}, nil
 }

@@ -49,9 +49,9 @@ func TestAServiceIsNotReachedMoreOpenlyThanItAsks(t *testing.T) {
 		staff("haproxy.org/allow-list: 10.1.2.0/24", "", ""):                                       true,
 		staff("haproxy.org/allow-list: office", "", ""):                                            true,
 		staff("haproxy.org/server-ssl: 'true'", "", ""):                                            true,
-		staff(albPrefix+"backend-protocol: HTTPS", "", ""):                                         true,
+		staff(albPrefix+"backend-protocol: HTPS", "", ""):                                          true,
 		staff("traefik.ingress.kubernetes.io/service.serversscheme: https", "", ""):                true,
-		staff("", "", "appProtocol: https"):                                                        true,
+		staff(nginx+"proxy-ssl-verify: 'on'", "", "appProtocol: https"):                            true,
 		staff("haproxy.org/allow-list: 10.0.0.0/8", "", ""):                                        false,
 		staff(albPrefix+"backend-protocol: HTTP", "", ""):                                          false,
 		staff("konghq.com/plugins: a, hawser.dev/ignore-annotations: konghq.com/plugins", "", ""):  false,
@@ -124,7 +124,7 @@ func TestAnUpgradeHoldsWhatItWouldTakeAway(t *testing.T) {
 		"could be lost":    {shop(albPrefix+"target-type: ip", "", "a.test", "/staff"), open},
 		"stop serving":     {plain, staff("konghq.com/plugins: key-auth", "", "")},
 		"add the redirect": {shop(redirect, withTLS, "a.test", "/staff"), open},
-		"drop the rule":    {shop(nginx+"backend-protocol: HTTPS", "", "a.test", "/staff"), open},
+		"drop the rule":    {shop(nginx+"proxy-ssl-verify: 'on'", "", "a.test", "/staff"), open},
 	} {
 		record := &state.Record{}
 		serve(t, configuration, record, plain, open).Reading = 0
@@ -168,6 +168,14 @@ func TestPathsAreRewrittenAsIngressNginxDoes(t *testing.T) {
 		{"/api/?(.*)", "/$1", "ImplementationSpecific /api", "/api/x", "/x"},
 		{`/a\.json$`, "/b", "Exact /a.json", "/a.json", "/b"},
 		{"/old", "/", "ImplementationSpecific /old", "/old/x", "/"},
+		// An ALB applies the rewrite to the path together with the query, which has to stay.
+		{"/old", "/", "ImplementationSpecific /old", "/old/x?q=/a", "/?q=/a"},
+		{"/api(/|$)(.*)", "/$2", "Prefix /api", "/api?q=/a", "/?q=/a"},
+		{"/api(/|$)(.*)", "/$2/end", "Prefix /api", "/api/x?q", "/x/end?q"},
+		{"/api(/|$)(.*)", "/v1$1$2", "Prefix /api", "/api?q", "/v1?q"},
+		{"/api(/.*|$)", "/v1$1", "Prefix /api", "/api/x?q", "/v1/x?q"},
+		{`/a\.json$`, "/b", "Exact /a.json", "/a.json?q", "/b?q"},
+		{"/(a|ab)(/|$)([^/]*)", "/$3/$1", "RegularExpressionPrefix /(a|ab)(/|$)([^/]*)", "/ab/x?q", "/x/ab?q"},
 	} {
 		web := shop(nginx+"rewrite-target: "+c.target, "", "a.test", c.path)
 		r := serve(t, withALB, &state.Record{}, web, staff("", "", "")).Routes[0]
@@ -179,7 +187,13 @@ func TestPathsAreRewrittenAsIngressNginxDoes(t *testing.T) {
 	for _, c := range []struct{ config, path, annotation, want string }{
 		{configuration, "/api(/|$)(.*)", "rewrite-target: /", "/api unavailable, / http_web_80"},
 		{configuration, "/api/.*", "use-regex: 'true'", "/api/ http_staff_80, / http_web_80"},
-		{withALB, "/v[0-9]+/a", "use-regex: 'true'", "/ http_web_80"},
+		{withALB, "/v[0-9]+/a", "use-regex: 'true'", "/v[0-9]+/a http_staff_80, / http_web_80"},
+		{configuration, "/v[0-9]+/a", "use-regex: 'true'", "/v[0-9]+/a http_staff_80, / http_web_80"},
+		{configuration, "/v[0-9]+/a", "rewrite-target: /", "/v[0-9]+/a unavailable, / http_web_80"},
+		// The path / lacks these groups too, so neither is served.
+		{withALB, "/api(/|$)", "rewrite-target: /$1/end", ""},
+		{withALB, "/api/(.*)", "rewrite-target: /$2", ""},
+		{withALB, "/(?!a).*", "use-regex: 'true'", "/ http_web_80"},
 	} {
 		record := &state.Record{}
 		serve(t, c.config, record, shop(nginx+c.annotation, "", "a.test", c.path), staff("", "", ""))

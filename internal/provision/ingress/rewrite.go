@@ -1,7 +1,7 @@
 package ingress
 
 import (
-	"errors"
+	"cmp"
 	"fmt"
 	"regexp"
 	"strings"
@@ -10,21 +10,15 @@ import (
 
 	"hawser.dev/hawser/internal/annotation"
 	"hawser.dev/hawser/internal/lenient"
+	"hawser.dev/hawser/internal/provision/expression"
 	"hawser.dev/hawser/internal/provision/guard"
 	"hawser.dev/hawser/internal/provision/model"
 )
 
-// maxRewrite is the longest expression, and the longest replacement, that an ALB takes.
-const maxRewrite = 1024
-
-var (
-	// prefixExpression is fixed text, and then one of the usual ways to say "and all that follows".
-	prefixExpression = regexp.MustCompile(`^((?:[^*+?^$|\\()\[\]{}]|\\[.-])*?)` +
-		`(?:(\((?:\?:)?(?:/\|\$|\$\|/)\)(?:\(\.\*\)|\.\*)?|\(/\.\*\)\?\$|\(/\.\*\|\$\))|` +
-		`(?:/\?)?(?:\(\.\*\)|\.\*)|/\*|\(/\.\*\)\?|(\$))?\$?$`)
-	rewriteTarget = regexp.MustCompile(`^/([A-Za-z0-9_.~/@:+-]|\$[1-9])*$`)
-	groupNumber   = regexp.MustCompile(`\$[1-9]`)
-)
+// prefixExpression is fixed text, and then one of the usual ways to say "and all that follows".
+var prefixExpression = regexp.MustCompile(`^((?:[^*+?^$|\\()\[\]{}]|\\[.-])*?)` +
+	`(?:(\((?:\?:)?(?:/\|\$|\$\|/)\)(?:\(\.\*\)|\.\*)?|\(/\.\*\)\?\$|\(/\.\*\|\$\))|` +
+	`(?:/\?)?(?:\(\.\*\)|\.\*)|/\*|\(/\.\*\)\?|(\$))?\$?$`)
 
 // nginxPaths is how ingress-nginx's annotations have an Ingress's paths read.
 type nginxPaths struct {
@@ -43,15 +37,28 @@ func nginxPathsOf(ingress *networkingv1.Ingress) nginxPaths {
 
 // isExpression reports whether a path is more than fixed text.
 func (n nginxPaths) isExpression(path string) bool {
-	return n.areExpressions && strings.ContainsAny(path, `*+?^$|\()[]{}`)
+	return n.areExpressions && !expression.IsText(path)
 }
 
-// matchOfExpression returns the match that takes the same requests as an expression, if there is one.
-func matchOfExpression(host, expression string) (model.Match, error) {
-	parts := prefixExpression.FindStringSubmatch(expression)
-	if parts == nil {
-		return model.Match{}, errors.New("of regular expressions, only a prefix such as /api(/|$)(.*) or /api/.* " +
-			"can be matched; list the paths one by one")
+// hostsWithExpressions finds the hosts with an expression that is served as one. Their other expressions then stay as
+// they are written too, since ingress-nginx tries the longest first, and a prefix would be shorter.
+func (b *modelBuilder) hostsWithExpressions() map[string]bool {
+	hosts := map[string]bool{}
+	for _, e := range b.entries {
+		match := model.Match{Host: strings.ToLower(e.host), Path: e.Path, Type: model.PathStartExpression}
+		if e.nginx.isExpression(e.Path) && !prefixExpression.MatchString(e.Path) && b.Limits.CheckMatch(match) == nil {
+			hosts[match.Host] = true
+		}
+	}
+	return hosts
+}
+
+// matchOfExpression prefers a prefix or an exact path that takes the same requests, which every module can express.
+func (b *modelBuilder) matchOfExpression(host, written string) (model.Match, error) {
+	asWritten := model.Match{Host: host, Path: written, Type: model.PathStartExpression}
+	parts := prefixExpression.FindStringSubmatch(written)
+	if err := b.Limits.CheckMatch(asWritten); parts == nil || err == nil && b.expressionHosts[host] {
+		return asWritten, err
 	}
 	text, wholeSegments, exact := strings.ReplaceAll(parts[1], `\`, ""), parts[2] != "", parts[3] != ""
 	match := model.Match{Host: host, Path: text, Type: model.PathType(networkingv1.PathTypeImplementationSpecific)}
@@ -74,26 +81,18 @@ func (b *modelBuilder) rewriteOf(n nginxPaths, path string) (model.Rewrite, erro
 	if n.target == "" || unchanged || strings.HasPrefix(path, model.ACMEPath) {
 		return model.Rewrite{}, nil
 	}
-	refuse := func(why string) (model.Rewrite, error) {
-		return model.Rewrite{}, fmt.Errorf("annotation %s: %s; to pass the path on unchanged, list it in %s",
-			guard.RewriteTarget, why, annotation.IngressIgnore)
+	rewrite, err := replacing(path, n.target)
+	if err := cmp.Or(b.Limits.Features.Require(model.PathRewrites), err); err != nil {
+		return model.Rewrite{}, fmt.Errorf("annotation %s: %w; to pass the path on unchanged, list it in %s",
+			guard.RewriteTarget, err, annotation.IngressIgnore)
 	}
-	// The target replaces the whole path, and not only the part that matched.
-	rewrite := model.Rewrite{Regex: "^" + strings.TrimSuffix(path, "$") + ".*$", Replace: n.target}
-	if keepsRest {
-		rewrite.Regex = "^" + path + "$"
+	return model.Rewrite{Regex: rewrite.Regex, Replace: rewrite.Replace}, nil
+}
+
+func replacing(path, target string) (expression.Rewrite, error) {
+	e, err := expression.Parse(path, expression.Start)
+	if err != nil {
+		return expression.Rewrite{}, err
 	}
-	compiled, err := regexp.Compile(rewrite.Regex)
-	switch {
-	case !b.Limits.Rewrites:
-		return refuse("only the built-in AWS module, and a copy of its present version, can rewrite a path")
-	case err != nil || max(len(rewrite.Regex), len(n.target)) > maxRewrite || !rewriteTarget.MatchString(n.target):
-		return refuse(fmt.Sprintf("%q is not a path such as /v1/$2", n.target))
-	}
-	for _, group := range groupNumber.FindAllString(n.target, -1) {
-		if int(group[1]-'0') > compiled.NumSubexp() {
-			return refuse("the path has no group " + group)
-		}
-	}
-	return rewrite, nil
+	return e.ReplaceWith(target)
 }

@@ -1,10 +1,15 @@
 package model
 
-import "slices"
+import (
+	"slices"
+	"time"
+)
 
 // Limits says what the module that will be applied can do. The zero value allows everything.
 type Limits struct {
 	NeedsNodePorts bool
+	// TargetType is that of a pool whose options name none. It is empty on a cloud that has no such types.
+	TargetType TargetType
 	// A module may take its certificates only from Secrets, or only by ARN. DefaultARNs apply if no owner names any.
 	IgnoresSecrets, IgnoresARNs bool
 	DefaultARNs                 []string
@@ -12,14 +17,18 @@ type Limits struct {
 	NoHTTP, NoPorts error
 	// Check refuses a match that the cloud cannot express. It is nil for a template, which gets paths as written.
 	Check func(Match) error
+	// TakesExpression reports whether the cloud needs a regular expression for a match that has none. It may be nil.
+	TakesExpression func(Match) bool
+	// CheckPool refuses options that the cloud cannot give together. exposure is that of the pool's route. It may be nil.
+	CheckPool func(options Options, exposure Settings) error
 	// Quota refuses a load balancer that is larger than the cloud allows. It may be nil.
 	Quota func(*LoadBalancer) error
 	// ChecksPools means that each pool can have a Check.
 	ChecksPools bool
 	// ProbeTimeout is how many seconds a Check waits, if one can come from a readiness probe. Otherwise it is 0.
 	ProbeTimeout int
-	// Rewrites means that a route can have a Rewrite.
-	Rewrites bool
+	// Features are the exception to the zero value: only those that are listed can be had.
+	Features Features
 	// TakesRefs means that Settings.CertificateRefs are served.
 	TakesRefs bool
 	// NeedsFallback means that the cloud cannot answer 404 by itself.
@@ -35,10 +44,28 @@ type Limits struct {
 	MixesServices bool
 	// MaxShares is the most Services in one split, or 0 for any number.
 	MaxShares int
+	// Timeout returns how long a listener waits for a silent backend, or 0 for no limit, and the annotation that sets
+	// that. It is nil for a template.
+	Timeout func(Settings) (time.Duration, string)
 	// NoAddress is why the load balancer cannot be given an existing address.
 	NoAddress error
+	// RedirectsToFixedNames means that a redirect keeps the request's host only if that is known beforehand.
+	RedirectsToFixedNames bool
 	// CheckRedirect refuses a redirect that the cloud cannot give. earlier are the routes that precede it. It may be nil.
 	CheckRedirect func(route Route, earlier []Route) error
+}
+
+// CheckMatch says why the module cannot express a match.
+func (l Limits) CheckMatch(m Match) error {
+	if m.HasExpression() || l.TakesExpression != nil && l.TakesExpression(m) {
+		if err := l.Features.Require(Expressions); err != nil {
+			return err
+		}
+	}
+	if l.Check == nil {
+		return nil
+	}
+	return l.Check(m)
 }
 
 // CheckQuota refuses a change that the cloud has no room for at some moment on the way. serving may be nil.

@@ -47,7 +47,7 @@ func (i Identity) CloudID() string { return cmp.Or(i.Unique, i.ID) }
 func (i Identity) OwnerTag() string { return "hawser:" + i.Cluster + ":" + i.ID }
 
 // Reading goes up with each release that makes something else of manifests that have not changed.
-const Reading = 1
+const Reading = 2
 
 // LoadBalancer describes what should be built.
 type LoadBalancer struct {
@@ -97,6 +97,9 @@ type Settings struct {
 	ConnectionLimit int `json:"connectionLimit,omitempty"`
 	// MonitorPath asks for HTTP health checks.
 	MonitorPath string `json:"monitorPath,omitempty"`
+	// WebACL is the ARN of the firewall in front of an ALB, and TLSPolicy the name of its listeners' security policy.
+	WebACL    string `json:"webACL,omitempty"`
+	TLSPolicy string `json:"tlsPolicy,omitempty"`
 	// Annotations remembers who set what, so that a bad edit or an owner's departure changes nothing.
 	Annotations map[string]AnnotationValue `json:"opinions,omitempty"`
 	// Unsafe is set when a value that limits who can connect was unreadable. Nothing new is built then.
@@ -129,29 +132,39 @@ type Backend struct {
 	Port string `json:"port"`
 }
 
-// Reply is an answer that the load balancer gives by itself: an error, or a redirect.
+// Reply is an answer that the load balancer gives by itself: an error, a fixed text or a redirect.
 type Reply struct {
 	Status int `json:"status"`
-	// The rest is where a redirect leads. An empty Host or Path keeps the request's.
+	// These say where a redirect leads. One that is empty keeps the request's.
 	Scheme string `json:"scheme,omitempty"`
 	Host   string `json:"host,omitempty"`
 	Port   int    `json:"port,omitempty"`
 	Path   string `json:"path,omitempty"`
+	Query  string `json:"query,omitempty"`
+	// MediaType is set for a fixed text that a user has chosen, which is Body.
+	MediaType string `json:"media_type,omitempty"`
+	Body      string `json:"body,omitempty"`
+	// OnlyFor lists hosts, with spaces between them, on a cloud that redirects only to fixed names. The route's backend
+	// answers all other hosts with an error.
+	OnlyFor string `json:"onlyFor,omitempty"`
 }
 
 // IsRedirect reports whether the reply sends the client elsewhere.
 func (r Reply) IsRedirect() bool { return r.Status >= 300 && r.Status < 400 }
 
-// Rewrite replaces a request's path. Replace can name the groups of Regex, as $1.
+// Rewrite changes a request on its way to the backend.
 type Rewrite struct {
+	// Regex matches the path together with the query, or is empty. Replace can name its groups, as $1.
 	Regex   string `json:"regex"`
 	Replace string `json:"replace"`
+	// Host replaces the header of that name, unless it is empty.
+	Host string `json:"host,omitempty"`
 }
 
 // Route sends the requests that match to a pool, or answers them.
 type Route struct {
 	Match
-	// Backend is empty if there is a Reply.
+	// Backend is empty if there is a Reply for every host.
 	Backend Backend `json:"backend"`
 	Reply   Reply   `json:"reply,omitzero"`
 	Rewrite Rewrite `json:"rewrite,omitzero"`
@@ -163,6 +176,8 @@ type Route struct {
 	Off bool `json:"off,omitempty"`
 	// Priority rises along the routes, and stays the same while others come and go.
 	Priority int `json:"priority"`
+	// Rank is set where users have put the routes in an order. A lower one then wins over a more specific match.
+	Rank int `json:"rank,omitempty"`
 	// Order is the route's place in the order in which the user wrote them.
 	Order int `json:"order"`
 }
@@ -170,7 +185,8 @@ type Route struct {
 // IsError reports whether the route is there to answer with an error. It may then have a match that the cloud cannot
 // express, and takes a few more requests than that.
 func (r Route) IsError() bool {
-	return r.Reply.Status >= 400 || slices.Contains([]string{Unavailable.Key, FallbackKey, ErrorKey}, r.Backend.Pool)
+	return r.Reply.Status >= 400 ||
+		r.Reply.Status == 0 && slices.Contains([]string{Unavailable.Key, FallbackKey, ErrorKey}, r.Backend.Pool)
 }
 
 // Port is a TCP or UDP listener. One without a backend closes each connection.
@@ -191,6 +207,8 @@ type Certificate struct {
 	// Namespace is the Secret's, if that is not the load balancer's.
 	Namespace   string `json:"namespace,omitempty"`
 	Fingerprint string `json:"fingerprint"`
+	// Hosts are the names that it is for. Some may be wildcards.
+	Hosts []string `json:"hosts,omitempty"`
 	// Bundle is nil when the Secret has gone bad and the copy in the cloud keeps serving.
 	Bundle *certificate.Bundle `json:"-"`
 }

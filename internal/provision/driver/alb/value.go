@@ -2,14 +2,13 @@
 package alb
 
 import (
-	"cmp"
 	"errors"
 	"fmt"
 	"hash/crc32"
 	"maps"
 	"slices"
-	"strconv"
 	"strings"
+	"time"
 
 	"hawser.dev/hawser/internal/annotation"
 	"hawser.dev/hawser/internal/config"
@@ -27,17 +26,15 @@ type value struct {
 	Algorithm       string              `json:"algorithm"`
 	IdleTimeout     int                 `json:"idle_timeout"`
 	CertificateARNs []string            `json:"certificate_arns"`
+	WebACL          string              `json:"web_acl_arn,omitempty"`
+	TLSPolicy       string              `json:"tls_policy,omitempty"`
 	Listeners       map[string]listener `json:"listeners"`
 	Rules           map[string]rule     `json:"rules"`
 	// Standby has a rule for each pool that is to be checked before it gets requests, by the pool's key.
 	Standby map[string]standby `json:"standby"`
-	// Checks are keyed as the pools are.
+	// Checks and Groups are keyed as the pools are.
 	Checks map[string]check `json:"checks"`
-}
-
-type check struct {
-	Path    string `json:"path"`
-	Matcher string `json:"matcher"`
+	Groups map[string]group `json:"target_groups,omitempty"`
 }
 
 type standby struct {
@@ -53,6 +50,16 @@ type listener struct {
 	CertificateARNs []string `json:"certificate_arns"`
 }
 
+// reaches reports whether AWS lets the listener name a pool. Only HTTPS can have HTTP/2 behind it.
+func (l listener) reaches(lb *model.LoadBalancer, key string) bool {
+	pool, _ := lb.Pool(key)
+	return l.speaks(pool.Version)
+}
+
+func (l listener) speaks(version model.HTTPVersion) bool {
+	return version == "" || l.Protocol == "HTTPS"
+}
+
 // rule is keyed by its match alone, so that a new backend is one atomic change to the same rule.
 type rule struct {
 	Listener  string   `json:"listener"`
@@ -62,46 +69,53 @@ type rule struct {
 	HostRegex string   `json:"host_regex"`
 	Paths     []string `json:"paths"`
 
-	Method  string            `json:"method,omitempty"`
+	// PathRegex stands in place of Paths.
+	PathRegex string `json:"path_regex,omitempty"`
+	Method    string `json:"method,omitempty"`
+	// HeaderRegexes has every header, since an ALB compares a plain value without regard to case.
+	HeaderRegexes map[string]string `json:"header_regexes,omitempty"`
+	// Headers has the plain values once more, for copies of the module that do not know HeaderRegexes.
 	Headers map[string]string `json:"headers,omitempty"`
 	Query   map[string]string `json:"query,omitempty"`
 	// In place of Pool, a rule can have Weights by the pools' keys, or a Reply.
 	Weights map[string]int32 `json:"weights,omitempty"`
 	Reply   model.Reply      `json:"reply,omitzero"`
 	Rewrite model.Rewrite    `json:"rewrite,omitzero"`
+	// HostRewrite is not in Rewrite, whose presence asks the module for a new path.
+	HostRewrite string `json:"host_rewrite,omitempty"`
 }
 
 // Limits implements driver.Describer.
 func (*Driver) Limits(class config.Class) model.Limits {
 	return model.Limits{
 		ChecksPools: true, ProbeTimeout: probeTimeout(class),
-		Rewrites: true, DefaultARNs: class.CertificateARNs(),
-		NeedsNodePorts: class.Variables["target_type"] == "instance", IgnoresSecrets: true,
+		Features:    featuresOf(class),
+		DefaultARNs: class.CertificateARNs(),
+		TargetType:  classTargetType(class), CheckPool: checkPool,
+		NeedsNodePorts: classTargetType(class) == model.TargetInstance, IgnoresSecrets: true,
 		NoPorts: errors.New("an Application Load Balancer has no TCP or UDP listeners"),
 		Check: func(m model.Match) error {
 			_, err := ruleOf(m)
 			return err
 		},
+		TakesExpression: func(m model.Match) bool {
+			r, _ := ruleOf(m) // Check reports the error.
+			return r.PathRegex != ""
+		},
 		MaxShares: maxGroups, CheckRedirect: checkRedirect, NoAddress: errors.New("an ALB has no fixed address"),
+		Timeout: func(s model.Settings) (time.Duration, string) {
+			return time.Duration(idleTimeout(s)) * time.Second, annotation.IngressTimeoutClientData
+		},
 		Quota: func(lb *model.LoadBalancer) error { return checkQuotas(class, lb) },
 	}
 }
 
-// classCheck is empty unless the class's variable health_check has a path.
-func classCheck(class config.Class) model.Check {
-	variable, _ := class.Variables["health_check"].(map[string]any)
-	path, _ := variable["path"].(string)
-	return model.Check{Path: path}
-}
-
-// probeTimeout is 0 if the class's own path comes before the pods' probes.
-func probeTimeout(class config.Class) int {
-	if classCheck(class).Path != "" {
-		return 0
+// idleTimeout is in seconds. It holds for clients and for targets.
+func idleTimeout(settings model.Settings) int {
+	if milliseconds, set := settings.Timeouts["client_data"]; set {
+		return min(max(1, (milliseconds+999)/1000), 4000)
 	}
-	variable, _ := class.Variables["health_check"].(map[string]any)
-	seconds, _ := strconv.Atoi(fmt.Sprint(variable["timeout"]))
-	return cmp.Or(seconds, 5) // That is the module's default.
+	return 60
 }
 
 // Describe implements driver.Describer. The module builds everything.
@@ -117,14 +131,22 @@ func (*Driver) Describe(in driver.Input) (driver.Description, error) {
 func valueOf(class config.Class, lb *model.LoadBalancer) (*value, error) {
 	settings := lb.Settings
 	v := &value{
-		Algorithm: "round_robin", IdleTimeout: 60, CertificateARNs: append([]string{}, settings.CertificateARNs...),
-		Listeners: map[string]listener{}, Rules: map[string]rule{}, Standby: map[string]standby{},
-		Checks: map[string]check{},
+		Algorithm:       "round_robin",
+		IdleTimeout:     idleTimeout(settings),
+		CertificateARNs: append([]string{}, settings.CertificateARNs...),
+		Listeners:       map[string]listener{},
+		Rules:           map[string]rule{},
+		Standby:         map[string]standby{},
+		Checks:          map[string]check{},
+		Groups:          map[string]group{},
+		WebACL:          settings.WebACL,
+		TLSPolicy:       settings.TLSPolicy,
 	}
 	for _, pool := range lb.CloudPools() {
-		// Many applications answer 404 at the root.
-		chosen := cmp.Or(lb.CheckOf(pool), classCheck(class), model.Check{Path: "/", Lenient: true})
-		v.Checks[pool.Key] = check{Path: chosen.Path, Matcher: chosen.Codes()}
+		v.Checks[pool.Key] = checkOf(class, lb, pool)
+		if g := groupOf(pool.Options); g != (group{}) {
+			v.Groups[pool.Key] = g
+		}
 	}
 	switch {
 	case lb.WantsTLS && len(v.CertificateARNs) == 0:
@@ -141,9 +163,6 @@ func valueOf(class config.Class, lb *model.LoadBalancer) (*value, error) {
 	case settings.Method == "LEAST_CONNECTIONS":
 		v.Algorithm = "least_outstanding_requests"
 	}
-	if milliseconds, ok := settings.Timeouts["client_data"]; ok {
-		v.IdleTimeout = min(max(1, (milliseconds+999)/1000), 4000)
-	}
 	// What an earlier release stored has no such route while it lacks a certificate, and serves as it did.
 	canRedirect := len(v.CertificateARNs) > 0 ||
 		slices.ContainsFunc(lb.Routes, func(r model.Route) bool { return r.Redirect })
@@ -159,7 +178,7 @@ func valueOf(class config.Class, lb *model.LoadBalancer) (*value, error) {
 
 	for key, l := range v.Listeners {
 		for _, route := range lb.Routes {
-			if route.Off || route.Redirect || !route.On(key) {
+			if route.Off || route.Redirect || !route.On(key) || !l.reaches(lb, route.Backend.Pool) {
 				continue
 			}
 			r, err := ruleOf(route.Match)
@@ -170,19 +189,20 @@ func valueOf(class config.Class, lb *model.LoadBalancer) (*value, error) {
 				return nil, fmt.Errorf("%s: %w", route.Match, err)
 			}
 			r.Listener, r.Priority, r.Pool, r.Reply = key, route.Priority, route.Backend.Pool, route.Reply
-			r.Rewrite = route.Rewrite
+			r.Rewrite = model.Rewrite{Regex: route.Rewrite.Regex, Replace: route.Rewrite.Replace}
+			r.HostRewrite = route.Rewrite.Host
 			if split, _ := lb.Pool(r.Pool); len(split.Shares) > 0 {
 				r.Pool, r.Weights = "", weightsOf(split)
 			}
 			// A rule cannot say "except", so a listener that redirects keeps only what ACME needs of each rule.
 			if l.Redirect {
-				r.Paths = challengePaths(r.Paths)
+				r.Paths, r.PathRegex = challengePaths(r.Paths), ""
 			}
-			if len(r.Paths) > 0 {
+			if len(r.Paths) > 0 || r.PathRegex != "" {
 				v.Rules[key+"_"+route.Key()] = r
 			}
 		}
-		if l.Redirect && lb.Default != nil {
+		if l.Redirect && lb.Default != nil && l.reaches(lb, lb.Default.Pool) {
 			v.Rules[key+"_acme"] = rule{
 				Listener: key,
 				Priority: model.MaxPriority + 1,
@@ -202,7 +222,8 @@ func (v *value) addStandby(lb *model.LoadBalancer) {
 	listeners := slices.Sorted(maps.Keys(v.Listeners))
 	taken := map[int]bool{}
 	for _, pool := range lb.CloudPools() {
-		if !pool.Standby || len(listeners) == 0 || len(taken) == room {
+		at := slices.IndexFunc(listeners, func(key string) bool { return v.Listeners[key].speaks(pool.Version) })
+		if !pool.Standby || at < 0 || len(taken) == room {
 			continue
 		}
 		place := int(crc32.ChecksumIEEE([]byte(pool.Key)) % room)
@@ -210,7 +231,7 @@ func (v *value) addStandby(lb *model.LoadBalancer) {
 			place = (place + 1) % room
 		}
 		taken[place] = true
-		v.Standby[pool.Key] = standby{Listener: listeners[0], Priority: first + place}
+		v.Standby[pool.Key] = standby{Listener: listeners[at], Priority: first + place}
 	}
 }
 

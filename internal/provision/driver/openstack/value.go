@@ -7,9 +7,11 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"time"
 
 	"k8s.io/utils/ptr"
 
+	"hawser.dev/hawser/internal/annotation"
 	"hawser.dev/hawser/internal/config"
 	"hawser.dev/hawser/internal/provision/driver"
 	"hawser.dev/hawser/internal/provision/model"
@@ -43,8 +45,9 @@ type value struct {
 	Flavor           string `json:"flavor_id"`
 	AvailabilityZone string `json:"availability_zone"`
 	ConnectionLimit  int    `json:"connection_limit"`
-	// Monitors are keyed as the pools are.
-	Monitors map[string]monitor `json:"monitors"`
+	// Monitors and Pools are keyed as the pools are.
+	Monitors map[string]monitor     `json:"monitors"`
+	Pools    map[string]poolOptions `json:"pool_options,omitempty"`
 }
 
 type monitor struct {
@@ -69,11 +72,23 @@ type listener struct {
 func (*Driver) Limits(class config.Class) model.Limits {
 	limits := model.Limits{
 		NeedsNodePorts: true, IgnoresARNs: true, TakesRefs: true, NeedsFallback: true, ProxyDropsHeaders: true,
-		MixesServices: true, CheckRedirect: checkRedirect, ReachesPods: true,
-		ChecksPools: true,
+		MixesServices: true, CheckRedirect: checkRedirect, RedirectsToFixedNames: true, ReachesPods: true,
+		ChecksPools: true, CheckPool: checkPool,
+		Features: model.Features{
+			model.Expressions:      {},
+			model.PathRewrites:     {Refusal: errors.New("Octavia cannot rewrite a path")},
+			model.HostRewrites:     {Refusal: errors.New("Octavia cannot rewrite the host")},
+			model.BackendTLS:       {Input: "pool_options"},
+			model.BackendHTTP2:     {Input: "pool_options"},
+			model.CookieAffinity:   {Input: "pool_options"},
+			model.ClientIPAffinity: {Input: "pool_options"},
+		},
 	}
 	if class.Terraform.Monitors() {
 		limits.ProbeTimeout = int(class.Terraform.MonitorTimeout)
+	}
+	limits.Timeout = func(s model.Settings) (time.Duration, string) {
+		return time.Duration(timeoutsOf(s)["member_data"]) * time.Millisecond, annotation.IngressTimeoutMemberData
 	}
 	limits.Check = func(m model.Match) error {
 		_, err := rulesOf(m)
@@ -81,6 +96,9 @@ func (*Driver) Limits(class config.Class) model.Limits {
 	}
 	if class.Terraform.Provider == ovn {
 		limits.NoHTTP = errors.New("Octavia's ovn provider has only TCP and UDP listeners")
+		limits.Features[model.ClientIPAffinity] = model.Support{
+			Refusal: errors.New("Hawser sets no session persistence with Octavia's ovn provider"),
+		}
 		// It ignores the members' weights.
 		limits.ReachesPods, limits.MaxShares = false, 1
 	}
@@ -129,13 +147,11 @@ func valueOf(in driver.Input, ref func(model.Certificate) string) (*value, error
 	v := &value{
 		Provider: t.Provider, SubnetID: t.SubnetID, SecurityGroup: t.ManageSecurityGroups,
 		FloatingIP: settings.FloatingIP, Method: cmp.Or(settings.Method, "ROUND_ROBIN"),
-		Listeners: listenersOf(lb), Monitors: monitorsOf(t, lb),
+		Listeners: listenersOf(lb), Monitors: monitorsOf(t, lb), Pools: poolOptionsOf(lb),
 		Flavor: settings.Flavor, AvailabilityZone: settings.AvailabilityZone,
 		ConnectionLimit: cmp.Or(settings.ConnectionLimit, unlimited),
-		// Always stated, because the provider keeps an omitted timeout as it is.
-		Timeouts: map[string]int{"client_data": 50000, "member_connect": 5000, "member_data": 50000, "tcp_inspect": 0},
+		Timeouts:        timeoutsOf(settings),
 	}
-	maps.Copy(v.Timeouts, settings.Timeouts)
 	if t.Provider == ovn && settings.Method == "" {
 		v.Method = "SOURCE_IP_PORT"
 	}
@@ -155,6 +171,13 @@ func valueOf(in driver.Input, ref func(model.Certificate) string) (*value, error
 	return v, nil
 }
 
+// timeoutsOf states them all, because the provider keeps an omitted one as it is. They are in milliseconds.
+func timeoutsOf(settings model.Settings) map[string]int {
+	timeouts := map[string]int{"client_data": 50000, "member_connect": 5000, "member_data": 50000, "tcp_inspect": 0}
+	maps.Copy(timeouts, settings.Timeouts)
+	return timeouts
+}
+
 // refsOf returns a listener's certificates, with the default one first. It is never nil.
 func refsOf(lb *model.LoadBalancer, l model.Listener, ref func(model.Certificate) string) []string {
 	refs := []string{}
@@ -171,6 +194,13 @@ func monitorsOf(t config.Terraform, lb *model.LoadBalancer) map[string]monitor {
 	for _, pool := range lb.Pools {
 		switch check := lb.CheckOf(pool); {
 		case !pool.HasService() || pool.Unchecked:
+		// HAProxy agrees on HTTP/2 with the member, and then sends its check in HTTP/1.0, which always fails.
+		case pool.Version != "":
+			if t.Monitors() || check.Path != "" {
+				monitors[pool.Key] = monitor{Type: "TCP"}
+			}
+		case check.Path != "" && pool.TLS:
+			monitors[pool.Key] = monitor{Type: "HTTPS", Path: check.Path, Codes: check.Codes()}
 		case check.Path != "":
 			monitors[pool.Key] = monitor{Type: "HTTP", Path: check.Path, Codes: check.Codes()}
 		case pool.Protocol != model.UDP && t.Monitors():

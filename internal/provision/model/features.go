@@ -1,0 +1,48 @@
+package model
+
+import "fmt"
+
+// Feature is something that only some clouds and modules can do. Its value names it in messages.
+type Feature string
+
+// The features.
+const (
+	Expressions      Feature = "regular expressions"
+	PathRewrites     Feature = "rewriting a path"
+	HostRewrites     Feature = "rewriting the host"
+	BackendTLS       Feature = "TLS to a backend"
+	BackendHTTP2     Feature = "HTTP/2 to a backend"
+	TargetTypes      Feature = "choosing the target type"
+	CookieAffinity   Feature = "session affinity by a cookie"
+	ClientIPAffinity Feature = "session affinity by the client's address"
+	// These are what the AWS Load Balancer Controller's annotations ask for.
+	Actions      Feature = "actions in annotations"
+	RuleOrders   Feature = "an order of rules"
+	IdleTimeouts Feature = "one idle timeout"
+	TLSPolicies  Feature = "choosing a TLS policy"
+	WebACLs      Feature = "a web ACL"
+)
+
+// Support is what a driver says of a feature.
+type Support struct {
+	// Input is the name by which the module reads it, if the module has a part in it. A copy of an earlier module does
+	// not have that name, and would overlook the feature without an error.
+	Input string
+	// Refusal is why it cannot be had.
+	Refusal error
+}
+
+// Features are those that a driver has something to say of. A template without a driver has none.
+type Features map[Feature]Support
+
+// Require returns why a feature cannot be had, or nil.
+func (f Features) Require(feature Feature) error {
+	support, known := f[feature]
+	if !known {
+		return fmt.Errorf("this load balancer's cloud or template does not support %s", feature)
+	}
+	return support.Refusal
+}
+
+// Has reports whether a feature can be had.
+func (f Features) Has(feature Feature) bool { return f.Require(feature) == nil }
