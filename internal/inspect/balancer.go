@@ -104,7 +104,8 @@ func describeMatch(m model.Match) string {
 	text := fmt.Sprintf("%s%s (%s)", cmp.Or(m.Host, "*"), m.Path, m.Type)
 	for _, part := range [][2]string{
 		{"on listener", m.Listener}, {"with method", m.Method},
-		{"with headers", string(m.Headers)}, {"with query", string(m.Query)},
+		{"with headers", string(m.Headers)}, {"with headers that match", string(m.HeaderExpressions)},
+		{"with query", string(m.Query)},
 	} {
 		if part[1] != "" {
 			text += " " + part[0] + " " + part[1]
@@ -118,14 +119,28 @@ func replyRoute(route model.Route) Route {
 	out := Route{Match: describeMatch(route.Match), Owner: route.Owner, Level: OK}
 	switch {
 	case reply.IsRedirect():
-		out.Backend = fmt.Sprintf("a redirect (%d) to %s://%s:%d%s",
-			reply.Status, reply.Scheme, cmp.Or(reply.Host, route.Host, "*"), reply.Port, reply.Path)
+		out.Backend = fmt.Sprintf("a redirect (%d) to %s", reply.Status, redirectTarget(route))
+	case reply.MediaType != "":
+		out.Backend = fmt.Sprintf("a fixed reply (%d)", reply.Status)
 	case reply.Status == http.StatusNotFound:
 		out.Backend = "404"
 	default:
 		out.Backend, out.Level = cannotBeServed, Failure
 	}
 	return out
+}
+
+// redirectTarget leaves out the scheme and the port where the redirect keeps the request's.
+func redirectTarget(route model.Route) string {
+	reply := route.Reply
+	target := cmp.Or(reply.Host, route.Host, "*")
+	if reply.Scheme != "" {
+		target = reply.Scheme + "://" + target
+	}
+	if reply.Port != 0 {
+		target += fmt.Sprintf(":%d", reply.Port)
+	}
+	return target + reply.Path
 }
 
 const cannotBeServed = "an error, since it cannot be served; the events or the route's conditions say why"

@@ -72,7 +72,8 @@ func (inv *inventory) gatewaySubject(
 	if at < 0 {
 		// It does not exist, the caller may not read it, or it is of a kind that is not served.
 		_, err := inv.readObject(ctx, kind, key)
-		unserved := finding(Failure, "gateway", "Hawser explains Gateways, HTTPRoutes, TCPRoutes and UDPRoutes")
+		unserved := finding(Failure, "gateway",
+			"Hawser explains Gateways, HTTPRoutes, GRPCRoutes, TCPRoutes and UDPRoutes")
 		return subject{unbound: unserved}, err
 	}
 	summary := summaries[at]
