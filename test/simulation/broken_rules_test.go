@@ -72,8 +72,11 @@ var mutations = []mutation{
 		"if broken { in.Exclusive = true }", "guarantee 1",
 	},
 	{
-		"Exclusive keeps the floor", "plan/exclusive.go", "for _, b := range s.bindings {\n\t\tif b.Role != Leaving && !b.refused() {",
-		"if broken { return }", "guarantee 5",
+		"Exclusive keeps the floor",
+		"plan/exclusive.go",
+		"for _, b := range s.bindings {\n\t\tif b.Role != Leaving && !b.refused() {",
+		"if broken { return }",
+		"guarantee 5",
 	},
 	{
 		"a deleted Shared binding stops Exclusive for 10 s", "plan/binding.go", "// An edit asks for another try.",
