@@ -35,7 +35,7 @@ var layers = [][]string{
 	{"provision/state"},
 	{"provision/template", "provision/manifest", "provision/settings"},
 	{"provision/model"},
-	{"provision/certificate", "provision/tofu"},
+	{"provision/certificate", "provision/expression", "provision/tofu"},
 
 	// Rollouts build on bindings.
 	{"rollout/*"},
