@@ -182,7 +182,9 @@ func (r writtenRule) takes(in request) bool {
 func (r writtenRule) rank() []int {
 	count := func(yes bool) int { return map[bool]int{true: 1}[yes] }
 	method, query := count(r.fields["method"] != ""), count(r.fields["?q"] != "")
-	return []int{count(r.exact), len(r.path), method, len(r.fields) - method - query, query}
+	// The specification leaves an expression's place to us. The manual gives it.
+	fixed := count(!isExpression(r.path))
+	return []int{count(r.exact), len(r.path), fixed, method, len(r.fields) - method - query, query}
 }
 
 func requests(fields ...string) (all []request) {
