@@ -10,9 +10,11 @@ import (
 
 // The annotations of the AWS Load Balancer Controller that the front end for Ingresses reads by itself.
 const (
-	GroupName    = albPrefix + "group.name"
-	GroupOrder   = albPrefix + "group.order"
-	ActionPrefix = albPrefix + "actions."
+	GroupName       = albPrefix + "group.name"
+	GroupOrder      = albPrefix + "group.order"
+	ActionPrefix    = albPrefix + "actions."
+	ConditionPrefix = albPrefix + "conditions."
+	RegexPathMatch  = albPrefix + "use-regex-path-match"
 
 	healthCheckPath = albPrefix + "healthcheck-path"
 )
@@ -26,12 +28,24 @@ func (s Subject) readsItself(key string) bool {
 		return false
 	case key == GroupOrder:
 		return s.Features.Has(model.RuleOrders)
+	case key == RegexPathMatch:
+		return s.Features.Has(model.Expressions)
 	case strings.HasPrefix(key, ActionPrefix):
 		return s.Features.Has(model.Actions)
 	case key == healthCheckPath:
 		return s.hasOwnCheck()
 	}
 	return key == GroupName || key == UseRegex || key == RewriteTarget
+}
+
+// IsForALB reports whether the subject has an annotation of that controller, and does not waive it.
+func (s Subject) IsForALB() bool {
+	for key := range foreignOf(s).active {
+		if strings.HasPrefix(key, albPrefix) {
+			return true
+		}
+	}
+	return false
 }
 
 // hasOwnCheck is true in that controller's groups, where each Ingress names the check of its own Services.

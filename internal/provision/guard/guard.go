@@ -70,6 +70,8 @@ func (s Subject) Check(lb model.Settings) error {
 		return tooOpen(annotation.IngressRedirect, "it asks for HTTPS, and its load balancer serves plain HTTP")
 	case own.WebACL != "" && own.WebACL != lb.WebACL:
 		return tooOpen(settings.WebACL, "it asks for a web ACL, and its load balancer has another")
+	case own.TLSPolicy != "" && own.TLSPolicy != lb.TLSPolicy:
+		return tooOpen(settings.TLSPolicy, "it asks for a TLS policy, and its load balancer has another")
 	case len(own.SourceRanges) > 0 && !within(lb.SourceRanges, own.SourceRanges):
 		return tooOpen(annotation.IngressSourceRanges, "it allows fewer sources than its load balancer")
 	}

@@ -69,6 +69,7 @@ func Build(in Input) (*model.LoadBalancer, []model.Problem) {
 		for _, e := range b.entries {
 			b.addEntry(e)
 		}
+		b.reportHidden()
 		b.addDeadEnds()
 		b.addFallback()
 		b.addRedirects()
@@ -194,6 +195,14 @@ func (b *modelBuilder) claim(ingress string, key any, what string) bool {
 		b.owners[key] = ingress
 	case owner == ingress:
 		b.report(ingress, model.ReasonConflict, "%s is listed twice; the first is used", what)
+	case b.isOrdered():
+		b.report(
+			ingress,
+			model.ReasonConflict,
+			"%s is ignored, because the Ingress %s comes first with it",
+			what,
+			owner,
+		)
 	default:
 		b.report(ingress, model.ReasonConflict, "%s is ignored, because the older Ingress %s has it", what, owner)
 	}

@@ -20,6 +20,7 @@ type entry struct {
 	// wholeHost marks a rule without http, which has no path and no backend.
 	wholeHost bool
 	nginx     nginxPaths
+	alb       albPaths
 	// rank is 0 unless the load balancer is ordered.
 	rank int
 }
@@ -52,7 +53,7 @@ func (b *modelBuilder) readEntries() (entries []entry) {
 		ingresses = b.inGroupOrder()
 	}
 	for _, ingress := range ingresses {
-		nginx := nginxPathsOf(ingress)
+		nginx, alb := nginxPathsOf(ingress), albPathsOf(ingress)
 		for _, rule := range ingress.Spec.Rules {
 			paths := pathsOf(rule)
 			if ordered {
@@ -65,12 +66,16 @@ func (b *modelBuilder) readEntries() (entries []entry) {
 					host:            rule.Host,
 					wholeHost:       rule.HTTP == nil,
 					nginx:           nginx,
+					alb:             alb,
 				}
 				// An ACME challenge stays ahead of all others.
 				if ordered && !isSolver(ingress) {
 					e.rank = len(entries) + 1
 				}
 				entries = append(entries, e)
+				if b.Refused[ingress.Name] != "" {
+					entries = append(entries, addedByConditions(e)...)
+				}
 			}
 		}
 	}

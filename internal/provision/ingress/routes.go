@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"errors"
 	"regexp"
-	"slices"
 	"strings"
 
 	networkingv1 "k8s.io/api/networking/v1"
@@ -83,16 +82,36 @@ var (
 )
 
 // matchOf reads a star at the end of a path as "and anything after". A template gets the path as it was written.
+// With an error, it returns the expression that cannot be served.
 func (b *modelBuilder) matchOf(e entry) (model.Match, error) {
+	const specific = networkingv1.PathTypeImplementationSpecific
 	if e.nginx.isExpression(e.Path) {
 		return b.matchOfExpression(strings.ToLower(e.host), e.Path)
 	}
-	pathType := ptr.Deref(e.PathType, networkingv1.PathTypeImplementationSpecific)
-	match := model.Match{Host: strings.ToLower(e.host), Path: e.Path, Type: model.PathType(pathType)}
-	if b.Limits.Check != nil && pathType == networkingv1.PathTypeImplementationSpecific {
-		match.Path = starPath.ReplaceAllString(match.Path, "$1")
+	pathType := ptr.Deref(e.PathType, specific)
+	// To ingress-nginx, even plain text is then an expression, which goes on past the end of a segment.
+	if e.nginx.areExpressions && pathType == networkingv1.PathTypePrefix && b.closes(e) {
+		pathType = specific
 	}
-	return match, nil
+	match := model.Match{Host: strings.ToLower(e.host), Path: e.Path, Type: model.PathType(pathType)}
+	if b.Limits.Check == nil {
+		return match, nil
+	}
+	// An ALB's own wildcard takes any number of labels.
+	match.AnyDepth = match.Wildcard() && e.alb.haveWildcards && b.closes(e)
+	if pathType != specific || e.wholeHost {
+		return match, nil
+	}
+	match.Path = starPath.ReplaceAllString(match.Path, "$1")
+	switch {
+	case e.alb.areExpressions:
+		match = withExpression(match, e.Path, b.closes(e))
+	case e.alb.haveWildcards && strings.ContainsAny(match.Path, "*?"):
+		match = withWildcards(match, e.Path)
+	default:
+		return match, nil
+	}
+	return match, b.Limits.CheckMatch(match)
 }
 
 func (b *modelBuilder) addEntry(e entry) {
@@ -100,7 +119,18 @@ func (b *modelBuilder) addEntry(e entry) {
 	match, err := b.matchOf(e)
 	route := model.Route{Match: match, Rank: e.rank, Source: name}
 	switch refused := b.Refused[name] != ""; {
-	case e.wholeHost && e.host == "", err != nil && refused:
+	case e.wholeHost && e.host == "":
+	case err != nil && b.closes(e):
+		route.Match = aroundExpression(match)
+		b.report(
+			name,
+			model.ReasonPath,
+			"the path %q cannot be matched: %v; all that starts with %s answers with an error",
+			e.Path,
+			err,
+			route.Path,
+		)
+		b.dead = append(b.dead, route)
 	case err != nil:
 		b.report(name, model.ReasonPath, "the path %q is left out: %v", e.Path, err)
 	case refused:
@@ -171,25 +201,6 @@ func (b *modelBuilder) addRoute(e entry, route model.Route) {
 func (b *modelBuilder) appendRoute(route model.Route) {
 	route.Order = len(b.lb.Routes)
 	b.lb.Routes = append(b.lb.Routes, route)
-}
-
-// appendError adds a route that answers with an error.
-func (b *modelBuilder) appendError(match model.Match, rank int) {
-	b.pools.Add(model.Unavailable)
-	b.appendRoute(model.Route{Match: match, Rank: rank, Backend: model.Backend{Pool: model.Unavailable.Key}})
-}
-
-// addDeadEnds keeps the requests of a path that is not served from a wider one, which may lack its protection.
-// Where nothing else would take them, they get an error without a route.
-func (b *modelBuilder) addDeadEnds() {
-	live := slices.Clone(b.lb.Routes)
-	for _, dead := range b.dead {
-		wider := func(r model.Route) bool { return dead.Precedes(r) && dead.Overlaps(r.Match) }
-		_, taken := b.lb.Route(dead.Match)
-		if !taken && (b.lb.Default != nil || slices.ContainsFunc(live, wider)) {
-			b.appendError(dead.Match, dead.Rank)
-		}
-	}
 }
 
 // addRedirects keeps every host off plain HTTP. It does not wait for a certificate, which may never come.

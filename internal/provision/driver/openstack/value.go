@@ -76,6 +76,7 @@ func (*Driver) Limits(class config.Class) model.Limits {
 		ChecksPools: true, CheckPool: checkPool,
 		Features: model.Features{
 			model.Expressions:      {},
+			model.RuleOrders:       {},
 			model.PathRewrites:     {Refusal: errors.New("Octavia cannot rewrite a path")},
 			model.HostRewrites:     {Refusal: errors.New("Octavia cannot rewrite the host")},
 			model.BackendTLS:       {Input: "pool_options"},

@@ -1,0 +1,80 @@
+package ingress
+
+import (
+	"regexp"
+	"slices"
+	"strings"
+
+	networkingv1 "k8s.io/api/networking/v1"
+
+	"hawser.dev/hawser/internal/provision/model"
+)
+
+// closes reports whether an entry may be there to keep clients out. Where its match is in doubt, it takes the wider one.
+func (b *modelBuilder) closes(e entry) bool {
+	return b.Refused[e.ingress.Name] != "" || b.isAction(e.Backend)
+}
+
+var (
+	// fixedStart ends before the first special character, or before a character that may be left out.
+	fixedStart = regexp.MustCompile(`^\^?(/[^.*+?^$|\\()\[\]{}]*?)(?:.[*?{]|[.+^$|\\()\[\]}]|$)`)
+	innerGroup = regexp.MustCompile(`\([^()]*\)`)
+)
+
+// aroundExpression returns a plain match that takes all paths of an expression, even of one that cannot be parsed.
+func aroundExpression(match model.Match) model.Match {
+	outside := match.Path
+	for innerGroup.MatchString(outside) {
+		outside = innerGroup.ReplaceAllString(outside, "")
+	}
+	start := fixedStart.FindStringSubmatch(match.Path)
+	match.Path, match.Type = "/", model.PathType(networkingv1.PathTypeImplementationSpecific)
+	if start != nil && !strings.Contains(outside, "|") {
+		match.Path = start[1]
+	}
+	return match
+}
+
+// appendError adds a route that answers with an error.
+func (b *modelBuilder) appendError(match model.Match, rank int) {
+	b.pools.Add(model.Unavailable)
+	b.appendRoute(model.Route{Match: match, Rank: rank, Backend: model.Backend{Pool: model.Unavailable.Key}})
+}
+
+// addDeadEnds keeps the requests of a path that is not served from a wider one, which may lack its protection.
+// Where nothing else would take them, they get an error without a route.
+func (b *modelBuilder) addDeadEnds() {
+	live := slices.Clone(b.lb.Routes)
+	for _, dead := range b.dead {
+		// A neighbour's annotation can bring in an order, which must not put a wider path before a login.
+		if first, hidden := hiddenBy(live, dead); hidden && !first.IsError() && b.Refused[dead.Source] != "" {
+			dead.Rank = first.Rank
+		}
+		wider := func(r model.Route) bool { return dead.Precedes(r) && dead.Overlaps(r.Match) }
+		_, taken := b.lb.Route(dead.Match)
+		if !taken && (b.lb.Default != nil || slices.ContainsFunc(live, wider)) {
+			b.appendError(dead.Match, dead.Rank)
+		}
+	}
+}
+
+// reportHidden names the paths that the order of rules leaves without any request.
+func (b *modelBuilder) reportHidden() {
+	for _, route := range b.lb.Routes {
+		if first, hidden := hiddenBy(b.lb.Routes, route); hidden {
+			b.report(route.Source, model.ReasonConflict, "%s gets no request, because %s in the Ingress %s comes "+
+				"before it; with a group.order or an action, the first rule that fits wins",
+				route.Match, first.Match, first.Source)
+		}
+	}
+}
+
+// hiddenBy returns the first of the routes that is ordered before this one, and takes all of its requests.
+func hiddenBy(routes []model.Route, route model.Route) (model.Route, bool) {
+	for _, other := range routes {
+		if other.Rank > 0 && other.Rank < route.Rank && other.Covers(route.Match) {
+			return other, true
+		}
+	}
+	return model.Route{}, false
+}
