@@ -53,3 +53,23 @@ func TestAnUpgradeAsksBeforeAnExpressionTakesRequestsFromAnotherRule(t *testing.
 		t.Errorf("the hold is %v", hold)
 	}
 }
+
+func TestARouteThatAsksForALoginIsClosedEvenWhereItsMatchCannotBeExpressed(t *testing.T) {
+	for match, want := range map[string]string{
+		"path: {type: RegularExpression, value: '^/admin/(?!public).*'}": "/admin/",
+		"path: {value: /admin}, method: POST":                            "/admin",
+	} {
+		staff := strings.Replace(httpRoute("staff", "{matches: [{"+match+"}], backendRefs: [{name: two, port: 80}]}"),
+			"metadata: {", "metadata: {annotations: {nginx.ingress.kubernetes.io/auth-url: 'https://login.test'}, ", 1)
+		routes := describe(
+			t,
+			nil,
+			gatewayOf("octavia", plainListener),
+			httpRoute("shop", rule("/", "one")),
+			staff,
+		).lb.Routes
+		if len(routes) != 2 || routes[0].Path != want || !routes[0].IsError() {
+			t.Errorf("with %s, the routes are %+v", match, routes)
+		}
+	}
+}

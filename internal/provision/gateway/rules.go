@@ -91,7 +91,13 @@ func (d *describer) addClaims(a *attachedRoute, rule int, written gatewayv1.HTTP
 			if redirect != nil && act.refusal == nil {
 				c.action = redirectOn(l, *redirect)
 			}
-			if refusal := cmp.Or(unsupported, d.checkMatch(c.match)); refusal != nil {
+			refusal := cmp.Or(unsupported, d.checkMatch(c.match))
+			// What asks for a login must not fall to a rule that has none.
+			if refusal != nil && a.unprotected != nil {
+				c.match = c.match.Around()
+				refusal = d.checkMatch(c.match)
+			}
+			if refusal != nil {
 				a.drop(rule, refusal)
 				continue
 			}

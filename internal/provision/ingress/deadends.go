@@ -1,11 +1,7 @@
 package ingress
 
 import (
-	"regexp"
 	"slices"
-	"strings"
-
-	networkingv1 "k8s.io/api/networking/v1"
 
 	"hawser.dev/hawser/internal/provision/model"
 )
@@ -13,26 +9,6 @@ import (
 // closes reports whether an entry may be there to keep clients out. Where its match is in doubt, it takes the wider one.
 func (b *modelBuilder) closes(e entry) bool {
 	return b.Refused[e.ingress.Name] != "" || b.isAction(e.Backend)
-}
-
-var (
-	// fixedStart ends before the first special character, or before a character that may be left out.
-	fixedStart = regexp.MustCompile(`^\^?(/[^.*+?^$|\\()\[\]{}]*?)(?:.[*?{]|[.+^$|\\()\[\]}]|$)`)
-	innerGroup = regexp.MustCompile(`\([^()]*\)`)
-)
-
-// aroundExpression returns a plain match that takes all paths of an expression, even of one that cannot be parsed.
-func aroundExpression(match model.Match) model.Match {
-	outside := match.Path
-	for innerGroup.MatchString(outside) {
-		outside = innerGroup.ReplaceAllString(outside, "")
-	}
-	start := fixedStart.FindStringSubmatch(match.Path)
-	match.Path, match.Type = "/", model.PathType(networkingv1.PathTypeImplementationSpecific)
-	if start != nil && !strings.Contains(outside, "|") {
-		match.Path = start[1]
-	}
-	return match
 }
 
 // appendError adds a route that answers with an error.

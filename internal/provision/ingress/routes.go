@@ -121,7 +121,7 @@ func (b *modelBuilder) addEntry(e entry) {
 	switch refused := b.Refused[name] != ""; {
 	case e.wholeHost && e.host == "":
 	case err != nil && b.closes(e):
-		route.Match = aroundExpression(match)
+		route.Match = match.Around()
 		b.report(
 			name,
 			model.ReasonPath,

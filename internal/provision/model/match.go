@@ -9,7 +9,7 @@ import (
 	"hawser.dev/hawser/internal/provision/expression"
 )
 
-// PathType says how a request's path is compared with a route's. Any value but these means a prefix of the text.
+// PathType says how a request's path is compared with a route's. Any other value means the same as PathText.
 type PathType string
 
 // The types of path.
@@ -17,6 +17,8 @@ const (
 	PathExact PathType = "Exact"
 	// PathPrefix matches whole segments.
 	PathPrefix PathType = "Prefix"
+	// PathText is a prefix of the text, which can end within a segment.
+	PathText PathType = "ImplementationSpecific"
 	// PathExpression is a regular expression for the whole path, and PathStartExpression one for its start.
 	PathExpression      PathType = "RegularExpression"
 	PathStartExpression PathType = "RegularExpressionPrefix"
@@ -69,6 +71,16 @@ func (m Match) widened() Match {
 		m.Path = e.FixedStart()
 	}
 	return m
+}
+
+// Around returns a match by host and plain path alone that takes all of m's requests. It closes them where a cloud
+// cannot express m itself.
+func (m Match) Around() Match {
+	around := Match{Listener: m.Listener, Host: m.Host, AnyDepth: m.AnyDepth, Path: m.Path, Type: m.Type}
+	if m.Type.IsExpression() {
+		around.Path, around.Type = expression.PathStart(m.Path), PathText
+	}
+	return around
 }
 
 // Fields are names that must each have one value. They are kept as a sorted query string, so that a Match can be
