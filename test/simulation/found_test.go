@@ -365,3 +365,29 @@ func TestARoleOfAnotherAccountTakesNoOtherBindingsRule(t *testing.T) {
 		s.expectKept(1)
 	})
 }
+
+func TestRetainedTargetsKeepTheirRuleWhenTheirBindingsNameIsUsedAgain(t *testing.T) {
+	tell(t, setup{firewall: true}, func(s *story, c *world.Cluster) {
+		s.serve(2, retain)
+		c.Unbind("x")
+		s.Run(time.Minute)
+		s.bind(c, "x", "api")
+		s.expectKept(2)
+		c.Unbind("x")
+		s.expectKept(2)
+	})
+}
+
+func TestARefusedBindingWithRulesCanBeDeleted(t *testing.T) {
+	tell(t, setup{firewall: true}, func(s *story, c *world.Cluster) {
+		c.Migrated = true
+		s.serve(2, retain)
+		c.SetPolicy(&world.Policy{Forbidden: "a"})
+		s.Run(time.Minute)
+		c.Unbind("x")
+		s.expectKept(2)
+		if c.Binding("x") != nil {
+			s.errorf("the binding is still there")
+		}
+	})
+}

@@ -158,10 +158,11 @@ func (a *attachment) rulesOutlastIt(now time.Time) bool {
 	if a.role == plan.Live || !a.hasRules() || a.standing.Owned > 0 {
 		return false
 	}
-	if a.pool.engine.rules == nil || a.intent == plan.Abandoned || a.writes() == plan.NoWritesEver {
+	// A refused binding may not read the pool, so it cannot see its targets drain.
+	if a.pool.engine.rules == nil || a.intent == plan.Abandoned || a.writes() == plan.NoWritesEver || a.refused {
 		return true
 	}
-	return a.retains() && a.poolMayOutlive(now)
+	return (a.retains() || a.pool.recordOf(a).LetGo) && a.poolMayOutlive(now)
 }
 
 // leftTargets returns the pool's members that no other binding gives rules. It is nil if the pool cannot be read.

@@ -95,8 +95,14 @@ func (b *binding) unwant(t cloud.Target) {
 // better reports whether to make a call through b rather than through other, which may be nil.
 func (b *binding) better(other *binding) bool { return other == nil || other.Failing && !b.Failing }
 
+// mayHaveForeign reports whether the pool may have a target that is not ours, such as one that a binding has let go.
+func (s *step) mayHaveForeign() bool {
+	isForeign := func(t target) bool { return t.present && !t.wanted && !t.Phase.Ours() }
+	return s.pool.Members == nil || slices.ContainsFunc(s.targets, isForeign)
+}
+
 // record returns what to remember of the binding.
-func (b *binding) record() Bound {
+func (s *step) record(b *binding) Bound {
 	out := Bound{LedgerBinding: b.Spec, Rules: b.bound.Rules}
 	out.Revision, out.Service, out.Inherited = b.bound.Revision, b.bound.Service, b.inherited
 	// A generated binding's source is asked each time, since it may come to want the binding again.
@@ -105,7 +111,8 @@ func (b *binding) record() Bound {
 	out.LetGo = b.bound.LetGo ||
 		b.Role == Leaving && (b.letGo || b.Writes == NoWritesEver || b.Intent == Abandoned || b.gone() && b.retains())
 	if b.Role == Live && b.works() && b.informed {
-		out.LetGo = out.LetGo && (b.Undecided || !b.mayRegister()) // It is back, and has its targets again.
+		// It is back, but perhaps for another Service. What it does not take again still relies on its rules.
+		out.LetGo = out.LetGo && (b.Undecided || !b.mayRegister() || len(out.Rules) > 0 && s.mayHaveForeign())
 		out.Service = b.Result.Service
 		if !b.isNew || !b.Undecided && b.mayRegister() {
 			out.Revision = b.Result.Revision

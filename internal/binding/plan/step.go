@@ -261,7 +261,7 @@ func (s *step) finish() {
 	inUse := s.Awaited || slices.ContainsFunc(s.bindings, func(b *binding) bool { return b.used || stays(b) })
 	for _, b := range s.bindings {
 		if stays(b) || b.used || b.lingers && inUse || len(b.bound.Rules) > 0 {
-			s.out.Record.Bindings = append(s.out.Record.Bindings, b.record())
+			s.out.Record.Bindings = append(s.out.Record.Bindings, s.record(b))
 		}
 	}
 	if len(s.out.Record.Bindings) == 0 {
