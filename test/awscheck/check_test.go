@@ -1,12 +1,9 @@
 package main
 
 import (
-	"encoding/json"
-	"os"
 	"reflect"
 	"regexp"
 	"slices"
-	"strings"
 	"testing"
 	"time"
 
@@ -36,17 +33,9 @@ func TestItRefusesToStartWithoutConsentAndAVPC(t *testing.T) {
 }
 
 // documentedActions are those of the IAM policy that the manual gives for the check.
-func documentedActions(t *testing.T) (actions []elbsim.Action) {
-	text, err := os.ReadFile("../../examples/iam/test-aws.json")
+func documentedActions(t *testing.T) []elbsim.Action {
+	actions, err := elbsim.ActionsIn("../../examples/iam/test-aws.json")
 	must(t, err)
-	var policy struct{ Statement []struct{ Action []string } }
-	must(t, json.Unmarshal(text, &policy))
-	for _, statement := range policy.Statement {
-		for _, action := range statement.Action {
-			_, name, _ := strings.Cut(action, ":")
-			actions = append(actions, elbsim.Action(name))
-		}
-	}
 	return actions
 }
 

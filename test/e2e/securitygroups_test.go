@@ -1,9 +1,7 @@
 package e2e
 
 import (
-	"encoding/json"
 	"fmt"
-	"os"
 	"strings"
 	"testing"
 	"time"
@@ -86,16 +84,9 @@ func letIn(source string, ports ...string) func(*v1beta1.TargetBinding) {
 func allowedBy(t *testing.T, names ...string) (actions []elbsim.Action) {
 	t.Helper()
 	for _, name := range names {
-		text, err := os.ReadFile("../../examples/iam/" + name)
+		named, err := elbsim.ActionsIn("../../examples/iam/" + name)
 		must(t, err)
-		var policy struct{ Statement []struct{ Action []string } }
-		must(t, json.Unmarshal(text, &policy))
-		for _, statement := range policy.Statement {
-			for _, action := range statement.Action {
-				_, name, _ := strings.Cut(action, ":")
-				actions = append(actions, elbsim.Action(name))
-			}
-		}
+		actions = append(actions, named...)
 	}
 	return actions
 }
