@@ -61,7 +61,7 @@ func (b *modelBuilder) matchOfExpression(host, written string) (model.Match, err
 		return asWritten, err
 	}
 	text, wholeSegments, exact := strings.ReplaceAll(parts[1], `\`, ""), parts[2] != "", parts[3] != ""
-	match := model.Match{Host: host, Path: text, Type: model.PathType(networkingv1.PathTypeImplementationSpecific)}
+	match := model.Match{Host: host, Path: text, Type: model.PathText}
 	switch {
 	case exact:
 		match.Type = model.PathExact
