@@ -36,6 +36,8 @@ generate: ## Regenerate deep copies, CRDs and the other generated files
 verify: ## Fail if a generated file is stale
 	@hack/verify.sh
 
+# The linter's cache names files by their full paths. One that is shared reports another checkout's files, and misses their exemptions.
+lint: export GOLANGCI_LINT_CACHE := $(CURDIR)/bin/lint-cache
 lint: ## Run golangci-lint
 	@$(TOOLS) golangci-lint
 	$(TOOLS_BIN)/golangci-lint run --build-tags='$(TAGS)' $(PACKAGES)
