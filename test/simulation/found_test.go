@@ -391,3 +391,29 @@ func TestARefusedBindingWithRulesCanBeDeleted(t *testing.T) {
 		}
 	})
 }
+
+func TestARetainedTargetStaysAlthoughItsPodEndsJustAfterARestart(t *testing.T) {
+	tell(t, setup{}, func(s *story, c *world.Cluster) {
+		s.serve(2, retain)
+		c.Unbind("x")
+		s.Run(5 * time.Second)
+		c.Crash(20 * time.Second)
+		s.Run(27 * time.Second)
+		kill(c, 1)
+		s.expectKept(2)
+	})
+}
+
+func TestADeletedSharedBindingWithNoTargetsStillHoldsExclusiveBack(t *testing.T) {
+	tell(t, setup{}, func(s *story, c *world.Cluster) {
+		s.pool.AddByHand(s.pool.VM(0))
+		start(c, "web", 1, 2)
+		s.bind(c, "y", "api")
+		s.Run(time.Minute)
+		c.Unbind("y")
+		s.Run(time.Second)
+		s.bind(c, "x", "web", exclusive, minServing("0"))
+		s.expectSize(8*time.Second, 3)
+		s.expectSize(time.Minute, 2)
+	})
+}

@@ -81,6 +81,20 @@ func TestHistories(t *testing.T) {
 	}
 }
 
+// These hang on the order of events within milliseconds, which a story cannot set.
+func TestRareHistories(t *testing.T) {
+	for seed, subject := range map[uint64]string{
+		294574: "a new binding has no say in what its namesake left in another pool",
+		429990: "someone puts a target back just before a new pod gets its address",
+		430745: "a retained target has no claim to a rule that someone revoked, and another binding made again",
+		432194: "no rule is revoked while a new target's security group is unknown",
+	} {
+		if v := play(history.Draw(seed), nil); v != nil {
+			t.Errorf("seed %d, %s: %v", seed, subject, v)
+		}
+	}
+}
+
 // traceLines is how much of a history is printed. An engine that never rests writes millions of lines.
 const traceLines = 5_000
 

@@ -176,7 +176,8 @@ func (a *attachment) findRole() plan.Role {
 	return plan.Stranded
 }
 
-// awaitsOtherPool reports whether a binding that has left this pool names one of which nothing is known yet.
+// awaitsOtherPool reports whether a binding that has left this pool names one that is not known yet,
+// or has not let it in yet.
 func (a *attachment) awaitsOtherPool() bool {
 	b, home := a.binding, a.binding.home()
 	switch {
@@ -186,7 +187,7 @@ func (a *attachment) awaitsOtherPool() bool {
 		return b.lookup.err == nil
 	}
 	failed := home.pool.ledger.loading.err != nil || home.connection != nil && home.connection.reading.err != nil
-	return !failed && !home.pool.known()
+	return !failed && (!home.pool.known() || !home.admitted)
 }
 
 // named reports whether the binding names this pool. The name that a refused one gives is not looked up.

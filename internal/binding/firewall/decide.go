@@ -44,7 +44,7 @@ type Facts struct {
 	Need Need
 	// Recorded means that a stored ledger has the rule for a binding that wants it.
 	Recorded bool
-	// Unsure means that some ledger could not be read, so that its bindings may need the rule.
+	// Unsure means that some ledger could not be read, or some target's group is not known yet. Either may need the rule.
 	Unsure bool
 	// OtherControllerRuns means that the AWS Load Balancer Controller may need the rules that were its own.
 	OtherControllerRuns bool

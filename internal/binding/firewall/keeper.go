@@ -184,7 +184,7 @@ func (r *region) decide(now time.Time) []cloud.Rule {
 		state, f := r.rules[key], facts[key]
 		f.Now, f.History = now, state.History
 		if f.Need == Unneeded {
-			f.Unsure = r.host.Unsure()
+			f.Unsure = r.host.Unsure() || r.awaitsLocation()
 			f.OtherControllerRuns = r.OtherControllerRuns != nil && r.OtherControllerRuns()
 		}
 		state.need, state.decision, state.onRecord = f.Need, Decide(f), onRecord[key]

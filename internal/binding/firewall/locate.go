@@ -57,6 +57,16 @@ func (r *region) locate(now time.Time) {
 	})
 }
 
+// awaitsLocation reports whether EC2 has not answered for some endpoint yet.
+func (r *region) awaitsLocation() bool {
+	for _, known := range r.locations {
+		if known.where == nil && known.foundAt.IsZero() && known.lookup.err == nil {
+			return true
+		}
+	}
+	return false
+}
+
 func (r *region) located(found map[cloud.NetworkEndpoint]cloud.Location, now time.Time) {
 	for endpoint, answer := range found {
 		known := r.locations[endpoint]

@@ -148,6 +148,21 @@ func (s *step) applyFloor() {
 			s.reached(s.pool.Ended.Add(decisionLife))
 		}
 	}
+	s.steadyShownFloors(candidates)
+}
+
+// steadyShownFloors counts the lagging targets into the floor that users are told. They leave the base for the moment
+// in which a slice is behind its pod, and each change of the number would be one more event.
+func (s *step) steadyShownFloors(candidates []*target) {
+	if !s.any(func(t *target) bool { return t.lagging }) {
+		return
+	}
+	base, _ := s.peak(func(t *target) bool { return t.lagging || !t.lost() })
+	for _, t := range candidates {
+		if t.verdict.hold == ForFloor {
+			t.verdict.floor = max(t.verdict.floor, t.floorAt(base))
+		}
+	}
 }
 
 // worth orders the targets that the floor could keep. One whose own checks fail is the least likely to answer.

@@ -249,9 +249,7 @@ func (s *step) judge(t *target, o opinion) {
 	case v.Fact == resolve.NotReadYet:
 		v.keep(ForEvidence)
 	case cause == resolve.Ended:
-		if o.Fact == resolve.EndpointsEmptied && !s.reached(t.Since.Time().Add(emptiedFor)) {
-			v.keep(ForMirror)
-		}
+		s.judgeEnded(t, o)
 	case cause == resolve.Withdrawn:
 		s.judgeWithdrawn(t, o)
 	case o.Fact == resolve.Unwelcome:
@@ -285,6 +283,16 @@ func (v *verdict) keep(hold Hold) {
 func (v *verdict) underFloorOf(b *binding) {
 	if !b.minServing().Off() {
 		v.floors, v.restsOnHealth = append(v.floors, b.minServing()), true
+	}
+}
+
+func (s *step) judgeEnded(t *target, o opinion) {
+	switch {
+	case o.gone() && o.retains() && o.holdsOn() && s.successorOf(o.binding) == nil:
+		// It may be another owner's by now: a new leader starts the 10 s again.
+		t.verdict.keep(ForLettingGo)
+	case o.Fact == resolve.EndpointsEmptied && !s.reached(t.Since.Time().Add(emptiedFor)):
+		t.verdict.keep(ForMirror)
 	}
 }
 

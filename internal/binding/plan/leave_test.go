@@ -185,3 +185,12 @@ func TestABindingThatMeansATargetDecidesInsteadOfOneThatIsGone(t *testing.T) {
 		t.Errorf("it remembers %+v", w.record.Bindings)
 	}
 }
+
+func TestALaggingSliceDoesNotChangeTheFloorThatIsShown(t *testing.T) {
+	w := serving(t, "abcd", "").because(resolve.ProbeFailed, "ab").after(0)
+	w.web().Result.Lagging = Set{letter('d'): true}
+	w.because(resolve.ProbeFailed, "c").after(0).expect("cd", ForFloor)
+	if floor := w.last.Decision(letter('c')).Floor; floor != 2 {
+		t.Errorf("it shows a floor of %d", floor)
+	}
+}

@@ -258,7 +258,8 @@ func (s *step) finish() {
 	}
 	// A binding that lingers matters only to what else is in the pool, or waits for it.
 	stays := func(b *binding) bool { return b.Role != Leaving && (!b.Refused || b.hasClaim()) }
-	inUse := s.Awaited || slices.ContainsFunc(s.bindings, func(b *binding) bool { return b.used || stays(b) })
+	inUse := s.Awaited || s.out.Counts.Foreign > 0 ||
+		slices.ContainsFunc(s.bindings, func(b *binding) bool { return b.used || stays(b) })
 	for _, b := range s.bindings {
 		if stays(b) || b.used || b.lingers && inUse || len(b.bound.Rules) > 0 {
 			s.out.Record.Bindings = append(s.out.Record.Bindings, s.record(b))

@@ -199,7 +199,8 @@ func (d *docket) isOver(e *entry) bool {
 func (d *docket) followOwnership(e *entry) {
 	present := e.member != nil && (e.member.Registered() || e.member.Failed)
 	e.everIn = e.everIn || e.member != nil || e.listed
-	e.retained = present && (e.retained || e.surelyOurs && e.verdict.causes&retained != 0 && d.hasTagged(e))
+	e.retained = present && !d.hasLostItsRule(e) &&
+		(e.retained || e.surelyOurs && e.verdict.causes&retained != 0 && d.hasTagged(e))
 	if !present || e.verdict.causes&retained != 0 {
 		e.surelyOurs, e.placedFor = false, nil
 	}

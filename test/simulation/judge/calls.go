@@ -81,6 +81,7 @@ func (d *docket) noteCall(e *entry, action world.Action) {
 	now := d.w.Now
 	switch action {
 	case world.Register:
+		e.addedUnseen = e.member.Registered() && e.member.By != d.c && d.mayTakeForAbsent(e)
 		e.calledAt, e.registeredAt, e.sent, e.sparedAt, e.seenIdleAt = now, now, true, world.LongAgo, now
 		e.cameBack = false
 	case world.Deregister:

@@ -44,6 +44,8 @@ type entry struct {
 	leftAlive bool
 	// retained means that its binding may have left it in the pool, with its rule.
 	retained bool
+	// addedUnseen means that someone had added it, and no read had shown that, when it was last registered.
+	addedUnseen bool
 	// cameBack means that a registration has landed after its removal.
 	cameBack bool
 	// calledAt is the last call about it. sparedAt is when it was surely deregistered on the strength of the floor.

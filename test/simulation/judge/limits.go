@@ -247,6 +247,18 @@ func (d *docket) mayLackItsTag(key cloud.Rule) bool {
 	return revoked && d.w.Firewall.Rules[key].Tags[d.c.Index] == cloud.Untagged
 }
 
+// hasLostItsRule reports whether a retained target can no longer count on its rule.
+//
+// Limit: Hawser forgets a retained target's rule that someone revokes. If another binding makes it again, it goes
+// with that binding.
+func (d *docket) hasLostItsRule(e *entry) bool {
+	if d.w.Firewall == nil {
+		return false
+	}
+	_, exists := d.w.Firewall.Rules[d.p.RuleFor(e.Target)]
+	return !exists
+}
+
 // mayWeighByItsCaches reports whether a target that is no longer wanted may still be weighed as if it were.
 //
 // Limit: A stale cache can raise the weight of a target that is no longer wanted, unless that is 0.
@@ -258,12 +270,14 @@ func (d *docket) mayWeighByItsCaches(e *entry, weight int) bool {
 //
 // Limit: Pods that share a host port are one target.
 // Limit: A gate opens with nothing to wait for under a Drain, or if its binding is being changed or finds no pool.
+// Limit: If someone adds an address between Hawser's last read and its registration, the health that the address has
+// by then counts as the new pod's.
 func (d *docket) mayOpenEarly(e *entry, o *offer) bool {
 	t := o.tie
 	drained := len(d.c.Drains)+len(d.c.Cache.Drains) > 0
 	edited := d.c.Cache.Binding(t.name) != t.binding ||
 		d.lately(e.verdictAt) && d.lately(d.changedAt) && len(t.specs) > 1
-	return o.node != "" || drained || edited || d.outOfReach(t)
+	return o.node != "" || e.addedUnseen || drained || edited || d.outOfReach(t)
 }
 
 // graceStartsAgain reports whether a withdrawn target has just been given more time.
