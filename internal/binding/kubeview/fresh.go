@@ -28,11 +28,11 @@ const BindingCRD = "targetbindings.hawser.dev"
 const readTimeout = 15 * time.Second
 
 // beginRead waits for a turn at the API server. The returned function ends it.
-func (v *View) beginRead(ctx context.Context, line *turns) (context.Context, func()) {
+func (v *View) beginRead(ctx context.Context, line *turns, most int) (context.Context, func()) {
 	v.mu.Lock()
 	ctx = withFreshFrom(ctx, v.nodesChangedAt)
 	v.mu.Unlock()
-	endTurn := line.take()
+	endTurn := line.take(most)
 	ctx, cancel := context.WithTimeout(ctx, readTimeout)
 	return ctx, func() {
 		cancel()
@@ -42,7 +42,7 @@ func (v *View) beginRead(ctx context.Context, line *turns) (context.Context, fun
 
 // Prove implements engine.Cluster.
 func (v *View) Prove(ctx context.Context, info cloud.Info, candidates []resolve.Candidate) (engine.Proofs, error) {
-	ctx, end := v.beginRead(ctx, &v.Reader.proofTurns)
+	ctx, end := v.beginRead(ctx, &v.Reader.proofTurns, maxProofs)
 	defer end()
 	return v.Reader.Prove(ctx, info, candidates)
 }
@@ -52,7 +52,7 @@ var errStale = errors.New("the caches are behind")
 
 // Read implements engine.Cluster.
 func (v *View) Read(ctx context.Context, read engine.FreshRead) (engine.FreshFacts, error) {
-	ctx, end := v.beginRead(ctx, &v.Reader.readTurns)
+	ctx, end := v.beginRead(ctx, &v.Reader.readTurns, maxReads)
 	defer end()
 
 	facts := engine.FreshFacts{Intents: make([]source.DeletionIntent, len(read.Queries))}

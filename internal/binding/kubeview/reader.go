@@ -30,7 +30,11 @@ type Reader struct {
 	// Proofs take turns of their own, so that the many of a first start delay no removal.
 	readTurns, proofTurns turns
 	nodeList              sharedNodeList
+	proofLists            proofLists
 }
+
+// The most reads that run at once. Proofs have more, since most of them only wait for a list that they share.
+const maxReads, maxProofs = 16, 64
 
 // turns bounds the reads that run at once.
 type turns struct {
@@ -38,9 +42,9 @@ type turns struct {
 	taken chan struct{}
 }
 
-// take waits for a turn, and returns the function that ends it.
-func (t *turns) take() func() {
-	t.once.Do(func() { t.taken = make(chan struct{}, 16) })
+// take waits for one of so many turns, and returns the function that ends it.
+func (t *turns) take(most int) func() {
+	t.once.Do(func() { t.taken = make(chan struct{}, most) })
 	t.taken <- struct{}{}
 	return func() { <-t.taken }
 }
@@ -55,6 +59,7 @@ func (r *Reader) Observe(ctx context.Context, q resolve.Question) ([]resolve.Res
 // Prove is resolve.Prove.
 func (r *Reader) Prove(ctx context.Context, info cloud.Info, candidates []resolve.Candidate) (engine.Proofs, error) {
 	objects := r.Objects(ctx)
+	objects.readPods = r.podsForProof
 	proofs := resolve.Prove(objects, info, candidates)
 	return proofs, objects.Err()
 }
@@ -77,6 +82,12 @@ func (r *Reader) slices(ctx context.Context, svc engine.Key) (map[string]*slice,
 		}
 	})
 	return read, order(version), err
+}
+
+// podsAlone is pods for a caller that will not watch them.
+func (r *Reader) podsAlone(ctx context.Context, q resolve.PodQuery) (map[string]resolve.Pod, error) {
+	pods, _, err := r.pods(ctx, q)
+	return pods, err
 }
 
 func (r *Reader) pods(ctx context.Context, q resolve.PodQuery) (map[string]resolve.Pod, string, error) {

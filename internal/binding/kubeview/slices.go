@@ -102,7 +102,7 @@ func (v *View) fetchSlices(key engine.Key, s *service) {
 			if err := v.Watched.AwaitReadable(v.ctx, key.Namespace); err != nil {
 				return err
 			}
-			defer v.Reader.readTurns.take()()
+			defer v.Reader.readTurns.take(maxReads)()
 			read, version, err := v.Reader.slices(v.ctx, key)
 			if err != nil {
 				return err

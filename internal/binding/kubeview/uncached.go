@@ -18,6 +18,7 @@ type UncachedObjects struct {
 	r        *Reader
 	ctx      context.Context //nolint:containedctx // the methods of resolve.Objects take none
 	err      error
+	readPods func(context.Context, resolve.PodQuery) (map[string]resolve.Pod, error)
 	services map[engine.Key]serviceRead
 	pods     map[resolve.PodQuery]map[string]resolve.Pod
 	nodes    map[string]resolve.Node
@@ -31,7 +32,8 @@ type serviceRead struct {
 // Objects returns objects that are read straight from the API server.
 func (r *Reader) Objects(ctx context.Context) *UncachedObjects {
 	return &UncachedObjects{
-		r: r, ctx: ctx, services: map[engine.Key]serviceRead{}, pods: map[resolve.PodQuery]map[string]resolve.Pod{},
+		r: r, ctx: ctx, readPods: r.podsAlone,
+		services: map[engine.Key]serviceRead{}, pods: map[resolve.PodQuery]map[string]resolve.Pod{},
 	}
 }
 
@@ -66,7 +68,7 @@ func (o *UncachedObjects) Service(key engine.Key) (*corev1.Service, []resolve.Sl
 func (o *UncachedObjects) Pods(q resolve.PodQuery) map[string]resolve.Pod {
 	if o.pods[q] == nil && o.err == nil && !o.deleted(q.Namespace) {
 		var pods map[string]resolve.Pod
-		if pods, _, o.err = o.r.pods(o.ctx, q); o.err == nil {
+		if pods, o.err = o.readPods(o.ctx, q); o.err == nil {
 			o.pods[q] = pods
 		}
 	}

@@ -55,10 +55,12 @@ func Encode(c Contents) (*v1beta1.TargetLedger, error) {
 	}
 
 	// One object has room for MaxTargets. Those that only count towards the floor get what is left.
-	room := resolve.MaxTargets
+	ours := 0
 	for range c.Ours {
-		room--
+		ours++
 	}
+	room := resolve.MaxTargets - ours
+	spec.Targets = slices.Grow(spec.Targets, ours)
 	var others []v1beta1.LedgerTarget
 	for i := range c.Targets {
 		e := &c.Targets[i]

@@ -101,10 +101,20 @@ func (s Store) Save(ctx context.Context, b Contents) (string, error) {
 	l.Namespace = s.Namespace
 	if b.Version == "" {
 		err = s.Client.Create(ctx, l)
-	} else if err = s.Client.Update(ctx, l); apierrors.IsNotFound(err) {
-		err = ErrConflict
+	} else {
+		err = s.update(ctx, l)
 	}
 	return l.ResourceVersion, conflict(err)
+}
+
+func (s Store) update(ctx context.Context, l *v1beta1.TargetLedger) error {
+	// One empty entry tells the API server to stop tracking who wrote which field. A registration waits for this write.
+	l.ManagedFields = make([]metav1.ManagedFieldsEntry, 1)
+	err := s.Client.Update(ctx, l)
+	if apierrors.IsNotFound(err) {
+		return ErrConflict
+	}
+	return err
 }
 
 // Delete removes the ledger of a pool if the stored version is version.

@@ -7,6 +7,7 @@ package plan
 import (
 	"slices"
 	"sort"
+	"sync"
 	"time"
 
 	"hawser.dev/hawser/api/v1beta1"
@@ -76,7 +77,13 @@ func (r *Result) Decision(t cloud.Target) Decision {
 
 // Step works out all that follows for a pool. It is pure, and runs whenever anything about the pool may have changed.
 func Step(record Record, cluster Snapshot, pool PoolRead, now time.Time) Result {
-	s := newStep(record, cluster, pool, now)
+	room := scratch.Get().(*[]target)
+	s := newStep(record, cluster, pool, now, *room)
+	defer func() {
+		clear(s.targets)
+		*room = s.targets[:0]
+		scratch.Put(room)
+	}()
 
 	// Whose is each target, and who wants it?
 	s.followPool()
@@ -101,6 +108,9 @@ func Step(record Record, cluster Snapshot, pool PoolRead, now time.Time) Result 
 	s.finish()
 	return s.out
 }
+
+// scratch has room for a step's targets, which are the most of what it would allocate. No Result points into them.
+var scratch = sync.Pool{New: func() any { return new([]target) }}
 
 // step is the working state of one Step.
 type step struct {
@@ -140,7 +150,7 @@ type target struct {
 	verdict *verdict
 }
 
-func newStep(record Record, cluster Snapshot, pool PoolRead, now time.Time) *step {
+func newStep(record Record, cluster Snapshot, pool PoolRead, now time.Time, room []target) *step {
 	s := &step{Snapshot: cluster, pool: pool, now: now, old: record}
 	s.out.Record = Record{Contested: record.Contested, Holding: record.Holding}
 	s.out.Standings = make([]Standing, len(cluster.Bindings))
@@ -156,7 +166,8 @@ func newStep(record Record, cluster Snapshot, pool PoolRead, now time.Time) *ste
 	others = slices.Compact(others)
 
 	// Both lists are in order, so they are merged.
-	s.targets = make([]target, len(record.Targets)+len(others))
+	count := len(record.Targets) + len(others)
+	s.targets = slices.Grow(room, count)[:count]
 	entries := record.Targets
 	for i := range s.targets {
 		t := &s.targets[i]

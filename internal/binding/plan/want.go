@@ -92,6 +92,9 @@ func (s *step) proves(b *binding, t *target, want resolve.Want) bool {
 	if proof == resolve.Own || proof == resolve.ListedByHand && b.AdoptsAny {
 		return true
 	}
+	if s.out.Candidates == nil && b.isNew {
+		s.out.Candidates = make([]resolve.Candidate, 0, len(b.Wanted)) // As a rule it finds all of them there, or none.
+	}
 	s.out.Candidates = append(s.out.Candidates, candidate)
 	switch proof {
 	case resolve.NoProof:
