@@ -10,7 +10,7 @@ export PATH := $(TOOLS_BIN):$(PATH)
 export AWS_EC2_METADATA_DISABLED := true
 
 CLUSTER_TOOLS := etcd kube-apiserver kube-controller-manager kube-scheduler
-TEST_TOOLS := $(CLUSTER_TOOLS) kubectl aws moto tofu terraform helm promtool
+TEST_TOOLS := $(CLUSTER_TOOLS) kubectl aws moto tofu terraform helm promtool haproxy
 
 # Every build tag in the tree, so that lint and vet see all of the code.
 comma := ,

@@ -6,7 +6,7 @@
 #
 # A suitable program on PATH wins. Otherwise it comes from conda-forge, through micromamba, mamba
 # or conda, and failing that from its makers' release, checked against their published sum.
-# promtool and docker-registry come from Debian's packages instead. So does buildah, which only root can install.
+# promtool, docker-registry and haproxy come from Debian's packages instead. So does buildah, which only root can install.
 # controller-gen and etcd are built from the modules in tools/. HAWSER_TOOLS moves the cache.
 set -euo pipefail
 
@@ -44,7 +44,7 @@ describe() {
 	shellcheck) home=shellcheck-$shellcheck packages=("shellcheck=$shellcheck") ;;
 	ruff) home=ruff-$ruff packages=("ruff=$ruff") ;;
 	promtool) home=promtool ;; # conda-forge's prometheus lacks it.
-	buildah | docker-registry) home=$1 ;;
+	buildah | docker-registry | haproxy) home=$1 ;;
 	actionlint) home=actionlint-$actionlint packages=("actionlint=$actionlint") ;;
 	syft) home=syft-$syft packages=("syft=$syft") ;;
 	moto_server) home=moto-$moto packages=("moto=$moto" flask flask-cors) ;;
@@ -66,6 +66,7 @@ suitable() {
 	kubectl) [[ $("$2" version --client) =~ v1\.(3[2-9]|[4-9][0-9]) ]] ;;
 	aws) [[ $("$2" --version) =~ aws-cli/2\.(1[3-9]|[2-9][0-9]) ]] ;; # Older ones ignore AWS_ENDPOINT_URL, and would call AWS.
 	moto_server) "$2" --help >/dev/null ;; # It is often installed without its server's dependencies.
+	haproxy) [[ $("$2" -v) =~ version\ (2\.[6-9]|[3-9]\.) ]] ;; # Older ones cannot add servers.
 	golangci-lint) [[ $("$2" version) =~ version\ v?2\.(1[2-9]|[2-9][0-9]) ]] ;;
 	esac
 }
@@ -117,15 +118,35 @@ from_conda() {
 
 # from_debian unpacks a program from the system's archive, which needs no root and starts no service.
 from_debian() (
-	[[ $1 == promtool || $1 == docker-registry ]] && type -p apt-get >/dev/null || return 1
+	[[ $1 == promtool || $1 == docker-registry || $1 == haproxy ]] && type -p apt-get >/dev/null || return 1
 	say "unpacking $1 from the system's packages"
 	rm -rf "$home"
 	mkdir -p "$home/bin" "$home/apt/lists/partial" && cd "$home/apt" || return 1
 	local apt=(apt-get -o "Dir::State::Lists=$PWD/lists" -o "Dir::Cache=$PWD" -o "APT::Sandbox::User=$(id -un)")
 	"${apt[@]}" update || true # One unreachable source should not hide the others.
+	if [[ $1 == haproxy ]]; then
+		unpack_haproxy "${apt[@]}"
+		return
+	fi
 	{ "${apt[@]}" download "$1" 2>/dev/null || "${apt[@]}" download "${1/promtool/prometheus}"; } &&
 		dpkg-deb --extract ./*.deb . && mv "usr/bin/$1" "$home/bin/" && rm -rf "$home/apt"
 )
+
+# unpack_haproxy brings along the libraries that the system lacks. Its arguments are the apt-get to run.
+unpack_haproxy() {
+	local package
+	mkdir -p archives/partial
+	"$@" -o Debug::NoLocking=1 install --download-only --reinstall --yes --no-install-recommends haproxy || return 1
+	for package in archives/*.deb; do
+		dpkg-deb --extract "$package" "$home/root" || return 1
+	done
+	rm -rf "$home/apt"
+	cat >"$home/bin/haproxy" <<-END
+		#!/bin/sh
+		LD_LIBRARY_PATH='$home/root/usr/lib/$(uname -m)-linux-gnu' exec '$home/root/usr/sbin/haproxy' "\$@"
+	END
+	chmod +x "$home/bin/haproxy"
+}
 
 # install_buildah changes the system, since buildah needs its libraries and its files in /etc.
 install_buildah() {
@@ -147,7 +168,7 @@ from_release() {
 		return
 		;;
 	aws) die "aws is not on PATH; install version 2 of the AWS command line, or micromamba" ;;
-	docker-registry) die "$name is not on PATH; install your system's package of that name" ;;
+	docker-registry | haproxy) die "$name is not on PATH; install your system's package of that name" ;;
 	shellcheck | ruff | actionlint | syft) die "$name is not on PATH; install your system's package of that name, or micromamba" ;;
 	kube*)
 		[[ $os == linux || $name == kubectl ]] || die "$name is released for Linux only; install micromamba, or put it on PATH"

@@ -50,7 +50,8 @@ var layers = [][]string{
 
 	// Both jobs stand on these.
 	{"cloud/*", "watched"},
-	{"config"},
+	{"config", "cloud/haproxy/host"},
+	{"cloud/haproxy/socket"},
 	{"policy"},
 	{"cloud"},
 	{"annotation", "fallback", "kube", "lenient", "metrics", "plural", "problem"},
@@ -155,7 +156,7 @@ func TestOnlyItsFrontEndKnowsWhatAnIngressIs(t *testing.T) {
 }
 
 // cloudWord finds a cloud in a name or a string. Comments may give a cloud as an example.
-var cloudWord = regexp.MustCompile(`AWS|ARN|\baws\b|(?i:octavia|openstack)`)
+var cloudWord = regexp.MustCompile(`AWS|ARN|\baws\b|(?i:octavia|openstack|haproxy)`)
 
 // mayNameACloud has the packages under binding that the check leaves out.
 var mayNameACloud = []string{

@@ -56,6 +56,7 @@ const (
 	BalancerApplication Balancer = "Application"
 	BalancerNetwork     Balancer = "Network"
 	BalancerOctavia     Balancer = "Octavia"
+	BalancerHAProxy     Balancer = "HAProxy"
 )
 
 // TargetBindingStatus is what Hawser last saw.

@@ -83,7 +83,7 @@ type TargetBinding struct {
 
 // TargetBindingSpec names a Service and a pool.
 //
-// +kubebuilder:validation:XValidation:rule="has(self.aws) != has(self.octavia)",message="set exactly one of aws and octavia"
+// +kubebuilder:validation:XValidation:rule="[has(self.aws), has(self.octavia), has(self.haproxy)].exists_one(set, set)",message="set exactly one of aws, octavia and haproxy"
 type TargetBindingSpec struct {
 	// Service is in the binding's namespace.
 	Service ServiceRef `json:"service"`
@@ -91,6 +91,8 @@ type TargetBindingSpec struct {
 	AWS *AWSPool `json:"aws,omitempty"`
 	// Octavia names an OpenStack pool.
 	Octavia *OctaviaPool `json:"octavia,omitempty"`
+	// HAProxy names a backend of a set of HAProxies.
+	HAProxy *HAProxyPool `json:"haproxy,omitempty"`
 	// Credentials names one of the configuration's credentials. Without it, Hawser's own are used.
 	// +kubebuilder:validation:MaxLength=253
 	Credentials string `json:"credentials,omitempty"`
@@ -125,13 +127,27 @@ func (s *TargetBindingSpec) Cloud() string {
 		return "aws"
 	case s.Octavia != nil:
 		return "octavia"
+	case s.HAProxy != nil:
+		return "haproxy"
 	}
 	return ""
 }
 
+// Weight returns the binding's part of the pool's requests, or nil if it has none.
+func (s *TargetBindingSpec) Weight() *int32 {
+	switch {
+	case s.Octavia != nil:
+		return s.Octavia.Weight
+	case s.HAProxy != nil:
+		return s.HAProxy.Weight
+	}
+	return nil
+}
+
 // SamePool reports whether two specs name their pool in the same way.
 func (s *TargetBindingSpec) SamePool(other *TargetBindingSpec) bool {
-	return equality.Semantic.DeepEqual(s.AWS, other.AWS) && equality.Semantic.DeepEqual(s.Octavia, other.Octavia)
+	return equality.Semantic.DeepEqual(s.AWS, other.AWS) && equality.Semantic.DeepEqual(s.Octavia, other.Octavia) &&
+		equality.Semantic.DeepEqual(s.HAProxy, other.HAProxy)
 }
 
 // SetDefaults fills in the modes and policies as the API server would, so that a spec compares equal to a stored one.
@@ -194,6 +210,25 @@ type OctaviaPool struct {
 	SubnetID string `json:"subnetID,omitempty"`
 	// Weight is this binding's part of the pool's requests, against the other bindings that have one.
 	// Hawser keeps the members' weights so that it holds however many members each has. 0 means no requests.
+	// +kubebuilder:validation:Minimum=0
+	// +kubebuilder:validation:Maximum=16000000
+	Weight *int32 `json:"weight,omitempty"`
+}
+
+// HAProxyPool names a backend on each node of a set of HAProxies.
+//
+// +kubebuilder:validation:XValidation:rule="has(self.weight) || !has(oldSelf.weight) || self.name != oldSelf.name || self.backend != oldSelf.backend",message="weight cannot be removed, since new servers would then get next to no requests; give the bindings the weights that you want"
+type HAProxyPool struct {
+	// Name is that of a set under haproxy in Hawser's configuration.
+	// +kubebuilder:validation:MaxLength=63
+	// +kubebuilder:validation:Pattern=`^[A-Za-z0-9_.:-]+$`
+	Name string `json:"name"`
+	// Backend is the name of a backend or listen section.
+	// +kubebuilder:validation:MaxLength=253
+	// +kubebuilder:validation:Pattern=`^[A-Za-z0-9_.:-]+$`
+	Backend string `json:"backend"`
+	// Weight is this binding's part of the backend's requests, against the other bindings that have one.
+	// Hawser keeps the servers' weights so that it holds however many servers each has. 0 means no requests.
 	// +kubebuilder:validation:Minimum=0
 	// +kubebuilder:validation:Maximum=16000000
 	Weight *int32 `json:"weight,omitempty"`

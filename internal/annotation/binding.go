@@ -10,6 +10,12 @@ var (
 		Values: "an ARN, or `port=ARN` pairs separated by commas or lines",
 		Help:   "Binds the Service to target groups. A port is a name or a number, and may name several groups. A bare ARN needs a Service with one port.",
 	})
+	HAProxyBackend = declare(Doc{
+		Key:    "hawser.dev/haproxy-backend",
+		On:     "Service",
+		Values: "`NAME/BACKEND`, or `port=NAME/BACKEND` pairs separated by commas or lines",
+		Help:   "Binds the Service to backends of the HAProxies that the configuration has under that name. Ports are as for `hawser.dev/target-group`.",
+	})
 	LegacyTargetGroup = declare(Doc{
 		Key: "stg.monder.cc/target-group", On: "Service", Values: "an ARN",
 		Help: "Binds every port of the Service to the group, as service-target-group does.",
@@ -73,4 +79,4 @@ const (
 const ZoneID = "topology.k8s.aws/zone-id"
 
 // PortSyntax says, for a message, how a Service names the port to bind.
-var PortSyntax = "<port>=<ARN> in " + TargetGroup
+var PortSyntax = "<port>=<ARN> in " + TargetGroup + ", or <port>=<name>/<backend> in " + HAProxyBackend

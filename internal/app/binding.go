@@ -170,7 +170,18 @@ func (w *wiring) lead(ctx context.Context, writer *status.Writer) error {
 		defer cancel()
 		_ = w.view.CatchUp(lastLook) // If it fails, the next leader finds the deletions.
 	})
-	loop.Run(cloud.WithFence(running, w.fence), writer)
+	fenced := cloud.WithFence(running, w.fence)
+	// A cloud's upkeep lasts for as long as the engine, which has last removals to make.
+	upkeep, endUpkeep := context.WithCancel(context.WithoutCancel(fenced))
+	for name, backend := range w.clouds {
+		if watch := backend.Traits(cloud.Ref{}).Watch; watch != nil && !w.DryRun {
+			watching.Go(
+				func() { watch(upkeep, func(id string) { loop.PoolChanged(cloud.PoolID{Cloud: name, ID: id}) }) },
+			)
+		}
+	}
+	loop.Run(fenced, writer)
+	endUpkeep()
 
 	finishing, cancel := context.WithTimeout(context.WithoutCancel(ctx), finishFor)
 	defer cancel()

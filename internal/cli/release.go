@@ -41,8 +41,8 @@ func newRelease() *cobra.Command {
 		Use:   "release [POOL]",
 		Short: "Remove the targets that a destroyed cluster or a deleted binding left in a pool",
 		Long: "Show the targets of a pool that pass every filter given, ask, look again, and deregister them. " +
-			"POOL is a target group's ARN\n" +
-			"or an Octavia pool's ID; a ledger names its own. " +
+			"POOL is a target group's ARN,\n" +
+			"an Octavia pool's ID or an HAProxy's NAME/BACKEND; a ledger names its own. " +
 			"It never removes a target that a binding of the current cluster has or wants.",
 		Args: cobra.MaximumNArgs(1), ValidArgsFunction: cobra.NoFileCompletions,
 	}
@@ -101,7 +101,7 @@ func (o *releaseOptions) prepare(cmd *cobra.Command, args []string) (err error) 
 	case len(o.Ranges) == 0 && !byLedger && !o.Unhealthy && !o.LeftBehind:
 		return errors.New("choose the targets with --cidr, --ledger, --ledger-file, --left-behind or --unhealthy")
 	case len(args) == 0 && !byLedger:
-		return errors.New("name the pool: a target group's ARN, or an Octavia pool's ID")
+		return errors.New("name the pool: a target group's ARN, an Octavia pool's ID, or an HAProxy's NAME/BACKEND")
 	case o.format == formatJSON && !o.yes && !o.dryRun:
 		return errors.New("-o json cannot ask; add --dry-run or --yes")
 	case len(args) == 1:
@@ -137,8 +137,7 @@ func (o *releaseOptions) findInstallation(cmd *cobra.Command) (*inspect.Installa
 type noCluster struct{ client.Reader }
 
 func (noCluster) Get(context.Context, client.ObjectKey, client.Object, ...client.GetOption) error {
-	return errors.New("--no-cluster leaves no Secret to read; " +
-		"put the credentials into the configuration or the environment")
+	return app.ErrNoCluster
 }
 
 // readLedger reads the ledger that --ledger or --ledger-file names.

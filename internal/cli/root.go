@@ -51,7 +51,7 @@ func NewRoot() *cobra.Command {
 	imports.AddCommand(newImportBindings(), newImportIngress())
 	root.AddCommand(newRun(), newStatus(), newExplain(), newPlan(), newCheck(), newRelease(), newVersion())
 	root.AddCommand(newDrain(), newUndrain(), newHandBack(), imports, newState())
-	root.AddCommand(newRender(), newModule(), newFallback(), newSleep())
+	root.AddCommand(newRender(), newModule(), newFallback(), newSleep(), newHAProxy())
 	return root
 }
 

@@ -76,6 +76,8 @@ type Change struct {
 	Zone, Handle string
 	// Exclusive allows a backend to send the whole remaining list in one write.
 	Exclusive bool
+	// Foreign means that the target is meant to go whoever added it, in a cloud that can tell.
+	Foreign bool
 }
 
 // Outcome is how one Change ended. It succeeded if Err is nil. After an Err of the kind problem.Retry it may have

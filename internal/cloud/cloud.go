@@ -17,6 +17,7 @@ type Name string
 const (
 	AWS     Name = "aws"
 	Octavia Name = "octavia"
+	HAProxy Name = "haproxy"
 )
 
 // PoolID identifies a pool by its resolved ARN or ID.

@@ -127,6 +127,12 @@ type Member struct {
 	Detached bool
 	// Failed means that the cloud could not set it up. It does not count as registered, yet it has to be deleted.
 	Failed bool
+	// Marked means that the cloud has it as added by this cluster.
+	Marked bool
+	// Incomplete means that a registration would still add to it: some node of the load balancer lacks it.
+	Incomplete bool
+	// PartlyServes means that some node of the load balancer sends to it, although State is that of a worse one.
+	PartlyServes bool
 	// Stuck says why its pool or its load balancer has stopped taking changes. It is empty if neither has.
 	Stuck string
 	// Weight is its part of the requests, in a cloud whose members have one.
@@ -136,7 +142,7 @@ type Member struct {
 }
 
 // Serves reports whether the load balancer sends new requests to the member.
-func (m Member) Serves() bool { return m.State.Serving() && !m.Shifted }
+func (m Member) Serves() bool { return (m.State.Serving() || m.PartlyServes) && !m.Shifted }
 
 // Family is an IP family.
 type Family string

@@ -1,6 +1,7 @@
 package cloud
 
 import (
+	"context"
 	"strings"
 	"time"
 
@@ -42,6 +43,11 @@ type Traits struct {
 	Advice func(Member, Info) string
 	// Caution, if set, says what may stop traffic to a target that was given this zone. reason is empty if nothing does.
 	Caution func(zone string, info Info) (reason, message string)
+	// Troubles, if set, returns what is wrong with a part of the load balancer while the rest works. It does no I/O.
+	Troubles func() []v1beta1.Problem
+	// Watch, if set, does the backend's own upkeep until ctx ends. Only a leader that may write runs it, and only once.
+	// It calls changed with the ID of each pool that should be read at once.
+	Watch func(ctx context.Context, changed func(id string))
 	// Impossible is a target that no pool accepts, or the zero Target if there is none.
 	// Offering it shows whether writes are allowed, and changes nothing.
 	Impossible Target
@@ -83,7 +89,7 @@ func (c Clouds) TraitsOf(b *v1beta1.TargetBinding) Traits {
 func (c Clouds) RefOf(b *v1beta1.TargetBinding) (Ref, Placement, *problem.Error) {
 	name := Name(b.Spec.Cloud())
 	noPool := problem.Errorf(problem.Invalid, problem.ReasonInvalidPool,
-		"the binding names no pool; set spec.aws or spec.octavia")
+		"the binding names no pool; set spec.aws, spec.octavia or spec.haproxy")
 	if name == "" {
 		return Ref{}, Placement{}, noPool
 	}

@@ -21,7 +21,7 @@ func misreadAccess(section, written, nearest string) string {
 	inAWSCredentials := top == "credentials" && strings.HasSuffix(section, ".aws")
 	meant := lenient.Nearest(written, append([]string{nearest}, accessKeys...))
 	switch {
-	case top == "policy" || inAWSCredentials:
+	case top == "policy" || top == "haproxy" || inAWSCredentials:
 		return fmt.Sprintf("this key is unknown, and its section limits access; the nearest known one is %s",
 			join(section, nearest))
 	case strings.Contains(lenient.Key(written), "polic"):

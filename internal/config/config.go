@@ -13,6 +13,7 @@ type Config struct {
 	Kubernetes  Kubernetes             `json:"kubernetes"`
 	OpenStack   OpenStack              `json:"openstack"`
 	AWS         AWS                    `json:"aws"`
+	HAProxy     map[string]HAProxy     `json:"haproxy"`
 	Terraform   Terraform              `json:"terraform"`
 	Runs        Runs                   `json:"runs"`
 	Classes     map[string]Class       `json:"classes"`
@@ -28,6 +29,7 @@ type DrainDelays struct {
 	// NLB also applies while the kind of a target group's load balancer is not known.
 	NLB     *time.Duration `json:"nlb"`
 	Octavia *time.Duration `json:"octavia"`
+	HAProxy *time.Duration `json:"haproxy"`
 }
 
 // Nodes says how to tell that a node is about to go.

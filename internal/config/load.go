@@ -99,6 +99,9 @@ func (c *Config) validate() error {
 		"list them under policy.rules, write `rules: []` to allow nothing, or remove policy to run with none")
 	errs = append(errs, c.Terraform.validate("terraform"), c.AWS.validate(), c.Policy.Validate())
 
+	for _, name := range slices.Sorted(maps.Keys(c.HAProxy)) {
+		errs = append(errs, c.HAProxy[name].validate(name))
+	}
 	for _, name := range slices.Sorted(maps.Keys(c.Classes)) {
 		class := c.Classes[name]
 		class.Module = strings.ToLower(class.Module)

@@ -211,6 +211,7 @@ func (r Release) Remove(ctx context.Context, shown Selection) (now Selection, re
 		for _, c := range batch {
 			changes = append(changes, cloud.Change{
 				Action: cloud.Deregister, Target: c.member.Target, Zone: c.member.Zone, Handle: c.member.Handle,
+				Foreign: true,
 			})
 		}
 		if err := r.Installation.apply(ctx, r.Ref, cloud.Info{}, changes); err != nil {

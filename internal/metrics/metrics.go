@@ -38,7 +38,7 @@ var (
 	PerBinding = perBinding()
 	CloudCalls = counter(
 		"hawser_cloud_calls_total",
-		"Cloud calls. cloud: aws, octavia. call: find, describe, list, register, deregister, weigh, locate, list_rules, change_rules. result: success, throttled, denied, refused, error.",
+		"Cloud calls. cloud: aws, octavia, haproxy. call: find, describe, list, register, deregister, weigh, locate, list_rules, change_rules. result: success, throttled, denied, refused, error.",
 		"cloud",
 		"call",
 		"result",

@@ -23,7 +23,7 @@ type Policy struct {
 // Rule allows its namespaces to bind its pools. In each list, * stands for any text.
 type Rule struct {
 	Namespaces []string `json:"namespaces"`
-	// Pools are target group ARNs and Octavia pool IDs.
+	// Pools are target group ARNs, Octavia pool IDs, and HAProxy backends as NAME/BACKEND.
 	Pools       []string `json:"pools"`
 	Roles       []string `json:"roles"`
 	Credentials []string `json:"credentials"`

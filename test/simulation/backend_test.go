@@ -8,6 +8,8 @@ import (
 
 	"hawser.dev/hawser/api/v1beta1"
 	"hawser.dev/hawser/internal/cloud"
+	"hawser.dev/hawser/internal/cloud/haproxy"
+	"hawser.dev/hawser/internal/config"
 	"hawser.dev/hawser/internal/problem"
 	"hawser.dev/hawser/test/simulation/world"
 )
@@ -46,7 +48,14 @@ func (b backend) Parse(spec *v1beta1.TargetBindingSpec) (ref cloud.Ref, placemen
 	return ref, placement, nil
 }
 
-func (b backend) Traits(cloud.Ref) cloud.Traits {
+func isHAProxy(ref cloud.Ref) bool { return strings.HasPrefix(ref.ID, "haproxy/") }
+
+var haproxyTraits = haproxy.New(config.Default(), haproxy.Cluster{}, nil).Traits(cloud.Ref{})
+
+func (b backend) Traits(ref cloud.Ref) cloud.Traits {
+	if isHAProxy(ref) {
+		return haproxyTraits
+	}
 	traits := cloud.Traits{
 		PoolName:   func(string) string { return "" },
 		Advice:     func(cloud.Member, cloud.Info) string { return "" },
@@ -103,7 +112,7 @@ func (b backend) List(_ context.Context, ref cloud.Ref) ([]cloud.Member, error) 
 		list[i] = cloud.Member{Target: m.Target, State: m.State, Zone: m.Zone, Failed: m.Failed}
 		switch {
 		case b.octavia:
-			list[i].Weight = m.Weight
+			list[i].Weight, list[i].Marked = m.Weight, isHAProxy(ref) && m.By == b.c
 		case m.State == cloud.Unused:
 			// AWS goes on listing a shifted target's health, and says beside it that it gets no traffic.
 			list[i].State, list[i].Shifted = m.Health, true

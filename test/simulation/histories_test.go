@@ -50,8 +50,25 @@ func cpuTime() time.Duration {
 	return time.Duration(usage.Utime.Nano() + usage.Stime.Nano())
 }
 
+// firstOnHAProxy is the first of the seeds whose histories play on HAProxy.
+const firstOnHAProxy = 1_000_000_001
+
+func draw(seed uint64) history.History {
+	if seed >= firstOnHAProxy {
+		return history.DrawOnHAProxy(seed)
+	}
+	return history.Draw(seed)
+}
+
 func TestHistories(t *testing.T) {
-	first, count := setting(t, "HAWSER_FIRST_SEED", 1), setting(t, "HAWSER_HISTORIES", 400)
+	playHistories(t, setting(t, "HAWSER_FIRST_SEED", 1), setting(t, "HAWSER_HISTORIES", 400))
+}
+
+func TestHistoriesOnHAProxy(t *testing.T) {
+	playHistories(t, firstOnHAProxy, setting(t, "HAWSER_HISTORIES", 400)/10)
+}
+
+func playHistories(t *testing.T, first, count uint64) {
 	var (
 		mu      sync.Mutex
 		failed  = map[string][]uint64{}
@@ -62,7 +79,7 @@ func TestHistories(t *testing.T) {
 	for range runtime.GOMAXPROCS(0) {
 		workers.Go(func() {
 			for n := taken.Add(1); n <= count; n = taken.Add(1) {
-				if v := play(history.Draw(first+n-1), nil); v != nil {
+				if v := play(draw(first+n-1), nil); v != nil {
 					mu.Lock()
 					failed[v.Kind] = append(failed[v.Kind], first+n-1)
 					mu.Unlock()
@@ -108,7 +125,7 @@ func TestReplay(t *testing.T) {
 	if os.Getenv("HAWSER_SEED") == "" {
 		t.Skip("HAWSER_SEED names the history to replay")
 	}
-	h := history.Draw(setting(t, "HAWSER_SEED", 0))
+	h := draw(setting(t, "HAWSER_SEED", 0))
 	v := play(h, nil)
 	if v != nil {
 		h = h.Shrink(func(shorter history.History) bool {

@@ -3,10 +3,13 @@
 {{- $wide := ternary (list . "cluster" "watched") (list . "cluster") (empty .Values.namespaces) }}
 {{- $own := include "hawser.rules" (list . "own") }}
 
-{{- /* Octavia bindings read their credentials also when no Ingress is served. */}}
+{{- /* Octavia and HAProxy bindings read their credentials also when no Ingress is served. */}}
 {{- $secrets := list }}
 {{- range append (values (.Values.config.credentials | default dict)) .Values.config }}
 {{- with get (.openstack | default dict) "secret-name" }}{{ $secrets = append $secrets (toString .) }}{{ end }}
+{{- end }}
+{{- range values (.Values.config.haproxy | default dict) }}
+{{- with get . "tls-secret" }}{{ $secrets = append $secrets (toString .) }}{{ end }}
 {{- end }}
 {{- with $secrets }}
 {{- $own = printf "%s\n- apiGroups: [\"\"]\n  resources: [secrets]\n  resourceNames: %s\n  verbs: [get]" $own (sortAlpha . | uniq | toJson) }}

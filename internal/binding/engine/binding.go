@@ -97,6 +97,19 @@ func (e *Engine) TouchPool(id cloud.PoolID) {
 	}
 }
 
+// PoolChanged tells the engine that a cloud knows of a change to a pool, which is then read at once.
+func (e *Engine) PoolChanged(id cloud.PoolID, now time.Time) {
+	p := e.pools[id]
+	if p == nil {
+		return
+	}
+	for _, c := range p.connections {
+		c.retryNow()
+	}
+	p.reads.lookAgain(now)
+	p.wake()
+}
+
 // SameIntent reports whether two versions of a binding ask for the same.
 func SameIntent(a, b *v1beta1.TargetBinding) bool {
 	ownerA, _ := source.OwnerOf(a)

@@ -46,6 +46,11 @@ func (l *Loop) Touch(key Key) { l.postOnce(key, func(time.Time) { l.engine.Touch
 // TouchPool is Engine.TouchPool.
 func (l *Loop) TouchPool(id cloud.PoolID) { l.postOnce(id, func(time.Time) { l.engine.TouchPool(id) }) }
 
+// PoolChanged is Engine.PoolChanged.
+func (l *Loop) PoolChanged(id cloud.PoolID) {
+	l.post(func(now time.Time) { l.engine.PoolChanged(id, now) })
+}
+
 // LedgerDeleted is Engine.LedgerDeleted.
 func (l *Loop) LedgerDeleted(name string) { l.post(func(time.Time) { l.engine.LedgerDeleted(name) }) }
 

@@ -64,6 +64,9 @@ func (a *attachment) summarize(step *plan.Result, now time.Time) {
 	}
 	a.summarizeHeld(&s, step, now)
 	a.readPodsIf(s.counts.Healthy == 0 && s.checked, now)
+	if p.traits.Troubles != nil && !a.refused {
+		s.problems = append(s.problems, p.traits.Troubles()...)
+	}
 	if p.ledger.theirName != "" {
 		s.problems = append(s.problems, v1beta1.Problem{
 			Target: "targetledger/" + p.ledger.theirName, Reason: ledger.ReasonForeign, Message: foreignLedgerMessage,

@@ -87,6 +87,10 @@ func (v *cloudView) noteLeft(t cloud.Target, at time.Time) {
 
 func (v *cloudView) overlay(t cloud.Target, w write) {
 	switch {
+	case w.added && v.holds(t):
+		member := v.members[t]
+		member.Incomplete = false
+		v.members[t] = member
 	case w.added == v.holds(t):
 	case w.added:
 		v.members[t] = cloud.Member{Target: t, State: cloud.Initial, Weight: w.weight}
@@ -116,7 +120,7 @@ func (v *cloudView) listed(members []cloud.Member, began, now time.Time) (readAg
 	for t, w := range v.written {
 		if began.After(v.believedUntil(w)) {
 			delete(v.written, t)
-		} else if w.added != v.holds(t) {
+		} else if w.added != v.holds(t) || w.added && v.members[t].Incomplete {
 			v.overlay(t, w)
 			readAgain = earlierOf(readAgain, v.believedUntil(w).Add(time.Second))
 		}

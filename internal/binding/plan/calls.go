@@ -128,7 +128,7 @@ func (s *step) deregistration(t *target, through *binding, reason Reason) Call {
 	return Call{
 		Change: cloud.Change{
 			Action: cloud.Deregister, Target: t.Target, Zone: cmp.Or(member.Zone, t.Zone), Handle: member.Handle,
-			Exclusive: s.exclusive(),
+			Exclusive: s.exclusive(), Foreign: !t.Phase.Ours() && t.Phase != Removed,
 		},
 		Through: through.key,
 		Reason:  reason,

@@ -25,7 +25,7 @@ func (s *step) followPool() {
 		case Planned, Unsure, Registered:
 			t.Health.observe(t.state, s.pool)
 		case Unrecorded, Removed:
-			if t.present && t.LateUntil == 0 {
+			if t.present && t.LateUntil == 0 && !s.isStray(t) {
 				s.disown(t)
 			}
 		case Foreign:

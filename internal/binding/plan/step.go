@@ -88,6 +88,7 @@ func Step(record Record, cluster Snapshot, pool PoolRead, now time.Time) Result 
 	// Whose is each target, and who wants it?
 	s.followPool()
 	s.inherit()
+	s.reclaim()
 	s.findWanted()
 	s.applyDrains()
 	s.displaceRefused()

@@ -220,3 +220,40 @@ func TestAWatchForALateRegistrationIsNoHold(t *testing.T) {
 		t.Error("nothing is held, and time does not lower the floor")
 	}
 }
+
+// marked puts targets into the pool as ones that this cluster once added.
+func (w *world) marked(letters string) *world {
+	for _, r := range letters {
+		w.pool.Members[letter(r)] = cloud.Member{Target: letter(r), State: cloud.Healthy, Marked: true}
+		w.web().Result.Evidence[letter(r)] = resolve.Evidence{Fact: resolve.AddressRemoved}
+	}
+	return w
+}
+
+func TestATargetOfOursThatComesBackLeavesUnlessItsPodLives(t *testing.T) {
+	w := serving(t, "ab", "").marked("cd").are("e", cloud.Healthy)
+	w.web().Result.Evidence[letter('d')] = resolve.Evidence{Fact: resolve.EndpointMissing}
+	w.after(0).expect("abde", ForEvidence)
+}
+
+func TestATargetOfOursThatComesBackWaitsForABindingThatMayWrite(t *testing.T) {
+	w := serving(t, "ab", "")
+	w.web().Writes = NoWritesNow
+	w.marked("c").after(time.Minute).expect("abc", "")
+	w.web().Writes = AllWrites
+	w.after(0).expect("ab", "")
+}
+
+func TestWhatThisClusterLeftBeforeABindingCameStays(t *testing.T) {
+	w := newWorld(t).marked("c")
+	w.want(w.web(), "ab").after(0).after(time.Hour).expect("abc", "")
+}
+
+func TestAWantedTargetThatSomeNodeLacksIsRegisteredAgain(t *testing.T) {
+	w := serving(t, "ab", "")
+	w.pool.Members[letter('a')] = cloud.Member{Target: letter('a'), State: cloud.Healthy, Incomplete: true}
+	w.step()
+	if calls := w.last.Calls; len(calls) != 1 || calls[0].Action != cloud.Register || calls[0].Target != letter('a') {
+		t.Errorf("the calls are %v", calls)
+	}
+}

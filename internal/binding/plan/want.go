@@ -144,6 +144,30 @@ func (s *step) inherit() {
 	}
 }
 
+// isStray reports whether a target has turned up that this cluster once added, and has since forgotten. A load balancer
+// can come back with what it had long ago. What was there before the bindings is not a stray: it may have been retained.
+func (s *step) isStray(t *target) bool {
+	forgotten := t.Phase == Unrecorded || t.Phase == Removed && t.LateUntil == 0
+	return forgotten && t.present && s.pool.Members[t.Target].Marked && !s.pool.Leaving[t.Target] &&
+		slices.ContainsFunc(s.bindings, func(b *binding) bool { return !b.isNew })
+}
+
+// reclaim makes the strays ours again, so that each leaves unless Kubernetes has a pod or a node for it.
+func (s *step) reclaim() {
+	at := slices.IndexFunc(s.bindings, func(b *binding) bool { return b.mayRegister() && b.works() && !b.isNew })
+	if at < 0 {
+		return
+	}
+	b, ours := s.bindings[at], s.countOurs()
+	for t := range s.each {
+		if s.isStray(t) && s.hasRoom(ours) {
+			s.own(t, b, resolve.Origin{Namespace: b.key.Namespace, Service: b.Result.Service.Name})
+			t.Phase, s.out.AskAgain = Registered, true
+			ours++
+		}
+	}
+}
+
 // followWants finds the bindings that want a target of ours. If there are any, they are its uses from now on.
 func (s *step) followWants(t *target) {
 	var room [4]resolve.Use
@@ -218,6 +242,9 @@ func (s *step) planNew() {
 			continue
 		}
 		t.Cause, t.Since, t.Uncounted = "", 0, false
+		if t.writer != nil && t.present && t.Phase == Registered && s.pool.Members[t.Target].Incomplete {
+			t.Phase = Unsure
+		}
 		if t.writer == nil || t.present || s.pool.Members == nil {
 			continue
 		}

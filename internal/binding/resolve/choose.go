@@ -54,7 +54,7 @@ func Choose(in Input) (Choice, *problem.Error) {
 		}
 	}
 	switch {
-	case in.Info.IgnoresWeights != "" && spec.Octavia != nil && spec.Octavia.Weight != nil:
+	case in.Info.IgnoresWeights != "" && spec.Weight() != nil:
 		return choice, problem.Errorf(problem.Invalid, ReasonWeightIgnored,
 			"%s ignores weights, so spec.octavia.weight would do nothing; make the binding again without it "+
 				"(kubectl replace --force removes no member), or use a load balancer of the amphora provider",

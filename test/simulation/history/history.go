@@ -194,3 +194,17 @@ func (h History) Shrink(fails func(History) bool) History {
 	}
 	return h
 }
+
+// DrawOnHAProxy draws until a history has pools with weights alone, and makes those HAProxy's.
+func DrawOnHAProxy(seed uint64) History {
+	for next := seed << 8; ; next++ {
+		h := Draw(next)
+		if slices.ContainsFunc(h.Pools, func(kind world.Kind) bool { return !kind.Octavia }) {
+			continue
+		}
+		for i := range h.Pools {
+			h.Pools[i].HAProxy = true
+		}
+		return h
+	}
+}

@@ -107,7 +107,7 @@ func (c *Cluster) ListPool(id, role string) ([]Member, *problem.Error) {
 		return nil, errLost
 	}
 	members := p.Members
-	if c.suffers(LaggingReads) {
+	if !p.HAProxy && c.suffers(LaggingReads) {
 		members = p.membersAt(w.Now - w.UpTo(MaxLag))
 	}
 	if w.Trace != nil {
@@ -142,7 +142,7 @@ func (c *Cluster) Write(id string, call Call) (done int, err *problem.Error) {
 	}
 	w.Observer.Sent(c, p, call)
 	switch {
-	case p.Octavia && c.suffers(PartialWrites):
+	case p.Octavia && !p.HAProxy && c.suffers(PartialWrites):
 		done = w.rand.IntN(accepted)
 		last := call.Changes[done]
 		call.Changes = call.Changes[:done]

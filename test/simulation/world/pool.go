@@ -14,6 +14,9 @@ import (
 type Kind struct {
 	Name                                string
 	Unchecked, Instances, QUIC, Octavia bool
+	// HAProxy, beside Octavia, has that one's weights. But it drains, shows each write at once and whole, and says who
+	// added each member.
+	HAProxy bool
 	// Outside means that no target is in the pool's VPC, so that each is given a zone.
 	Outside bool
 }
@@ -75,6 +78,9 @@ func (w *World) AddPool(kind Kind) *Pool {
 	p.ID = fmt.Sprintf("arn:aws:elasticloadbalancing:eu-west-1:1:targetgroup/%s/%d", kind.Name, w.next())
 	if kind.Octavia {
 		p.ID = fmt.Sprintf("octavia/%s/%d", kind.Name, w.next())
+	}
+	if kind.HAProxy {
+		p.ID = strings.Replace(p.ID, "octavia", "haproxy", 1)
 	}
 	w.Pools = append(w.Pools, p)
 	w.Observer.PoolsChanged()
@@ -183,7 +189,7 @@ func (p *Pool) RemoveByHand(t Target) {
 func (p *Pool) remove(t Target) {
 	m := p.Occupant(t)
 	switch {
-	case p.Octavia && p.Member(t) != nil:
+	case p.Octavia && !p.HAProxy && p.Member(t) != nil:
 		p.store(Member{Target: t})
 	case m != nil:
 		next := *m

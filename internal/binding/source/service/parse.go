@@ -26,8 +26,41 @@ const maxPairs = 100
 // Annotated reports whether a Service has any annotation that is meant for Hawser.
 func Annotated(annotations map[string]string) bool { return len(source.Addressed(annotations)) > 0 }
 
-// pair is a port and a group. An empty port is the Service's only one.
-type pair struct{ port, arn string }
+// pair is a port and a pool. An empty port is the Service's only one.
+type pair struct {
+	port string
+	pool
+}
+
+// pool is one that an annotation names. id is part of its binding's name, and one of the other fields is set.
+type pool struct {
+	id      string
+	aws     *v1beta1.AWSPool
+	haproxy *v1beta1.HAProxyPool
+}
+
+// poolList is an annotation that lists pools.
+type poolList struct {
+	key string
+	// what and form describe an entry, for messages.
+	what, form string
+	parse      func(string) (pool, error)
+}
+
+var poolLists = []poolList{
+	{annotation.TargetGroup, "a target group's ARN", "<ARN>", parseGroup},
+	{annotation.HAProxyBackend, "an HAProxy's <name>/<backend>", "<name>/<backend>", parseBackend},
+}
+
+func parseGroup(text string) (pool, error) {
+	arn, err := cloud.ParseGroupARN(text)
+	return pool{id: arn.Text, aws: &v1beta1.AWSPool{TargetGroupARN: arn.Text}}, err
+}
+
+func parseBackend(text string) (pool, error) {
+	backend, err := cloud.ParseHAProxyBackend(text)
+	return pool{id: backend.Name + "/" + backend.Backend, haproxy: &backend}, err
+}
 
 // Bindings returns the bindings that a Service asks for. With an error they are
 // only those that could be read, and the absence of others means nothing.
@@ -35,10 +68,15 @@ func Bindings(svc *corev1.Service) ([]*v1beta1.TargetBinding, error) {
 	if !Annotated(svc.Annotations) || svc.DeletionTimestamp != nil {
 		return nil, nil
 	}
-	pairs, err := parsePairs(svc.Annotations)
+	var pairs []pair
+	var err error
+	for _, list := range poolLists {
+		listed, listErr := list.pairs(svc.Annotations)
+		pairs, err = append(pairs, listed...), errors.Join(err, listErr, mistyped(svc.Annotations, list.key))
+	}
 	legacy, legacyErr := everyPort(svc)
 	pairs = append(pairs, legacy...)
-	err = errors.Join(err, legacyErr, mistyped(svc.Annotations, annotation.TargetGroup, annotation.LegacyTargetGroup))
+	err = errors.Join(err, legacyErr, mistyped(svc.Annotations, annotation.LegacyTargetGroup))
 	if len(pairs) == 0 {
 		// Of the options, only this one bears on unbinding. A slip in Retain must not empty the group.
 		_, policyErr := source.Retains(svc.Annotations)
@@ -51,11 +89,11 @@ func Bindings(svc *corev1.Service) ([]*v1beta1.TargetBinding, error) {
 	var bindings []*v1beta1.TargetBinding
 	for _, p := range pairs {
 		spec.Service = v1beta1.ServiceRef{Name: svc.Name}
-		spec.AWS = &v1beta1.AWSPool{TargetGroupARN: p.arn}
+		spec.AWS, spec.HAProxy = p.aws, p.haproxy
 		if p.port != "" {
 			spec.Service.Port = new(intstr.Parse(p.port))
 		}
-		b := source.New(source.OwnerFor(source.Service, svc), p.port+"="+p.arn, spec)
+		b := source.New(source.OwnerFor(source.Service, svc), p.port+"="+p.id, spec)
 		if !slices.ContainsFunc(bindings, func(have *v1beta1.TargetBinding) bool { return have.Name == b.Name }) {
 			bindings = append(bindings, b)
 		}
@@ -75,8 +113,8 @@ func mistyped(annotations map[string]string, keys ...string) error {
 	return nil
 }
 
-func parsePairs(annotations map[string]string) ([]pair, error) {
-	value, ok, err := lenient.Lookup(annotations, annotation.TargetGroup)
+func (l poolList) pairs(annotations map[string]string) ([]pair, error) {
+	value, ok, err := lenient.Lookup(annotations, l.key)
 	if !ok || err != nil {
 		return nil, err
 	}
@@ -89,23 +127,22 @@ func parsePairs(annotations map[string]string) ([]pair, error) {
 		}
 		if len(pairs)+len(errs) == maxPairs {
 			return nil, fmt.Errorf("%s has more than %d entries; write TargetBindings instead",
-				annotation.TargetGroup, maxPairs)
+				l.key, maxPairs)
 		}
-		p, err := parsePair(entry)
+		p, err := l.pair(entry)
 		if err != nil {
-			errs = append(errs, fmt.Errorf("%s, entry %d: %w", annotation.TargetGroup, len(pairs)+len(errs)+1, err))
+			errs = append(errs, fmt.Errorf("%s, entry %d: %w", l.key, len(pairs)+len(errs)+1, err))
 		} else {
 			pairs = append(pairs, p)
 		}
 	}
 	if len(pairs)+len(errs) == 0 {
-		return nil, fmt.Errorf("%s is empty; write a target group's ARN, "+
-			"or remove the annotation to unbind the Service", annotation.TargetGroup)
+		return nil, fmt.Errorf("%s is empty; write %s, or remove the annotation to unbind the Service", l.key, l.what)
 	}
 	return pairs, errors.Join(errs...)
 }
 
-func parsePair(entry string) (pair, error) {
+func (l poolList) pair(entry string) (pair, error) {
 	port, text, paired := strings.Cut(entry, "=")
 	if !paired {
 		port, text = "", entry
@@ -117,13 +154,10 @@ func parsePair(entry string) (pair, error) {
 		}
 		port = strconv.Itoa(number)
 	} else if paired && len(validation.IsDNS1123Label(port)) > 0 {
-		return pair{}, fmt.Errorf("%.80q is not a port's name or number; write <port>=<ARN>", port)
+		return pair{}, fmt.Errorf("%.80q is not a port's name or number; write <port>=%s", port, l.form)
 	}
-	arn, err := cloud.ParseGroupARN(lenient.Word(text))
-	if err != nil {
-		return pair{}, err
-	}
-	return pair{port, arn.Text}, nil
+	named, err := l.parse(lenient.Word(text))
+	return pair{port, named}, err
 }
 
 func everyPort(svc *corev1.Service) ([]pair, error) {
@@ -131,7 +165,7 @@ func everyPort(svc *corev1.Service) ([]pair, error) {
 	if !ok || err != nil {
 		return nil, err
 	}
-	arn, invalid := cloud.ParseGroupARN(value)
+	group, invalid := parseGroup(value)
 	if invalid == nil && len(svc.Spec.Ports) == 0 {
 		_, invalid = resolve.FindPort(svc, v1beta1.ServiceRef{})
 	}
@@ -140,7 +174,7 @@ func everyPort(svc *corev1.Service) ([]pair, error) {
 	}
 	pairs := make([]pair, len(svc.Spec.Ports))
 	for i, port := range svc.Spec.Ports {
-		pairs[i] = pair{port.Name, arn.Text}
+		pairs[i] = pair{port.Name, group}
 	}
 	return pairs, nil
 }

@@ -1,0 +1,177 @@
+package host_test
+
+import (
+	"bytes"
+	"os"
+	"path/filepath"
+	"strconv"
+	"strings"
+	"testing"
+
+	"hawser.dev/hawser/internal/cloud/haproxy/socket"
+	"hawser.dev/hawser/test/edge"
+)
+
+func must(t *testing.T, err error) {
+	t.Helper()
+	if err != nil {
+		t.Fatal(err)
+	}
+}
+
+func read(t *testing.T, path string) []byte {
+	t.Helper()
+	data, err := os.ReadFile(path)
+	must(t, err)
+	return data
+}
+
+// restartWith restarts an HAProxy from a file of saved servers, and returns the warnings.
+func restartWith(t *testing.T, h *edge.HAProxy, saved []byte) (warnings string) {
+	t.Helper()
+	h.Kill()
+	h.Warn = func(message string) { warnings += message }
+	must(t, os.WriteFile(filepath.Join(h.Dir, "servers.json"), saved, 0o600))
+	must(t, h.Start(t.Context()))
+	return warnings
+}
+
+// withSample returns an HAProxy that has started from the released sample.
+func withSample(t *testing.T, sections string) *edge.HAProxy {
+	t.Parallel()
+	h := edge.Run(t, edge.Options{SetUp: true, Sections: sections})
+	if warnings := restartWith(t, h, read(t, "testdata/format-1.json")); warnings != "" {
+		t.Error(warnings)
+	}
+	return h
+}
+
+// sample is what it has of Hawser's: address, status and weight.
+const sample = "127.0.1.1:1 DRAIN 3, [::1]:1 DOWN 1"
+
+func expect(t *testing.T, h *edge.HAProxy, want string) {
+	t.Helper()
+	servers, err := edge.Servers(t.Context(), h.Socket, "")
+	must(t, err)
+	var got []string
+	for _, s := range servers {
+		status, _, _ := strings.Cut(s.Status, " ")
+		got = append(got, strings.TrimPrefix(s.Backend+" "+s.Address+" "+status+" "+s.Weight, "web "))
+	}
+	if got := strings.Join(got, ", "); got != want {
+		t.Errorf("it has %q, want %q\n%s", got, want, h.Log())
+	}
+}
+
+func TestServersGoIntoTheirSectionHoweverTheFileIsWritten(t *testing.T) {
+	for name, sections := range map[string]string{
+		"plain":                "backend web\n  balance leastconn\nbackend other",
+		"listen":               "backend other\nlisten web\n  bind abns@hawser-test-" + strconv.Itoa(os.Getpid()),
+		"CRLF":                 "backend web\r\n  balance leastconn\r\n\r\nbackend other\r\n",
+		"indented, commented":  "\t backend  \"web\" # backend other\n# backend other\nbackend web2",
+		"a variable":           "backend \"${HAWSER_TEST_UNSET}web\"",
+		"a condition after it": "backend web\n.if 0\nbackend other\n.endif",
+		"a condition in it":    "backend web\n.if 0\n  balance source\n.endif\nbackend other",
+		"under a condition":    ".if 0\nbackend web\n  balance source\n.else\nbackend web\n.endif",
+		"disabled by default":  "backend web\n  default-server disabled backup",
+	} {
+		t.Run(name, func(t *testing.T) {
+			h := withSample(t, sections)
+			expect(t, h, sample)
+			before := read(t, h.Configs[0])
+			for range 2 {
+				must(t, h.Reload(t.Context()))
+				expect(t, h, sample)
+			}
+			must(t, h.BeforeReload(t.Context()))
+			if !bytes.Equal(before, read(t, h.Configs[0])) {
+				t.Error("the user's file has changed")
+			}
+		})
+	}
+}
+
+func TestTheUsersServersKeepAStateOnlyIfTheUserKeepsStates(t *testing.T) {
+	const machine = "backend web\n  server machine 127.0.9.9:1\n"
+	t.Run("without", func(t *testing.T) { expect(t, withSample(t, machine), "127.0.9.9:1 no 1, "+sample) })
+	t.Run("with", func(t *testing.T) {
+		expect(t, withSample(t, machine+"  load-server-state-from-file global"), "127.0.9.9:1 MAINT 1, "+sample)
+	})
+}
+
+func TestAFolderOfFilesAndTheirRelativePathsWork(t *testing.T) {
+	h := withSample(t, "backend web")
+	dir := t.TempDir()
+	for name, text := range map[string]string{
+		"10-global.cfg": "global\n  default-path config\nbackend api\n  http-request deny if { src -f denied.txt }",
+		"denied.txt":    "192.0.2.1\n",
+		".hidden.cfg":   "nonsense", "20-old.cfg.bak": "nonsense",
+	} {
+		must(t, os.WriteFile(filepath.Join(dir, name), []byte(text), 0o600))
+	}
+	h.Configs = append(h.Configs, dir)
+	must(t, h.Reload(t.Context()))
+	expect(t, h, sample)
+	if backends, _ := edge.Ask(t.Context(), h.Socket, "show backend"); !strings.Contains(backends, "api") {
+		t.Errorf("it has %q", backends)
+	}
+}
+
+func TestAReloadThatWouldLoseServersOrNotParseIsStopped(t *testing.T) {
+	const variable = "experimental-mode on; set var "
+	options := socket.Owner("16477688").OptionsVariable("web")
+	for words, spoil := range map[string]func(*edge.HAProxy) string{
+		"/haproxy.cfg:13]": func(h *edge.HAProxy) string {
+			h.Sections += "\n  balanse source"
+			return ""
+		},
+		"--socket has to name": func(h *edge.HAProxy) string {
+			h.Socket += ".typo"
+			return ""
+		},
+		"name your own file": func(h *edge.HAProxy) string {
+			h.Configs = append(h.Configs, h.Merged())
+			return ""
+		},
+		"not with Hawser's servers": func(*edge.HAProxy) string {
+			return variable + socket.Assignment(options, "check ssl ca-file /nonexistent")
+		},
+		"cannot have written": func(*edge.HAProxy) string {
+			return variable + socket.Assignment(options, "check\nprogram more\n  command /bin/true")
+		},
+	} {
+		t.Run(strings.Trim(words, "/"), func(t *testing.T) {
+			h := withSample(t, "backend web")
+			before := read(t, h.Merged())
+			if command := spoil(h); command != "" {
+				_, err := edge.Ask(t.Context(), h.Socket, command)
+				must(t, err)
+			}
+			err := h.Reload(t.Context())
+			h.Socket = strings.TrimSuffix(h.Socket, ".typo")
+			if err == nil || !strings.Contains(err.Error(), words) || !bytes.Equal(before, read(t, h.Merged())) {
+				t.Errorf("it ends with: %v", err)
+			}
+			expect(t, h, sample)
+		})
+	}
+}
+
+func TestHAProxyStartsWhateverWasSaved(t *testing.T) {
+	saved := string(read(t, "testdata/format-1.json"))
+	for words, text := range map[string]string{
+		"unexpected end":            saved[:100],
+		"of a later hawser":         strings.Replace(saved, `"formatVersion": 1`, `"formatVersion": 2`, 1),
+		"not with Hawser's servers": strings.Replace(saved, "check inter", "chek inter", 1),
+		"no longer has backend old": strings.Replace(saved, `"web"`, `"old"`, 1),
+	} {
+		t.Run(words, func(t *testing.T) {
+			t.Parallel()
+			h := edge.Run(t, edge.Options{SetUp: true, Sections: "backend web"})
+			if warnings := restartWith(t, h, []byte(text)); !strings.Contains(warnings, words) {
+				t.Errorf("it warns: %s", warnings)
+			}
+			expect(t, h, "")
+		})
+	}
+}

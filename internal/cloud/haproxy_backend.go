@@ -1,0 +1,24 @@
+package cloud
+
+import (
+	"fmt"
+	"regexp"
+	"strings"
+
+	"hawser.dev/hawser/api/v1beta1"
+	"hawser.dev/hawser/internal/lenient"
+)
+
+// haproxyBackend has the limits of v1beta1.HAProxyPool.
+var haproxyBackend = regexp.MustCompile(`^([\w.:-]{1,63}) */ *([\w.:-]{1,253})$`)
+
+// ParseHAProxyBackend reads NAME/BACKEND as a user types it.
+func ParseHAProxyBackend(text string) (v1beta1.HAProxyPool, error) {
+	parts := haproxyBackend.FindStringSubmatch(lenient.Word(text))
+	// An ARN that was cut short has that form too.
+	if parts == nil || strings.HasPrefix(strings.ToLower(parts[1]), "arn:") {
+		return v1beta1.HAProxyPool{}, fmt.Errorf("%.80q is not NAME/BACKEND: a set under haproxy in Hawser's "+
+			"configuration, and a backend in its haproxy.cfg", text)
+	}
+	return v1beta1.HAProxyPool{Name: parts[1], Backend: parts[2]}, nil
+}
