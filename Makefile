@@ -62,7 +62,7 @@ fuzz: ## Run each fuzz test for FUZZTIME; a finding is saved as a seed under tes
 	@set -e; git grep -E '^func Fuzz' -- '*_test.go' | sed -E 's|^(.*)/[^/]*:func (Fuzz[A-Za-z0-9]*).*|./\1 \2|' | \
 		while read -r package name; do go test "$$package" -run '^$$' -fuzz "^$$name\$$" -fuzztime $(FUZZTIME) </dev/null; done
 
-demo: build ## Show Hawser at work on a local cluster and a simulated AWS
+demo: build ## Show Hawser at work on a local cluster, a real HAProxy and a simulated AWS
 	@$(TOOLS) $(CLUSTER_TOOLS)
 	HAWSER_BINARY=$(CURDIR)/bin/hawser go run ./test/demo
 
@@ -71,7 +71,7 @@ sandbox: build ## Start the demo's environment and leave it up
 	HAWSER_BINARY=$(CURDIR)/bin/hawser go run ./test/demo -sandbox
 
 bench: build ## Run the benchmark (PEER=binary compares; BENCHFLAGS)
-	@$(TOOLS) etcd kube-apiserver
+	@$(TOOLS) etcd kube-apiserver haproxy
 	HAWSER_BINARY=$(CURDIR)/bin/hawser go run ./test/bench $(if $(PEER),-peer='$(PEER)') $(BENCHFLAGS)
 
 soak: ## Run the long fault tests (hours)

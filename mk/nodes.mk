@@ -7,7 +7,7 @@ NODE_LAB_ENV = NODELAB_TOOLS=$(dir $(TOOLS_BIN))node-lab
 # The lab goes first: on a machine that cannot run it, it says why before anything is installed.
 node-tools:
 	@$(NODE_LAB_ENV) test/nodes/lab/node-lab install
-	@$(TOOLS) $(CLUSTER_TOOLS) kubelet kube-proxy kubectl helm buildah
+	@$(TOOLS) $(CLUSTER_TOOLS) kubelet kube-proxy kubectl helm buildah haproxy
 
 # The tests mostly wait, so more can run at once than there are cores.
 test-nodes: node-tools ## Send requests to real pods while they roll (Debian 12, root, cgroup v1)

@@ -57,10 +57,10 @@ func chooseControllers(f flags) (controllers []controller, err error) {
 
 func startHawser(w *world) (*instance, error) { return launchHawser(w, "--leader-elect=false") }
 
-func launchHawser(w *world, election string) (*instance, error) {
+func launchHawser(w *world, args ...string) (*instance, error) {
 	h, err := w.cluster.LaunchHawser(sandbox.HawserOptions{
 		Namespace: "kube-system",
-		Args:      []string{"--target-group-bindings", election},
+		Args:      append([]string{"--target-group-bindings"}, args...),
 		Env:       w.sim.Env(),
 	})
 	if err != nil {

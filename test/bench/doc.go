@@ -55,6 +55,10 @@
 //   - targets: one empty pool that is to hold 100 or 1,000 targets, and then ten single changes.
 //   - failover: two replicas with leader election, and 10 Services. The leader gets SIGTERM or SIGKILL,
 //     five times each. A pod leaves once it has exited, and the wait runs from the signal.
+//   - haproxy: a real HAProxy on a Unix socket, whose checks all go to loopback. In a backend of 10 and of 1,000
+//     servers, 20 pods are replaced as in latency, and each wait ends when HAProxy logs the change. Then 200 backends
+//     of 10 are reloaded five times without the set-up. A refill lasts from the new process's first answer until a
+//     poll shows all servers up.
 //   - heartbeat: 10 pools of instances and 10 of pods, while 10 nodes each post their status 10 times.
 //     A drift read that falls in those two seconds may account for up to three passes.
 //

@@ -20,19 +20,27 @@ func runLatency(ctx context.Context, set settings, c controller) (measurement, e
 	})
 }
 
-// replacePods replaces pods of the first Service one at a time, with a change every 300 ms.
-func (w *world) replacePods(ctx context.Context, count int) (values, error) {
+// replaceEvery replaces pods of the first Service one at a time, with a change every 300 ms.
+func (w *world) replaceEvery(ctx context.Context, count int) (changes []change, origin time.Time, _ error) {
 	const interval = 300 * time.Millisecond
 	s, origin := w.bound[0], time.Now()
-	var changes []change
 	for i := range count {
 		at := origin.Add(time.Duration(2*i) * interval)
 		// The writes that call for nothing fall halfway between the two that do.
 		replaced, err := s.replaceOldest(ctx, at, at.Add(interval/2), at.Add(interval), at.Add(interval*3/2))
 		if err != nil {
-			return nil, err
+			return nil, origin, err
 		}
 		changes = append(changes, replaced...)
+	}
+	return changes, origin, nil
+}
+
+// replacePods times the calls that follow from replaceEvery.
+func (w *world) replacePods(ctx context.Context, count int) (values, error) {
+	changes, origin, err := w.replaceEvery(ctx, count)
+	if err != nil {
+		return nil, err
 	}
 	waited, err := w.awaitCalls(ctx, origin, changes)
 	if err != nil {

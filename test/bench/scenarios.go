@@ -149,6 +149,14 @@ var scenarios = []scenario{
 		{key: "killMedian", label: "SIGKILL to the standby's first call, median", unit: "s"},
 		{"killMax", "SIGKILL to the standby's first call, longest", "s", atMost(15)},
 	}},
+	{name: "haproxy", hawserOnly: true, run: runHAProxy, rows: []row{
+		{"small.deregister", "10 servers: from the write's end to a removal, median", "ms", atMost(10)},
+		{"small.register", "10 servers: to an addition", "ms", atMost(10)},
+		{"large.deregister", "1,000 servers: to a removal", "ms", atMost(10)},
+		{"large.register", "1,000 servers: to an addition", "ms", atMost(10)},
+		{key: "refill.median", label: "200 backends of 10 refilled after a reload, median", unit: "s"},
+		{"refill.max", "200 backends of 10 refilled after a reload, longest", "s", atMost(1)},
+	}},
 	{name: "heartbeat", hawserOnly: true, run: runHeartbeat, rows: []row{
 		{key: "heartbeats", label: "node heartbeats"},
 		{key: "reads", label: "drift reads meanwhile"},

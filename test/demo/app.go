@@ -49,9 +49,12 @@ func (a *app) stopWithoutLoss() (served int, _ error) {
 
 func (a *app) createService(ctx context.Context, annotations map[string]string) error {
 	service := sandbox.Service(a.namespace, appName)
-	service.Annotations = map[string]string{"hawser.dev/target-group": a.group.ARN}
-	maps.Copy(service.Annotations, annotations)
+	service.Annotations = annotations
 	return a.cluster.Client.Create(ctx, service)
+}
+
+func boundTo(group *elbsim.Group) map[string]string {
+	return map[string]string{"hawser.dev/target-group": group.ARN}
 }
 
 func (a *app) patchDeployment(ctx context.Context, patch string) error {
@@ -59,23 +62,32 @@ func (a *app) patchDeployment(ctx context.Context, patch string) error {
 	return a.cluster.Client.Patch(ctx, deployment, client.RawPatch(types.StrategicMergePatchType, []byte(patch)))
 }
 
-// serving checks that the Deployment has rolled out with no old pod left, and that the group holds
-// just its pods and the other targets, all healthy.
-func (a *app) serving(ctx context.Context, others ...string) error {
+// rolledOut returns the Deployment's pods once it has rolled out, with no old pod left.
+func (a *app) rolledOut(ctx context.Context) ([]corev1.Pod, error) {
 	var deployment appsv1.Deployment
 	key := client.ObjectKey{Namespace: a.namespace, Name: appName}
 	if err := a.cluster.Client.Get(ctx, key, &deployment); err != nil {
-		return err
+		return nil, err
 	}
 	var pods corev1.PodList
 	if err := a.cluster.Client.List(ctx, &pods, client.InNamespace(a.namespace)); err != nil {
-		return err
+		return nil, err
 	}
 	if !sandbox.RolledOut(&deployment) || len(pods.Items) != int(*deployment.Spec.Replicas) {
-		return fmt.Errorf("the Deployment in %s has not rolled out: %+v", a.namespace, deployment.Status)
+		return nil, fmt.Errorf("the Deployment in %s has not rolled out: %+v", a.namespace, deployment.Status)
+	}
+	return pods.Items, nil
+}
+
+// serving checks that the Deployment has rolled out, and that the group holds just its pods and the other targets,
+// all healthy.
+func (a *app) serving(ctx context.Context, others ...string) error {
+	pods, err := a.rolledOut(ctx)
+	if err != nil {
+		return err
 	}
 	want := slices.Clone(others)
-	for _, pod := range pods.Items {
+	for _, pod := range pods {
 		want = append(want, elbsim.Target{ID: pod.Status.PodIP, Port: sandbox.PodPort}.String())
 	}
 	if err := a.group.Holds(want...); err != nil {

@@ -50,7 +50,7 @@ func (e *environment) showBinding(ctx context.Context, s *screen) error {
 		},
 		do: func() error {
 			err := a.cluster.Client.Create(ctx, sandbox.Deployment(a.namespace, appName, 2))
-			return errors.Join(err, a.createService(ctx, nil))
+			return errors.Join(err, a.createService(ctx, boundTo(a.group)))
 		},
 		check:    podsAndVM,
 		verified: "two pods and the VM share the requests.",

@@ -16,7 +16,7 @@ func (e *environment) showClusters(ctx context.Context, s *screen) error {
 		return err
 	}
 	group := e.addGroup("shop")
-	blue, err := e.blue.deploy(ctx, "shop", nil, group)
+	blue, err := e.blue.deployBehind(ctx, "shop", true, group)
 	if err != nil {
 		return err
 	}
@@ -24,7 +24,7 @@ func (e *environment) showClusters(ctx context.Context, s *screen) error {
 		return err
 	}
 	bluePods := group.Targets()
-	green, err := e.green.deploy(ctx, "shop", nil, group)
+	green, err := e.green.deployBehind(ctx, "shop", true, group)
 	if err != nil {
 		return err
 	}

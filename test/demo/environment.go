@@ -3,7 +3,9 @@ package main
 import (
 	"context"
 	"fmt"
+	"os"
 	"os/exec"
+	"path/filepath"
 	"sync/atomic"
 	"time"
 
@@ -11,6 +13,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/tools/clientcmd"
 
+	"hawser.dev/hawser/test/edge"
 	"hawser.dev/hawser/test/elbsim"
 	"hawser.dev/hawser/test/sandbox"
 )
@@ -33,6 +36,8 @@ type environment struct {
 	blue, green *site
 	// web holds vm.
 	web *elbsim.Group
+	// balancer is nil unless the demo has a network of its own.
+	balancer *edge.HAProxy
 }
 
 // site is a cluster with three nodes and Hawser.
@@ -45,6 +50,8 @@ type site struct {
 	binary  string
 	// env leads a user's commands to the cluster and the simulator.
 	env []string
+	// config, if set, is the path of Hawser's. Its pods are then real processes.
+	config string
 }
 
 func newEnvironment() *environment {
@@ -58,6 +65,17 @@ func newEnvironment() *environment {
 func (e *environment) start(ctx context.Context) error {
 	fmt.Println("Starting a Kubernetes control plane, three stand-in nodes, a simulated AWS and Hawser on loopback...")
 	return e.blue.start(ctx, e.sim, "10.0.16.0/20", "10.0.1.0/24")
+}
+
+// addHAProxy starts one, for the blue cluster.
+func (e *environment) addHAProxy(ctx context.Context) (err error) {
+	const backends = "backend plain\n  option httpchk\nbackend protected\n  option httpchk"
+	balancer, err := edge.Start(ctx, edge.Options{SetUp: true, Sections: backends})
+	if err != nil {
+		return err
+	}
+	e.balancer, e.blue.config = balancer, filepath.Join(balancer.Dir, "hawser.yaml")
+	return os.WriteFile(e.blue.config, fmt.Appendf(nil, "haproxy: {edge: {nodes: [%q]}}", balancer.Node()), 0o600)
 }
 
 func (e *environment) resolve(id string, port int32) (address string, ok bool) {
@@ -82,6 +100,9 @@ func (e *environment) stop() {
 		}
 	}
 	e.sim.Close()
+	if e.balancer != nil {
+		e.balancer.Remove()
+	}
 }
 
 func (c *site) start(ctx context.Context, sim *elbsim.Sim, podRange, nodeRange string) (err error) {
@@ -100,6 +121,9 @@ func (c *site) start(ctx context.Context, sim *elbsim.Sim, podRange, nodeRange s
 	c.env = append(sim.Env(), "AWS_REGION="+elbsim.DefaultRegion, "KUBECONFIG="+kubeconfig)
 
 	ranges := sandbox.KubeletOptions{PodCIDRs: []string{podRange}, NodeCIDR: nodeRange}
+	if c.config != "" {
+		ranges.Run = startPod
+	}
 	kubelet, err := c.cluster.StartKubelet(ctx, ranges)
 	if err != nil {
 		return err
@@ -122,6 +146,9 @@ func (c *site) start(ctx context.Context, sim *elbsim.Sim, podRange, nodeRange s
 		return err
 	}
 	options := sandbox.HawserOptions{Namespace: hawserNamespace, Args: webhook.Args(), Env: sim.Env()}
+	if c.config != "" {
+		options.Args = append(options.Args, "--config="+c.config)
+	}
 	c.hawser, err = c.cluster.StartHawser(ctx, options)
 	return err
 }

@@ -17,7 +17,7 @@ import (
 func (e *environment) showMistake(ctx context.Context, s *screen) error {
 	s.step("Mistype a Service's selector, so that it has no endpoint. That would empty the target group.",
 		"kubectl -n typo set selector service/web app=wbe")
-	a, err := e.blue.deploy(ctx, "typo", nil, e.addGroup("typo"))
+	a, err := e.blue.deployBehind(ctx, "typo", true, e.addGroup("typo"))
 	if err != nil {
 		return err
 	}

@@ -13,19 +13,22 @@ import (
 	"hawser.dev/hawser/test/sandbox"
 )
 
+var rolloutCommands = []string{
+	"kubectl label namespace plain " + sandbox.RolloutsLabel + "=disabled",
+	"kubectl -n plain set image deployment/web app=app:2",
+	"kubectl -n protected set image deployment/web app=app:2",
+}
+
+const newImage = `{"spec":{"template":{"spec":{"containers":[{"name":"app","image":"app:2"}]}}}}`
+
 // showRollout runs the same rolling update in two namespaces that differ by one label.
 func (e *environment) showRollout(ctx context.Context, s *screen) error {
-	s.step("Roll out a new version twice, under load. One namespace has opted out of protection.",
-		"kubectl label namespace plain "+sandbox.RolloutsLabel+"=disabled",
-		"kubectl -n plain set image deployment/web app=app:2",
-		"kubectl -n protected set image deployment/web app=app:2",
-	)
-	label := map[string]string{sandbox.RolloutsLabel: "disabled"}
-	plain, err := e.blue.deploy(ctx, "plain", label, e.addGroup("plain"))
+	s.step("Roll out a new version twice, under load. One namespace has opted out of protection.", rolloutCommands...)
+	plain, err := e.blue.deployBehind(ctx, "plain", false, e.addGroup("plain"))
 	if err != nil {
 		return err
 	}
-	protected, err := e.blue.deploy(ctx, "protected", nil, e.addGroup("protected"))
+	protected, err := e.blue.deployBehind(ctx, "protected", true, e.addGroup("protected"))
 	if err != nil {
 		return err
 	}
@@ -36,7 +39,6 @@ func (e *environment) showRollout(ctx context.Context, s *screen) error {
 
 	for _, a := range []*app{plain, protected} {
 		a.restartLoad()
-		const newImage = `{"spec":{"template":{"spec":{"containers":[{"name":"app","image":"app:2"}]}}}}`
 		if err := a.patchDeployment(ctx, newImage); err != nil {
 			return err
 		}
@@ -62,6 +64,11 @@ func (e *environment) showRollout(ctx context.Context, s *screen) error {
 
 	_, lost := plain.load.Traffic().Totals()
 	served, failed := protected.load.Traffic().Totals()
+	return s.compareRollouts(lost, served, failed)
+}
+
+// compareRollouts takes the requests that were lost without protection, and those that were served and failed with it.
+func (s *screen) compareRollouts(lost, served, failed int) error {
 	switch {
 	case failed > 0:
 		return fmt.Errorf("%d requests failed in spite of the protection", failed)
@@ -72,20 +79,31 @@ func (e *environment) showRollout(ctx context.Context, s *screen) error {
 	return nil
 }
 
-func (c *site) deploy(
-	ctx context.Context, namespace string, labels map[string]string, group *elbsim.Group,
-) (*app, error) {
-	a := &app{cluster: c.cluster, namespace: namespace, group: group}
-	meta := metav1.ObjectMeta{Name: namespace, Labels: labels}
+func (c *site) deployBehind(ctx context.Context, namespace string, protected bool, group *elbsim.Group) (*app, error) {
+	a, err := c.deploy(ctx, namespace, protected, boundTo(group))
+	if err == nil {
+		a.group = group
+	}
+	return a, err
+}
+
+// deploy takes the annotation that binds the app's Service.
+func (c *site) deploy(ctx context.Context, namespace string, protected bool, binding map[string]string) (*app, error) {
+	a := &app{cluster: c.cluster, namespace: namespace}
+	meta := metav1.ObjectMeta{Name: namespace}
+	if !protected {
+		meta.Labels = map[string]string{sandbox.RolloutsLabel: "disabled"}
+	}
 	err := c.cluster.Client.Create(ctx, &corev1.Namespace{ObjectMeta: meta})
 	if err != nil {
 		return nil, err
 	}
 	// The default delay suits a real load balancer, and would make for a slow demonstration.
-	if err := a.createService(ctx, map[string]string{"hawser.dev/drain-delay": "5s"}); err != nil {
+	binding["hawser.dev/drain-delay"] = "5s"
+	if err := a.createService(ctx, binding); err != nil {
 		return nil, err
 	}
-	if labels == nil {
+	if protected {
 		if err := c.cluster.AwaitWebhook(ctx, sandbox.Pod(namespace, "trial", appName)); err != nil {
 			return nil, err
 		}

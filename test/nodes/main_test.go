@@ -57,6 +57,9 @@ func TestMain(m *testing.M) {
 		os.Exit(1)
 	}
 	m.Run()
+	for _, node := range pair {
+		node.Remove()
+	}
 }
 
 func setUp(ctx context.Context) error {
@@ -67,7 +70,7 @@ func setUp(ctx context.Context) error {
 	if err := connect(); err != nil {
 		return err
 	}
-	if err := startAWS(); err != nil {
+	if err := errors.Join(startAWS(), startPair(ctx)); err != nil {
 		return err
 	}
 	return installChart(ctx)
@@ -135,7 +138,8 @@ func installChart(ctx context.Context, settings ...string) error {
 	for _, setting := range settings {
 		args = append(args, "--set="+setting)
 	}
-	_, err = chart.Helm(ctx, chart.Values{"image": chart.Values{"tag": "0.0.0-lab"}, "env": env}, args...)
+	values := chart.Values{"image": chart.Values{"tag": "0.0.0-lab"}, "env": env, "config": pairConfig}
+	_, err = chart.Helm(ctx, values, args...)
 	if err != nil {
 		return err
 	}

@@ -24,11 +24,14 @@ type KubeletOptions struct {
 	PodCIDRs []string
 	// NodeCIDR supplies nodes that name no address. The default is 10.0.1.0/24.
 	NodeCIDR string
+	// Run, if set, also starts something at each pod's own address and PodPort. That needs a lab's network.
+	Run func(pod, address string) (stop func(), err error)
 }
 
 // Kubelet stands in for the kubelet and kube-proxy of every node added to it. It ignores pods that
 // are bound to other nodes.
 type Kubelet struct {
+	run func(pod, address string) (stop func(), err error)
 	client   kubernetes.Interface
 	pods     corelisters.PodLister
 	services corelisters.ServiceLister
@@ -47,6 +50,7 @@ type Kubelet struct {
 func (c *Cluster) StartKubelet(ctx context.Context, opts KubeletOptions) (*Kubelet, error) {
 	factory := informers.NewSharedInformerFactory(c.Clientset, 0)
 	k := &Kubelet{
+run: opts.Run,
 		client:   c.Clientset,
 		pods:     factory.Core().V1().Pods().Lister(),
 		services: factory.Core().V1().Services().Lister(),

@@ -4,7 +4,9 @@ import (
 	"context"
 	"fmt"
 	"io"
+	"net"
 	"net/http"
+	"strconv"
 	"net/http/httptest"
 	"regexp"
 	"slices"
@@ -36,6 +38,8 @@ type runningPod struct {
 	spec    *corev1.PodSpec
 	ips     []string
 	server  *httptest.Server
+	// stop ends what KubeletOptions.Run started. It may be nil.
+	stop func()
 	unready atomic.Bool
 	// terminating is when the deletion was first seen. Only the pod's worker touches it.
 	terminating time.Time
@@ -105,6 +109,12 @@ func (k *Kubelet) startPod(name cache.ObjectName, pod *corev1.Pod, node Node) (*
 			running.ips = append(running.ips, ip)
 		}
 	}
+	if k.run != nil {
+		var err error
+		if running.stop, err = k.run(name.Name, net.JoinHostPort(running.ips[0], strconv.Itoa(PodPort))); err != nil {
+			return nil, err
+		}
+	}
 	running.server = httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
 		if running.unready.Load() {
 			w.WriteHeader(http.StatusServiceUnavailable)
@@ -131,8 +141,12 @@ func (k *Kubelet) stopPod(name cache.ObjectName) {
 	running := k.running[name]
 	delete(k.running, name)
 	k.mu.Unlock()
-	if running != nil {
-		running.server.Close()
+	if running == nil {
+		return
+	}
+	running.server.Close()
+	if running.stop != nil {
+		running.stop()
 	}
 }
 
