@@ -80,6 +80,13 @@ func TestAContainerWhoseOwnHookSleepsTooBrieflyLosesNoRequest(t *testing.T) {
 	a.expectLosslessUpdate()
 }
 
+func TestAContainerWhoseOwnScriptStopsItAtOnceLosesNoRequest(t *testing.T) {
+	t.Parallel()
+	a := newApp(t, "")
+	a.pod.Containers[0].Lifecycle = preStop("sh", "-ec", "killall httpd; sleep 25")
+	a.expectLosslessUpdate()
+}
+
 func TestAHookThatCannotBeLengthenedIsCountedAndNamed(t *testing.T) {
 	t.Parallel()
 	a := newApp(t, "")

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"regexp"
 	"slices"
-	"strconv"
 	"strings"
 	"time"
 
@@ -136,7 +135,19 @@ func containersOf(spec *corev1.PodSpec, grace time.Duration) []Container {
 	return all
 }
 
-var sleepCommand = regexp.MustCompile(`\bsleep\s+(\d{1,9})`)
+// SleepArgument is the pattern of a duration that the program sleep takes, such as 5, 0.5 or 2m.
+const SleepArgument = `\d{1,9}(?:\.\d+)?[smh]?`
+
+var sleepCommand = regexp.MustCompile(`\bsleep\s+(` + SleepArgument + `)`)
+
+// SleepDuration reads a SleepArgument. It is 0 for anything else.
+func SleepDuration(argument string) time.Duration {
+	if strings.TrimRight(argument, "smh") == argument {
+		argument += "s"
+	}
+	duration, _ := time.ParseDuration(argument)
+	return duration
+}
 
 // SleepOf returns how long a hook is known to last.
 func SleepOf(hook *corev1.LifecycleHandler) time.Duration {
@@ -150,8 +161,7 @@ func SleepOf(hook *corev1.LifecycleHandler) time.Duration {
 	if found == nil {
 		return 0
 	}
-	n, _ := strconv.ParseInt(found[1], 10, 64) // Nine digits always fit.
-	return seconds(n)
+	return SleepDuration(found[1])
 }
 
 // seconds stops at about 30 years, so that no number overflows a Duration.

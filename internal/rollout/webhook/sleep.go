@@ -3,8 +3,6 @@ package webhook
 import (
 	"fmt"
 	"math"
-	"path"
-	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -67,9 +65,7 @@ func addSleep(pod *corev1.Pod, seconds int64, nativeSleep bool) ([]jsonpatch.Ope
 	containers := runningContainers(pod)
 	changed := map[string]bool{}
 	for _, c := range containers {
-		if c.sleep() < seconds {
-			changed[c.Name] = p.setHook(c, nativeSleep)
-		}
+		changed[c.Name] = p.setHook(c, nativeSleep)
 	}
 
 	grace := ptr.Deref(pod.Spec.TerminationGracePeriodSeconds, corev1.DefaultTerminationGracePeriodSeconds)
@@ -84,7 +80,7 @@ func addSleep(pod *corev1.Pod, seconds int64, nativeSleep bool) ([]jsonpatch.Ope
 	p.extendGrace(grace, ownGrace)
 	for _, c := range containers {
 		if changed[c.Name] {
-			p.limitProbeGrace(c, max(c.sleep(), 1))
+			p.limitProbeGrace(c, min(max(c.sleep(), 1), ownGrace))
 		} else {
 			p.limitProbeGrace(c, ownGrace)
 		}
@@ -100,57 +96,42 @@ func (p *sleepPatch) warn(format string, args ...any) {
 	p.warnings = append(p.warnings, fmt.Sprintf(format, args...))
 }
 
-// setHook gives a container the sleep, and reports whether that could be done.
+// setHook has a container begin its end with the sleep, and reports whether it changed anything for that.
 func (p *sleepPatch) setHook(c container, nativeSleep bool) bool {
-	sleep := &corev1.LifecycleHandler{Sleep: &corev1.SleepAction{Seconds: p.seconds}}
 	own := c.preStop()
+	if own != nil && own.Sleep == nil {
+		return p.extendHook(c)
+	}
+	if c.sleep() >= p.seconds {
+		return false
+	}
+	sleep := &corev1.LifecycleHandler{Sleep: &corev1.SleepAction{Seconds: p.seconds}}
 	if own == nil && !nativeSleep {
 		sleep = &corev1.LifecycleHandler{Exec: &corev1.ExecAction{Command: []string{"sleep", fmt.Sprint(p.seconds)}}}
 		p.warn("the API server or a kubelet is older than 1.30 and has no preStop sleep, so container %s "+
 			"runs the program sleep, which its image must have", c.Name)
 	}
-	switch {
-	case c.Lifecycle == nil:
+	if c.Lifecycle == nil {
 		p.add(c.path+"/lifecycle", corev1.Lifecycle{PreStop: sleep})
-	case own == nil || own.Sleep != nil:
+	} else {
 		p.add(c.path+"/lifecycle/preStop", sleep)
-	default:
-		command := withLongerSleep(own.Exec, p.seconds)
-		if command == nil {
-			p.warn("container %s has its own preStop hook, which may be too short: traffic can arrive for %ds",
-				c.Name, p.seconds)
-			return false
-		}
-		p.add(c.path+"/lifecycle/preStop/exec/command", command)
 	}
 	return true
 }
 
-var (
-	shells = []string{"sh", "bash", "ash", "dash"}
-	// leadingSleep finds the seconds in a script that does nothing else until it has slept.
-	leadingSleep = regexp.MustCompile(`^\s*(?:[\w/]*/)?sleep[ \t]+(\d+)s?[ \t]*(?:$|;|&&|\n)`)
-)
-
-// withLongerSleep returns a hook's command with the sleep that it begins with set to seconds.
-// It returns nil for any other hook: its image may have neither a shell nor a sleep to put in front.
-func withLongerSleep(hook *corev1.ExecAction, seconds int64) []string {
-	if hook == nil {
-		return nil
+// extendHook is setHook for a container whose own hook is a command or a request.
+func (p *sleepPatch) extendHook(c container) bool {
+	own := c.preStop().Exec
+	command := sleepingFirst(own, p.seconds)
+	if command == nil && c.sleep() < p.seconds {
+		p.warn("container %s has its own preStop hook, which may be too short: traffic can arrive for %ds",
+			c.Name, p.seconds)
 	}
-	command, longer := slices.Clone(hook.Command), strconv.FormatInt(seconds, 10)
-	switch {
-	case len(command) == 2 && leadingSleep.MatchString(strings.Join(command, " ")):
-		command[1] = longer
-		return command
-	case len(command) >= 3 && slices.Contains(shells, path.Base(command[0])) && command[1] == "-c":
-		script := command[2]
-		if at := leadingSleep.FindStringSubmatchIndex(script); at != nil {
-			command[2] = script[:at[2]] + longer + script[at[3]:]
-			return command
-		}
+	if command == nil || slices.Equal(command, own.Command) {
+		return false
 	}
-	return nil
+	p.add(c.path+"/lifecycle/preStop/exec/command", command)
+	return true
 }
 
 // addedGrace returns how many seconds an earlier call added to the pod's grace period.

@@ -28,7 +28,8 @@ func execHook(command ...string) *corev1.Lifecycle {
 	return &corev1.Lifecycle{PreStop: &corev1.LifecycleHandler{Exec: &corev1.ExecAction{Command: command}}}
 }
 
-func TestOnlyASleepThatAHookBeginsWithIsLengthened(t *testing.T) {
+func TestAHookThatIsASleepOrAScriptBeginsWithTheWholeSleep(t *testing.T) {
+	const inFront = "sleep 180 || true; "
 	for own, want := range map[string]string{
 		"sleep|5":                           "sleep|180",
 		"/bin/sleep|5s":                     "/bin/sleep|180",
@@ -36,9 +37,18 @@ func TestOnlyASleepThatAHookBeginsWithIsLengthened(t *testing.T) {
 		"/bin/bash|-c|/bin/sleep 5 && quit": "/bin/bash|-c|/bin/sleep 180 && quit",
 		"sh|-c|\nsleep 5\nquit":             "sh|-c|\nsleep 180\nquit",
 		"sh|-c|sleep 200; quit":             "sh|-c|sleep 200; quit",
-		"sleep|2m":                          "",
-		"sh|-c|quit; sleep 5":               "",
-		"sh|-c|sleep 5 & quit":              "",
+		"sleep|2m":                          "sleep|180",
+		"sleep|2.5":                         "sleep|180",
+		"sleep|3m":                          "sleep|3m",
+		"bash|-ec|sleep 5; quit":            "bash|-ec|sleep 180; quit",
+		"bash|-e|-o|pipefail|-c|sleep 5":    "bash|-e|-o|pipefail|-c|sleep 180",
+		"sh|-c|quit":                        "sh|-c|" + inFront + "quit",
+		"sh|-c|quit; sleep 5":               "sh|-c|" + inFront + "quit; sleep 5",
+		"sh|-c|quit; sleep 200":             "sh|-c|" + inFront + "quit; sleep 200",
+		"sh|-c|sleep 5 & quit":              "sh|-c|" + inFront + "sleep 5 & quit",
+		"sh|-c|sleep $DELAY":                "sh|-c|" + inFront + "sleep $DELAY",
+		"sh|/stop.sh|-c|quit":               "",
+		"sh|-c":                             "",
 		"python|-c|sleep 5":                 "",
 		"/wait-shutdown":                    "",
 	} {
@@ -49,6 +59,9 @@ func TestOnlyASleepThatAHookBeginsWithIsLengthened(t *testing.T) {
 		protected := got == want && grace != nil && *grace == 210 && warnings == ""
 		if want == "" && !leftAlone || want != "" && !protected {
 			t.Errorf("%q became %q, with the warnings %q", own, got, warnings)
+		}
+		if again, _ := admit(t, pod.DeepCopy(), behindNLB(), false); !reflect.DeepEqual(again, pod) {
+			t.Errorf("%q changed in a second call: %+v", own, again.Spec)
 		}
 	}
 }
