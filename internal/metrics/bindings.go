@@ -22,15 +22,11 @@ type BindingCollector struct {
 }
 
 func perBinding() *BindingCollector {
-	describe := func(name, help string, labels ...string) *prometheus.Desc {
-		docs = append(docs, Doc{name, "gauge", help, labels})
-		return prometheus.NewDesc(name, help, labels, nil)
-	}
 	c := &BindingCollector{
-		targets: describe("hawser_binding_targets",
+		targets: describeGauge("hawser_binding_targets",
 			"Each binding's targets, by NAMESPACE/NAME. Those in a pool with no health check count as healthy. "+
 				"state: wanted, healthy, held.", "binding", "state"),
-		outage: describe("hawser_binding_outage",
+		outage: describeGauge("hawser_binding_outage",
 			"1 for each binding whose targets should serve, and do not. It is absent for the others.", "binding"),
 	}
 	crmetrics.Registry.MustRegister(c)

@@ -49,8 +49,9 @@ var (
 		"Calls that the cloud throttled. lane: read, write.", "lane")
 	GateWait = histogram("hawser_gate_wait_seconds",
 		"Time from a pod's containers being ready to its readiness gate opening.", slow)
-	GatesWaiting = gauge("hawser_gates_waiting",
-		"Readiness gates that are shut although their pod's containers are ready.")
+	ShutGates        = shutGates()
+	WebhookReachable = gauge("hawser_webhook_reachable",
+		"1 if the API server can call the webhook, and 0 if not. It is absent while no Service is bound.")
 	DriftRepairs = counter("hawser_drift_repairs_total",
 		"Targets registered again because someone else removed them.")
 	DriftDelay = histogram("hawser_drift_read_delay_seconds",
@@ -84,6 +85,12 @@ func histogram(name, help string, buckets []float64, labels ...string) *promethe
 	return register(prometheus.NewHistogramVec(opts, labels), Doc{name, "histogram", help, labels})
 }
 
+// describeGauge is for a gauge whose series a collector makes during a scrape.
+func describeGauge(name, help string, labels ...string) *prometheus.Desc {
+	docs = append(docs, Doc{name, "gauge", help, labels})
+	return prometheus.NewDesc(name, help, labels, nil)
+}
+
 func register[C prometheus.Collector](c C, doc Doc) C {
 	crmetrics.Registry.MustRegister(c)
 	docs = append(docs, doc)
@@ -95,7 +102,6 @@ func init() {
 	DriftRepairs.WithLabelValues()
 	PoolPasses.WithLabelValues()
 	PoolPanics.WithLabelValues()
-	GatesWaiting.WithLabelValues()
 	Throttles.WithLabelValues("read")
 	Throttles.WithLabelValues("write")
 }

@@ -74,6 +74,34 @@ func TestAWebhookThatWasNeverReachedBlocksNoPod(t *testing.T) {
 	w.startElsewhere(fmt.Sprint("--webhook-port=", elsewhere.Port))
 	w.expectLog("the API server does not reach the webhook")
 	w.create(sandbox.Pod(w.ns, "web", "web"))
+	w.awaitSeries("hawser_webhook_reachable", func(value float64) bool { return value == 0 })
+}
+
+func TestAWebhookThatIsCutOffLaterShowsInTheMetrics(t *testing.T) {
+	w := newWorld(t)
+	w.installWebhook()
+	w.create(w.service("web", annotation.TargetGroup, w.sim.AddGroup(elbsim.GroupOptions{}).ARN))
+	w.startElsewhere()
+	w.awaitSeries("hawser_webhook_reachable", func(value float64) bool { return value == 1 })
+
+	main := &admissionv1.MutatingWebhookConfiguration{ObjectMeta: metav1.ObjectMeta{Name: w.webhook.Name}}
+	w.edit(main, func() { *main.Webhooks[0].ClientConfig.URL += "-elsewhere" })
+	w.awaitSeries("hawser_webhook_reachable", func(value float64) bool { return value == 0 })
+	// Its pods go on waiting, since they would start unprotected.
+	must(t, contains(fmt.Sprint(w.barrier().Webhooks), `"web"`))
+}
+
+// awaitSeries waits until a metric has series with these labels, and their sum is as wanted.
+func (w *world) awaitSeries(name string, wanted func(float64) bool, labels ...string) {
+	w.t.Helper()
+	w.eventually(func() error {
+		metrics, err := w.hawser.Metrics(w.t.Context())
+		must(w.t, err)
+		if sum, found := metrics.Sum(name, labels...); !found || !wanted(sum) {
+			return fmt.Errorf("%s%v is %v (found: %t)", name, labels, sum, found)
+		}
+		return nil
+	})
 }
 
 func TestAMistypedSelectorHoldsUpTheRolloutThatCameWithIt(t *testing.T) {
@@ -104,6 +132,7 @@ func TestAMistypedSelectorHoldsUpTheRolloutThatCameWithIt(t *testing.T) {
 	w.edit(svc, func() { svc.Spec.Selector["app"] = "web" })
 	w.rolledOut(web)
 	w.expectNoLoss(load)
+	w.expectSample("hawser_gates_waiting", 0)
 
 	t.Log("after a switch that was meant, the pods that were left roll out freely")
 	w.deploy("green", 2)
@@ -134,6 +163,9 @@ func TestARolloutWhosePodsTheBindingCannotUseWaits(t *testing.T) {
 			w.edit(web, func() { slip(&web.Spec.Template) })
 			w.eventually(func() error { return contains(fmt.Sprint(w.pods("web")), reason) })
 			w.expectSize(group, 2, quiet)
+			w.expectSample("hawser_gates_waiting", 1)
+			waited := func(seconds float64) bool { return seconds >= quiet.Seconds() }
+			w.awaitSeries("hawser_binding_gate_wait_seconds", waited, "binding="+w.ns+"/web")
 			w.expectNoLoss(load)
 		})
 	}

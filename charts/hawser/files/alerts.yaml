@@ -15,6 +15,13 @@ groups:
         annotations:
           summary: No replica holds the Lease. Run hawser check.
           runbook_url: docs/guides/runbooks.md#hawsernoleader
+      - alert: HawserWebhookUnreachable
+        expr: max by (job) (hawser_webhook_reachable) == 0
+        for: 5m
+        labels: {severity: critical}
+        annotations:
+          summary: The API server cannot call Hawser, so new pods of bound Services wait or start unprotected. Run hawser check.
+          runbook_url: docs/guides/runbooks.md#hawserwebhookunreachable
       - alert: HawserNothingHealthy
         expr: max by (job, binding) (hawser_binding_outage) > 0
         for: 2m
@@ -53,11 +60,10 @@ groups:
           summary: Removals wait over 10 s for their call, so requests may reach pods that are gone. Look at the throttles.
           runbook_url: docs/guides/runbooks.md#hawserslowderegistration
       - alert: HawserGatesStuck
-        expr: sum by (job) (hawser_gates_waiting) > 0 unless sum by (job) (increase(hawser_gate_wait_seconds_count[10m])) > 0
-        for: 15m
+        expr: max by (job, binding) (hawser_binding_gate_wait_seconds) > 15 * 60
         labels: {severity: warning}
         annotations:
-          summary: Pods wait for the load balancer, and no gate opens. Run hawser explain on one.
+          summary: A pod has waited at the gate of {{ $labels.binding }} for 15 minutes. Run hawser explain on it.
           runbook_url: docs/guides/runbooks.md#hawsergatesstuck
       - alert: HawserTargetsHeld
         # The second part leaves out what a user has asked to keep.

@@ -55,6 +55,8 @@ func TrimPod(in any) (any, error) {
 
 // Reconcile checks one pod's shut gates.
 func (s *Sweeper) Reconcile(ctx context.Context, req reconcile.Request) (reconcile.Result, error) {
+	waits := map[gateID]wait{}
+	defer s.Writer.noteSwept(req.NamespacedName, waits)
 	obj := &corev1.Pod{}
 	if err := s.Cache.Get(ctx, req.NamespacedName, obj); err != nil {
 		return kube.Result(client.IgnoreNotFound(err))
@@ -66,15 +68,24 @@ func (s *Sweeper) Reconcile(ctx context.Context, req reconcile.Request) (reconci
 	if len(shut) == 0 || pod.Terminating || !pod.ContainersReady {
 		return reconcile.Result{}, nil
 	}
-	if wait := sweepAfter - time.Since(pod.ReadySince); wait > 0 {
-		return reconcile.Result{RequeueAfter: wait}, nil
+	if left := sweepAfter - time.Since(pod.ReadySince); left > 0 {
+		return reconcile.Result{RequeueAfter: left}, nil
 	}
 	bindings, err := rollout.BindingsIn(ctx, s.Cache, req.Namespace)
 	if err != nil {
 		return kube.Result(err)
 	}
 	for _, g := range shut {
-		err = errors.Join(err, s.sweep(ctx, obj, gateID{req.Namespace, req.Name, pod.UID, g.Type}, bindings))
+		id := gateID{req.Namespace, req.Name, pod.UID, g.Type}
+		at := slices.IndexFunc(bindings, func(b rollout.Binding) bool { return resolve.GateType(b.Name) == g.Type })
+		if at < 0 {
+			const message = "The gate's TargetBinding no longer exists."
+			err = errors.Join(err, s.Writer.open(ctx, id, reasonBindingDeleted, message))
+			continue
+		}
+		// If this opens the gate, the pod's change has it looked at again.
+		waits[id] = wait{client.ObjectKeyFromObject(bindings[at]), pod.ReadySince}
+		err = errors.Join(err, s.sweep(ctx, obj, id, bindings[at]))
 	}
 	if err != nil {
 		return kube.Result(err)
@@ -82,12 +93,7 @@ func (s *Sweeper) Reconcile(ctx context.Context, req reconcile.Request) (reconci
 	return reconcile.Result{RequeueAfter: sweepAfter}, nil
 }
 
-func (s *Sweeper) sweep(ctx context.Context, pod *corev1.Pod, id gateID, bindings []rollout.Binding) error {
-	at := slices.IndexFunc(bindings, func(b rollout.Binding) bool { return resolve.GateType(b.Name) == id.Type })
-	if at < 0 {
-		return s.Writer.open(ctx, id, reasonBindingDeleted, "The gate's TargetBinding no longer exists.")
-	}
-	b := bindings[at]
+func (s *Sweeper) sweep(ctx context.Context, pod *corev1.Pod, id gateID, b rollout.Binding) error {
 	if b.HasNoPool() {
 		return s.Writer.open(ctx, id, "NoPool", "TargetBinding "+b.Name+" has never found its pool.")
 	}

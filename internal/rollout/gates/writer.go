@@ -45,11 +45,15 @@ type Writer struct {
 	queue     workqueue.TypedRateLimitingInterface[gateID]
 	verdicts  map[gateID]engine.Gate
 	byBinding map[engine.Key][]gateID
+	// swept has the gates that the Sweeper has left shut, by pod.
+	swept map[types.NamespacedName]map[gateID]wait
 }
 
 // Setup adds the Writer's controller to mgr.
 func (w *Writer) Setup(mgr manager.Manager) error {
 	w.verdicts, w.byBinding = map[gateID]engine.Gate{}, map[engine.Key][]gateID{}
+	w.swept = map[types.NamespacedName]map[gateID]wait{}
+	metrics.ShutGates.ReadFrom(w.waiting)
 	return builder.TypedControllerManagedBy[gateID](mgr).Named("gate").
 		WatchesRawSource(crsource.TypedFunc[gateID](w.useQueue)).
 		WithOptions(kube.Options[gateID](8)).Complete(w)
@@ -98,7 +102,6 @@ func (w *Writer) Report(r engine.Report) {
 			w.queue.AddAfter(id, explainAfter)
 		}
 	}
-	metrics.GatesWaiting.WithLabelValues().Set(float64(len(w.verdicts)))
 }
 
 // Reconcile writes one verdict.

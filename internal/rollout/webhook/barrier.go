@@ -25,6 +25,7 @@ import (
 	"hawser.dev/hawser/internal/annotation"
 	"hawser.dev/hawser/internal/binding/resolve"
 	"hawser.dev/hawser/internal/binding/source"
+	"hawser.dev/hawser/internal/metrics"
 	"hawser.dev/hawser/internal/rollout"
 )
 
@@ -35,6 +36,8 @@ const (
 	BarrierDomain = ".bound.pods.hawser.dev"
 	// selectorsPerEntry keeps an expression within the API server's limits on size and cost.
 	selectorsPerEntry = 100
+	// probeEvery is how long a probe that reached the webhook is believed.
+	probeEvery = 15 * time.Second
 )
 
 // Barrier keeps the pods of bound Services from starting while no replica answers, since their rollout would end the
@@ -52,6 +55,8 @@ type Barrier struct {
 	Configuration string
 	Served        func(namespace string, kind source.Kind) bool
 	Log           *slog.Logger
+
+	reachedAt time.Time
 }
 
 // Start keeps the entries current for as long as this replica leads.
@@ -61,7 +66,7 @@ func (b *Barrier) Start(ctx context.Context) error {
 		err := b.Refresh(ctx)
 		if err != nil && err.Error() != logged && ctx.Err() == nil && !apierrors.IsConflict(err) {
 			logged = err.Error()
-			b.Log.Warn("rollouts would not wait while Hawser is down; run hawser check", "error", err)
+			b.Log.Warn("rollouts are not protected as they should be; run hawser check", "error", err)
 		}
 	}, 5*time.Second)
 	return nil
@@ -82,12 +87,15 @@ func (b *Barrier) Refresh(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	// Where a firewall keeps the API server from the webhook, the pods would wait for good.
 	var unreachable error
-	if len(barrier.Webhooks) <= 1 && len(selected) > 0 {
-		if unreachable = b.probe(ctx); unreachable != nil {
-			selected = nil
-		}
+	if len(selected) > 0 {
+		unreachable = b.probe(ctx)
+	} else {
+		metrics.WebhookReachable.Reset()
+	}
+	// Where a firewall has always kept the API server from the webhook, the pods would wait for good.
+	if unreachable != nil && len(barrier.Webhooks) <= 1 {
+		selected = nil
 	}
 	entries := []admissionv1.MutatingWebhook{b.probeEntry(main.Webhooks[0])}
 	for chunk := range slices.Chunk(selected, selectorsPerEntry) {
@@ -109,13 +117,19 @@ func (b *Barrier) Refresh(ctx context.Context) error {
 // probeName is that of a ledger which is only ever made as a dry run, and which the webhook refuses with probeAnswer.
 const probeName, probeAnswer = "webhook-probe", "the webhook has been reached"
 
-// probe returns nil if the API server can call the webhook.
+// probe returns nil if the API server can call the webhook. Nothing else shows that it cannot while the replicas run.
 func (b *Barrier) probe(ctx context.Context) error {
-	trial := &v1beta1.TargetLedger{ObjectMeta: metav1.ObjectMeta{Namespace: b.Namespace, Name: probeName}}
-	if err := b.Client.Create(ctx, trial, client.DryRunAll); err != nil && strings.Contains(err.Error(), probeAnswer) {
+	if time.Since(b.reachedAt) < probeEvery {
 		return nil
 	}
-	return errors.New("the API server does not reach the webhook, so new pods are not protected; " +
+	trial := &v1beta1.TargetLedger{ObjectMeta: metav1.ObjectMeta{Namespace: b.Namespace, Name: probeName}}
+	if err := b.Client.Create(ctx, trial, client.DryRunAll); err != nil && strings.Contains(err.Error(), probeAnswer) {
+		b.reachedAt = time.Now()
+		metrics.WebhookReachable.WithLabelValues().Set(1)
+		return nil
+	}
+	metrics.WebhookReachable.WithLabelValues().Set(0)
+	return errors.New("the API server does not reach the webhook, so new pods wait or are not protected; " +
 		"see that firewalls and NetworkPolicies let it reach the webhook's port")
 }
 

@@ -18,6 +18,8 @@ tests:
       - {series: 'hawser_change_wait_seconds_bucket{job="h",change="deregister",le="+Inf"}', values: 0+10x45}
       - {series: 'hawser_gates_waiting{job="h"}', values: 3+0x45}
       - {series: 'hawser_gate_wait_seconds_count{job="h"}', values: 0+1x45}
+      - {series: 'hawser_binding_gate_wait_seconds{job="h",binding="shop/web"}', values: 90+0x45}
+      - {series: 'hawser_webhook_reachable{job="h"}', values: 1+0x42 0+0x2}
       - {series: 'hawser_drift_repairs_total{job="h"}', values: 0+0x40 1+0x4}
       - {series: 'hawser_tofu_runs_total{job="h",operation="apply",result="error"}', values: 0+0x40 1+0x4}
     promql_expr_test:
@@ -71,11 +73,35 @@ tests:
         eval_time: 45m
         exp_samples:
           - {labels: '{alertname="HawserSlowDeregistration"}', value: 1}
+  # One rollout hangs, while the gates of others open.
+  - interval: 1m
+    input_series:
+      - {series: 'hawser_pool_passes_total{job="h"}', values: 0+1x45}
+      - {series: 'hawser_gates_waiting{job="h"}', values: 3+0x45}
+      - {series: 'hawser_gate_wait_seconds_count{job="h"}', values: 0+1x45}
+      - {series: 'hawser_binding_gate_wait_seconds{job="h",binding="shop/busy"}', values: 90+0x45}
+      - {series: 'hawser_binding_gate_wait_seconds{job="h",binding="shop/web"}', values: 0+60x45}
+    promql_expr_test:
+      - expr: count by (alertname, binding) (ALERTS{alertstate="firing"})
+        eval_time: 45m
+        exp_samples:
+          - {labels: '{alertname="HawserGatesStuck",binding="shop/web"}', value: 1}
+  # The replicas run, and the API server cannot call them.
+  - interval: 1m
+    input_series:
+      - {series: 'hawser_pool_passes_total{job="h"}', values: 0+1x45}
+      - {series: 'hawser_webhook_reachable{job="h"}', values: 1+0x30 0+0x14}
+    promql_expr_test:
+      - expr: count by (alertname) (ALERTS{alertstate="firing"})
+        eval_time: 45m
+        exp_samples:
+          - {labels: '{alertname="HawserWebhookUnreachable"}', value: 1}
   # No gate has ever opened, so its histogram has no series.
   - interval: 1m
     input_series:
       - {series: 'hawser_pool_passes_total{job="h"}', values: 0+1x45}
       - {series: 'hawser_gates_waiting{job="h"}', values: 3+0x45}
+      - {series: 'hawser_binding_gate_wait_seconds{job="h",binding="shop/web"}', values: 0+60x45}
     promql_expr_test:
       - expr: count by (alertname) (ALERTS{alertstate="firing"})
         eval_time: 45m
