@@ -141,6 +141,9 @@ type LedgerService struct {
 	PortName string `json:"portName,omitempty"`
 	// AutoMode is set if the mode Auto was resolved by what the pool held when the binding was new.
 	AutoMode Mode `json:"autoMode,omitempty"`
+	// Selector is the last of the Service's selectors that had pods, unless those have gone by themselves.
+	// It tells a selector that has lost its pods from a workload that was scaled to zero.
+	Selector string `json:"selector,omitempty"`
 }
 
 // LedgerTarget is one target that this cluster registered or adopted.

@@ -115,3 +115,44 @@ func TestPodsThatCannotStartAreAnOutageAndHavingNoneIsNot(t *testing.T) {
 	w.expectServing(byPod, "False/NoReadyPod")
 	w.expectServing(byNode, "False/NoHealthyTarget")
 }
+
+func TestASelectorThatHasLostItsPodsIsAnOutage(t *testing.T) {
+	w := newWorld(t)
+	node := w.nodes(1)[0]
+	svc := w.service("web")
+	svc.Spec.Type = corev1.ServiceTypeNodePort
+	w.create(svc)
+	pod := w.podOn(node, "first", nil)
+	w.start()
+	byPod := w.bind("web", w.sim.AddGroup(elbsim.GroupOptions{}).ARN)
+	ports := w.sim.AddGroup(elbsim.GroupOptions{Type: elbsim.InstanceTargets, ProbeInterval: lag / 4})
+	byNode := w.bind("web", ports.ARN, named("ports"), w.selectOwnNodes)
+	w.expectServing(byPod, "True/Healthy")
+	w.expectServing(byNode, "True/Healthy")
+
+	t.Log("node ports fail at once, and a held pod serves until it ends")
+	w.edit(svc, func() { svc.Spec.Selector["app"] = "wbe" })
+	w.expectServing(byPod, "False/NoTargets")
+	w.eventually(func() error { return contains(fmt.Sprint(ports.TargetsIn(elbsim.Unhealthy)), node.InstanceID) })
+	// A new leader has to know it too, and reads the pools at once.
+	w.hawser.Kill()
+	w.start()
+	w.expectServing(byNode, "False/NoHealthyTarget")
+	w.expectServing(byPod, "False/NoTargets")
+	w.remove(pod)
+	w.expectGone(pod)
+	w.expectServing(byPod, "False/NoReadyPod")
+	w.hawser.Kill()
+	w.start()
+	w.awaitSeries("hawser_binding_outage", func(bindings float64) bool { return bindings == 2 })
+
+	t.Log("a Service whose pods are gone is no outage, nor is changing its selector then")
+	w.edit(svc, func() { svc.Spec.Selector["app"] = "web" })
+	w.expectServing(byPod, "False/NoTargets")
+	w.expectServing(byNode, "False/NoTargets")
+	w.edit(svc, func() { svc.Spec.Selector["app"] = "next" })
+	sandbox.Consistently(t, quiet, func() error {
+		w.expectSample("hawser_binding_outage", 0)
+		return nil
+	})
+}

@@ -59,7 +59,7 @@ func Load(objects Objects, q Query) (in Input, read bool) {
 	needed := choice.Mode == v1beta1.ModeHost || in.Rollouts || in.Info.QUIC || in.hasOrphanedSlice() ||
 		choice.Mode == v1beta1.ModePod && onLeavingNode
 	dependsOnPods := needed && !in.Rollouts || in.podsCanAddTargets(choice)
-	if needed || dependsOnPods || in.ReadPods {
+	if needed || dependsOnPods || in.ReadPods || in.selectorChanged() {
 		in.Pods = in.readPods(objects)
 	}
 	if err != nil || in.ReadZones || choice.Mode != v1beta1.ModePod || dependsOnPods || onLeavingNode {

@@ -97,6 +97,7 @@ func Observe(objects Objects, q Question) []Result {
 		if checkWanted && b.works() {
 			b.checkWanted()
 		}
+		b.noteLostPods()
 	}
 	return results
 }

@@ -151,7 +151,7 @@ type Result struct {
 	// Passed counts the pods that run and wait at no gate, if the pods have been read.
 	Passed int
 	// Unready means that the Service has a pod or an endpoint which is neither ready nor terminating.
-	// Idle means that it has none at all.
+	// Idle means that it has none at all. One whose selector has lost its pods is Unready instead.
 	Unready, Idle bool
 	// Starting is true while a pod with a shut gate has containers that are not ready yet.
 	Starting bool
@@ -203,13 +203,13 @@ func (r *resolver) resolve() Result {
 		r.out.Revision, r.out.Selector = r.revision(r.Choice), r.selector()
 		r.out.Err = r.collect()
 	}
+	r.noteReadiness()
 	if r.out.Err != nil {
 		r.out.Revision, r.out.Wanted, r.podTargets = "", nil, nil
 	} else {
 		r.noteService()
 		r.noteLeftOut()
 	}
-	r.noteReadiness()
 	r.findGates()
 	r.findUnprotected()
 	slices.SortFunc(r.out.Problems, func(a, b v1beta1.Problem) int {
@@ -236,7 +236,7 @@ func (r *resolver) noteReadiness() {
 func (r *resolver) noteService() {
 	ref := r.Binding.Spec.Service
 	r.out.Service = v1beta1.LedgerService{Name: ref.Name, PortRef: portRef(ref), Port: r.Port.Port,
-		PortName: r.Port.Name}
+		PortName: r.Port.Name, Selector: r.selectorWithPods()}
 	r.out.Service.AutoMode = r.autoMode()
 	if r.Kept != nil {
 		r.problem("service/"+ref.Name, ReasonPortKept,

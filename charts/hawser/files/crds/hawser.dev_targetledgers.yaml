@@ -134,6 +134,11 @@ spec:
                           description: PortRef is the binding's spec.service.port.
                             Port and PortName are the port that it meant.
                           type: string
+                        selector:
+                          description: |-
+                            Selector is the last of the Service's selectors that had pods, unless those have gone by themselves.
+                            It tells a selector that has lost its pods from a workload that was scaled to zero.
+                          type: string
                       type: object
                     sourceKind:
                       description: SourceKind and SourceName name the object that
