@@ -11,10 +11,8 @@ import (
 
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
-	"k8s.io/apimachinery/pkg/api/equality"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/intstr"
-	"k8s.io/apimachinery/pkg/util/validation"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"hawser.dev/hawser/api/v1beta1/drain"
@@ -28,9 +26,9 @@ type drainOptions struct {
 	*session
 	waiter
 	// scope has the lists that were given.
-	scope              drain.Spec
-	keep               string
-	force, yes, dryRun bool
+	scope                   drain.Spec
+	keep                    string
+	all, force, yes, dryRun bool
 }
 
 // drained is the JSON output of drain and undrain.
@@ -46,7 +44,9 @@ func newDrain() *cobra.Command {
 		Short: "Take this cluster's targets out of their pools, while the pods keep running",
 		Long: "Show what would leave each pool, ask, write a Drain, and wait until the load balancers have finished\n" +
 			"draining. It fails unless all of it left. NAME defaults to what you narrow it to, or to \"all\".\n" +
-			"An existing Drain keeps each of its lists unless you give another. --keep and --force hold only if given.",
+			"NAME only names the Drain: the flags say what it takes.\n" +
+			"An existing Drain keeps each of its lists unless you give another. --keep holds only if given.\n" +
+			"A forced Drain stays so until you change it, or give --force=false.",
 		Args: cobra.MaximumNArgs(1),
 	}
 	o := &drainOptions{session: newSession(cmd)}
@@ -54,6 +54,7 @@ func newDrain() *cobra.Command {
 	o.addRunFlags(cmd, "config", "target-group-bindings")
 	o.addTimeoutFlag(cmd)
 	o.addScopeFlags(cmd.Flags())
+	cmd.Flags().BoolVar(&o.all, "all", false, "Let a Drain with a new NAME take every target of the cluster, or of -n")
 	cmd.Flags().StringVar(&o.keep, "keep", "0", "Leave this many matching targets in each pool, or a percentage")
 	cmd.Flags().BoolVar(&o.force, "force", false,
 		"Take the targets at once, whatever the floor says, and also where nothing else serves")
@@ -81,10 +82,7 @@ func (o *drainOptions) addScopeFlags(f *pflag.FlagSet) {
 	f.Lookup("zones").Hidden = true
 }
 
-var (
-	keepPattern = regexp.MustCompile(`^([0-9]{1,9}|(100|[1-9]?[0-9])%)$`)
-	notInName   = regexp.MustCompile(`[^a-z0-9]+`)
-)
+var keepPattern = regexp.MustCompile(`^([0-9]{1,9}|(100|[1-9]?[0-9])%)$`)
 
 func (o *drainOptions) validate(cmd *cobra.Command) error {
 	for _, l := range listsOf(&o.scope) {
@@ -94,8 +92,13 @@ func (o *drainOptions) validate(cmd *cobra.Command) error {
 			return fmt.Errorf("--%s is empty", l.kind)
 		}
 	}
+	for i, name := range o.scope.Nodes {
+		o.scope.Nodes[i] = strings.TrimPrefix(name, "node/") // As kubectl get nodes -o name prints it.
+	}
 	o.keep = lenient.Trim(o.keep)
 	switch {
+	case o.all && o.narrows():
+		return errors.New("--all does not go with --zone, --node, --service or --pod")
 	case !keepPattern.MatchString(o.keep):
 		return fmt.Errorf("--keep: %q is neither a count such as 2, nor a percentage from 0%% to 100%%", o.keep)
 	case o.format == formatJSON && !o.yes && !o.dryRun:
@@ -136,58 +139,51 @@ func (o *drainOptions) qualify(kind string, names []string) error {
 	return nil
 }
 
-// name differs by scope, so that draining a second zone does not bring the first one back.
-func (o *drainOptions) name(args []string) (string, error) {
-	scope := slices.Concat(o.scope.Zones, o.scope.Namespaces, o.scope.Services, o.scope.Nodes, o.scope.Pods)
-	name := notInName.ReplaceAllString(strings.ToLower(strings.Join(scope, "-")), "-")
-	name = cmp.Or(strings.Trim(name, "-"), "all")
-	if len(args) == 1 {
-		name = strings.TrimPrefix(args[0], "drain/")
+// wanted returns the Drain to write. stored is the one of that name, or nil.
+func (o *drainOptions) wanted(cmd *cobra.Command, name string, stored *drain.Drain) *drain.Drain {
+	wanted := &drain.Drain{}
+	if stored != nil {
+		wanted = stored.DeepCopy()
 	}
-	if len(validation.IsDNS1123Subdomain(name)) > 0 {
-		return "", fmt.Errorf("%q cannot be a Drain's name; give one of lower-case letters, digits and hyphens", name)
-	}
-	return name, nil
-}
-
-// wanted returns the Drain to write, and the stored one of that name if there is one.
-func (o *drainOptions) wanted(name string, all []*drain.Drain) (wanted, stored *drain.Drain) {
-	wanted = &drain.Drain{}
 	wanted.Name = name
-	at := slices.IndexFunc(all, func(d *drain.Drain) bool { return d.Name == name })
-	if at >= 0 {
-		stored, wanted = all[at], all[at].DeepCopy()
-	}
 	for i, given := range listsOf(&o.scope) {
 		if len(*given.names) > 0 {
 			*listsOf(&wanted.Spec)[i].names = *given.names
 		}
 	}
 	wanted.Spec.Keep, wanted.Spec.Force = new(intstr.Parse(o.keep)), o.force
-	return wanted, stored
+	// Running the command again must not bring back what was forced out, nor force out anything more.
+	if stored != nil && !cmd.Flags().Changed("force") && sameScope(stored.Spec, wanted.Spec) &&
+		keepOf(stored.Spec) == keepOf(wanted.Spec) {
+		wanted.Spec.Force = stored.Spec.Force
+	}
+	return wanted
 }
+
+func keepOf(spec drain.Spec) string { return cmp.Or(spec.Keep, &intstr.IntOrString{}).String() }
 
 func (o *drainOptions) run(cmd *cobra.Command, args []string) error {
 	ctx := cmd.Context()
 	if err := o.validate(cmd); err != nil {
 		return err
 	}
-	name, err := o.name(args)
-	if err != nil {
-		return err
-	}
 	installation, err := o.open(cmd)
 	if err != nil {
 		return err
 	}
-	all, err := installation.Drains(ctx)
+	existing, err := installation.Drains(ctx)
 	if err != nil {
 		return err
 	}
 	if err := installation.CheckDrainScope(ctx, o.scope); err != nil {
 		return err
 	}
-	wanted, stored := o.wanted(name, all)
+	name, err := o.name(args, existing)
+	if err != nil {
+		return err
+	}
+	stored := drainNamed(name, existing)
+	wanted := o.wanted(cmd, name, stored)
 	preview, err := installation.PreviewDrain(ctx, wanted)
 	if err != nil {
 		return err
@@ -195,7 +191,7 @@ func (o *drainOptions) run(cmd *cobra.Command, args []string) error {
 
 	out, result := o.format.running(cmd), drained{Drain: name, Preview: &preview}
 	out.paragraph("", fmt.Sprintf("Drain %s in %s: %s", name, o.clusterName(), describeScope(wanted.Spec)))
-	if stored != nil && !equality.Semantic.DeepEqual(stored.Spec, wanted.Spec) {
+	if stored != nil && describeScope(stored.Spec) != describeScope(wanted.Spec) {
 		out.paragraph("", "Until now: "+describeScope(stored.Spec))
 	}
 	printDrainPreview(out, preview)
@@ -249,7 +245,7 @@ func describeScope(spec drain.Spec) string {
 			parts = append(parts, "all "+l.kind+"s")
 		}
 	}
-	parts = append(parts, fmt.Sprint("keep ", cmp.Or(spec.Keep, &intstr.IntOrString{})))
+	parts = append(parts, "keep "+keepOf(spec))
 	if spec.Force {
 		parts = append(parts, "forced")
 	}

@@ -84,8 +84,10 @@ func (s *Installation) CheckDrainScope(ctx context.Context, spec drain.Spec) err
 func (s *Installation) checkDrained(ctx context.Context, kind string, names []string, obj client.Object) error {
 	for _, name := range names {
 		key := client.ObjectKey{Name: name}
-		if namespace, own, namespaced := strings.Cut(name, "/"); namespaced {
+		if namespace, own, namespaced := strings.Cut(name, "/"); namespaced && (kind == "service" || kind == "pod") {
 			key = client.ObjectKey{Namespace: namespace, Name: own}
+		} else if namespaced {
+			return fmt.Errorf("there is no %s %q in this cluster; a %s's name has no slash", kind, name, kind)
 		}
 		namespace := cmp.Or(key.Namespace, name)
 		switch err := s.Client.Get(ctx, key, obj); {
