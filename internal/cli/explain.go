@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"regexp"
 	"strings"
 	"time"
 
@@ -17,14 +18,15 @@ import (
 
 func newExplain() *cobra.Command {
 	cmd := &cobra.Command{
-		Use:   "explain KIND/NAME | POOL | TARGET",
+		Use:   "explain KIND/NAME | NAMESPACE/BINDING | POOL | TARGET",
 		Short: "Show why a pod gets traffic, or why not",
 		Long: "Follow each pod to its endpoint, its target and that target's health, " +
 			"and say what to do where the path breaks.\n" +
 			"KIND is service, pod, targetbinding, targetgroupbinding, ingress, gateway, httproute, grpcroute,\n" +
 			"tcproute, udproute, or a workload such as deployment, in any of kubectl's spellings.\n" +
-			"POOL is a target group's ARN, or an Octavia pool's ID. TARGET is an address or an instance, with or without\n" +
-			"its port. Those are looked for in all namespaces.\n" +
+			"NAMESPACE/BINDING is how Hawser's alerts name a binding.\n" +
+			"POOL is a target group's ARN or name, or an Octavia pool's ID. TARGET is an address or an instance, with or\n" +
+			"without its port. Those are looked for in all namespaces.\n" +
 			"It reads the pool with your cloud credentials. Without any, it goes by what Hawser last reported.",
 	}
 	s := newSession(cmd)
@@ -34,21 +36,19 @@ func newExplain() *cobra.Command {
 	return cmd
 }
 
+// pastedLabel is one label or dimension of an alert, such as binding="shop/web".
+var pastedLabel = regexp.MustCompile(`^(?:\w+ ?= ?)?["']?(.*?)["']?,?$`)
+
 func (s *session) explain(cmd *cobra.Command, args []string) error {
-	if page, paged := inspect.ParsePage(lenient.Trim(strings.Join(args, "/"))); paged {
+	subject := pastedLabel.ReplaceAllString(lenient.Trim(strings.Join(args, "/")), "$1")
+	if page, paged := inspect.ParsePage(subject); paged {
 		return s.explainPage(cmd, page)
 	}
-	word, name, _ := strings.Cut(strings.Join(args, "/"), "/")
+	word, name, _ := strings.Cut(subject, "/")
 	if word == "" || name == "" || strings.Contains(name, "/") {
-		const message = "cannot explain %q; name one object, such as service/NAME, pod/NAME or deployment/NAME, " +
-			"or a pool or a target"
-		return fmt.Errorf(message, strings.Join(args, " "))
+		return fmt.Errorf("cannot explain %q; %s", strings.Join(args, " "), inspect.WhatToExplain)
 	}
 	installation, err := s.open(cmd)
-	if err != nil {
-		return err
-	}
-	kind, err := installation.KindNamed(word)
 	if err != nil {
 		return err
 	}
@@ -56,7 +56,7 @@ func (s *session) explain(cmd *cobra.Command, args []string) error {
 	if err != nil {
 		return err
 	}
-	found, err := installation.Explain(cmd.Context(), kind, client.ObjectKey{Namespace: namespace, Name: name})
+	found, err := installation.ExplainNamed(cmd.Context(), word, client.ObjectKey{Namespace: namespace, Name: name})
 	if err != nil {
 		return err
 	}

@@ -42,6 +42,28 @@ type Branch struct {
 	Paths    []Path    `json:"paths"`
 }
 
+// WhatToExplain is the advice to someone who has named nothing that can be explained.
+const WhatToExplain = "name one object, such as service/NAME, pod/NAME or deployment/NAME, or a pool or a target"
+
+// ExplainNamed explains WORD/NAME. The word is a kind, or else the namespace of a binding, as in an alert.
+// It can be both, as in ingress/web, and the kind then goes first.
+func (s *Installation) ExplainNamed(ctx context.Context, word string, key client.ObjectKey) (Explanation, error) {
+	kind, err := s.KindNamed(word)
+	isKind := err == nil
+	if isKind {
+		var found Explanation
+		if found, err = s.Explain(ctx, kind, key); err == nil {
+			return found, nil
+		}
+	}
+	binding := client.ObjectKey{Namespace: word, Name: key.Name}
+	isBinding := s.Client.Get(ctx, binding, &v1beta1.TargetBinding{}) == nil
+	if isBinding || !isKind && s.Client.Get(ctx, client.ObjectKey{Name: word}, &corev1.Namespace{}) == nil {
+		return s.Explain(ctx, bindingKind, binding)
+	}
+	return Explanation{}, err
+}
+
 // Explain follows an object to the pools of its bindings. What the caller may not read is left out, and said.
 func (s *Installation) Explain(
 	ctx context.Context, kind schema.GroupVersionKind, key client.ObjectKey,

@@ -5,6 +5,7 @@ import (
 	"context"
 	"fmt"
 	"net/netip"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -18,13 +19,19 @@ import (
 	"hawser.dev/hawser/internal/cloud"
 )
 
-// Page is what a cloud's alarm names: a pool, or else a target. Port is 0 for any.
+// Page is what a cloud's alarm names: a pool, a target group by its name, or else a target. Port is 0 for any.
 type Page struct {
-	pool   string
-	target cloud.Target
+	pool, groupName string
+	target          cloud.Target
 }
 
-// ParsePage reads an ARN or its end from targetgroup/ on, a pool's ID, or an address or instance with or without a port.
+var (
+	groupName  = regexp.MustCompile(`^[a-zA-Z0-9][-a-zA-Z0-9]{0,31}$`)
+	instanceID = regexp.MustCompile(`^i-[0-9a-f]+$`)
+)
+
+// ParsePage reads an ARN or its end from targetgroup/ on, a group's name, a pool's ID, or an address or instance
+// with or without a port.
 func ParsePage(text string) (_ Page, ok bool) {
 	if strings.HasPrefix(text, "arn:") || strings.HasPrefix(text, "targetgroup/") || uuid.Validate(text) == nil {
 		return Page{pool: text}, true
@@ -33,12 +40,16 @@ func ParsePage(text string) (_ Page, ok bool) {
 	if err != nil {
 		target = cloud.NewTarget(strings.Trim(text, "[]"), 0)
 	}
-	_, err = netip.ParseAddr(target.ID)
-	isInstance := strings.HasPrefix(target.ID, "i-") && !strings.Contains(text, "/")
-	return Page{target: target.Address()}, err == nil || isInstance
+	if _, err := netip.ParseAddr(target.ID); err == nil || instanceID.MatchString(target.ID) {
+		return Page{target: target.Address()}, true
+	}
+	return Page{groupName: text}, groupName.MatchString(text)
 }
 
 func (p Page) namesPool(id string) bool {
+	if p.groupName != "" {
+		return strings.Contains(id, ":targetgroup/"+p.groupName+"/")
+	}
 	return p.pool != "" && (strings.EqualFold(id, p.pool) || strings.HasSuffix(id, ":"+p.pool))
 }
 
@@ -63,16 +74,23 @@ func (s *Installation) ExplainPage(ctx context.Context, page Page, own string) (
 		if err != nil {
 			return nil, err
 		}
-		found = append(found, page.narrow(explained))
+		explained.keepPaths(page.concerns)
+		found = append(found, explained)
 	}
 	if len(found) > 0 {
 		return found, nil
+	}
+	if page.groupName != "" {
+		return nil, fmt.Errorf("no binding has a target group named %s; %s", page.groupName, WhatToExplain)
 	}
 	if page.pool != "" {
 		return nil, fmt.Errorf(
 			"no binding names the pool %s; check the context, and hawser status -A -o wide",
 			page.pool,
 		)
+	}
+	if found, err := inv.explainNodeAt(ctx, page.target.ID); err != nil || len(found) > 0 {
+		return found, err
 	}
 	return s.explainPodsAt(ctx, page.target.ID, scope)
 }
@@ -102,16 +120,16 @@ func (inv *inventory) bindingsOf(page Page) (keys []plan.Key) {
 	return slices.Compact(keys)
 }
 
-// narrow leaves out the paths of other targets.
-func (p Page) narrow(e Explanation) Explanation {
-	other := func(path Path) bool {
-		t, _ := cloud.ParseTarget(path.Target)
-		return p.pool == "" && !p.namesTarget(t)
-	}
+// concerns is false for the paths of other targets.
+func (p Page) concerns(path Path) bool {
+	t, _ := cloud.ParseTarget(path.Target)
+	return p.target.ID == "" || p.namesTarget(t)
+}
+
+func (e *Explanation) keepPaths(keep func(Path) bool) {
 	for i := range e.Bindings {
-		e.Bindings[i].Paths = slices.DeleteFunc(e.Bindings[i].Paths, other)
+		e.Bindings[i].Paths = slices.DeleteFunc(e.Bindings[i].Paths, func(p Path) bool { return !keep(p) })
 	}
-	return e
 }
 
 // explainPodsAt is for an address that is in no pool, such as that of a pod which is not ready.
@@ -140,7 +158,7 @@ func (s *Installation) explainPodsAt(
 		found = append(found, explained)
 	}
 	if len(found) == 0 {
-		return nil, fmt.Errorf("%s is no target or pod of this cluster; it may be a drained node, or foreign. "+
+		return nil, fmt.Errorf("%s is no target or pod of this cluster; it may be foreign. "+
 			"hawser plan lists what each pool has", address)
 	}
 	return found, nil

@@ -14,6 +14,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
+	"hawser.dev/hawser/api/v1beta1"
 	"hawser.dev/hawser/internal/binding/resolve"
 	"hawser.dev/hawser/internal/rollout/gates"
 )
@@ -122,5 +123,27 @@ func (inv *inventory) subjectOfPods(
 	if len(s.services) > 0 {
 		s.unbound = unboundService(namespace, s.services[0])
 	}
+	// A binding can hold a pod that its Service no longer selects, and the pod then still gets requests.
+	if holders := inv.bindingsWithPods(namespace, s.pods); len(holders) > 0 {
+		s.owns = func(b *v1beta1.TargetBinding) bool { return holders[client.ObjectKeyFromObject(b)] }
+		if len(s.services) == 0 {
+			s.findings = append(s.findings, s.unbound)
+		}
+	}
 	return s, nil
+}
+
+// bindingsWithPods returns the bindings that, by the ledgers, have a target of one of these pods.
+func (inv *inventory) bindingsWithPods(namespace string, pods map[string]bool) map[client.ObjectKey]bool {
+	found := map[client.ObjectKey]bool{}
+	for _, book := range inv.ledgers {
+		for entry := range book.Ours {
+			if inv.store.Ours(book) && entry.Origin.Namespace == namespace && pods[entry.Origin.Pod] {
+				for _, use := range entry.Uses {
+					found[use.Binding] = true
+				}
+			}
+		}
+	}
+	return found
 }

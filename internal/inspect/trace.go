@@ -160,6 +160,9 @@ func (t *trace) paths(pods []corev1.Pod) []Path {
 	for _, tg := range cloud.SortedTargets(t.members) {
 		if !shown[tg] {
 			var p Path
+			if t.claims(tg) && t.hold(tg) != nil && t.result.Mode != v1beta1.ModeNodePort {
+				p.Pod = t.held[tg].Origin.Pod
+			}
 			t.follow(&p, tg)
 			paths = append(paths, p)
 		}
