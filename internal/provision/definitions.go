@@ -58,7 +58,6 @@ func (c *converger) checkDefinitions(ctx context.Context, wanted *model.LoadBala
 			strings.Join(losses[:min(len(losses), 5)], ", "),
 		)
 		if err := driver.Hold(c.retries.approvals, model.Hash(append(lost, losses...)...), why); err != nil {
-			c.objectsLost = true
 			return err
 		}
 	} else if len(definitions.Present) < len(c.record.Definitions) && len(lost) > 0 && c.record.Serving != nil {

@@ -50,6 +50,9 @@ type Snapshot struct {
 	Others []Owner
 	// Blueprint describes what the admitted owners ask for. It returns problems with or without an error.
 	Blueprint func([]Owner, *state.Record, render.Cluster) (*state.Blueprint, []model.Problem, error)
+	// AsBuilt, if set, describes what they ask of the class and the template that were last applied, with whatever is
+	// unreadable or over a quota left as it is. Only what this takes away is served. It returns nil if it cannot tell.
+	AsBuilt func(*state.Record, render.Cluster) *model.LoadBalancer
 	// Status, if set, returns the edits that bring conditions up to date, on owners and on other objects. It is called
 	// after Blueprint, or else when a load balancer with no owner is gone.
 	Status func(Progress) []StatusEdit

@@ -67,15 +67,19 @@ type describer struct {
 	interim bool
 }
 
-// blueprint works out what a run is made from. There are findings with or without an error.
-func blueprint(
-	r *render.Renderer, in *input, objects model.Objects, record *state.Record,
-) (*state.Blueprint, *findings, error) {
-	d := &describer{
+func newDescriber(r *render.Renderer, in *input, objects model.Objects, record *state.Record) *describer {
+	return &describer{
 		input: in, findings: &findings{}, renderer: r, objects: objects, record: record,
 		serving: cmp.Or(record.Serving, &model.LoadBalancer{}), certificates: map[string]model.Certificate{},
 		secrets: map[types.NamespacedName]bool{},
 	}
+}
+
+// blueprint works out what a run is made from. There are findings with or without an error.
+func blueprint(
+	r *render.Renderer, in *input, objects model.Objects, record *state.Record,
+) (*state.Blueprint, *findings, error) {
+	d := newDescriber(r, in, objects, record)
 	if err := d.checkUnread(); err != nil {
 		return nil, d.findings, err
 	}
@@ -94,12 +98,7 @@ func blueprint(
 		return nil, d.findings, notBuilt("%s; nothing is built or changed until that is fixed", refusal.message)
 	}
 
-	d.readListeners()
-	d.findFallbacks()
-	for _, r := range in.routes {
-		d.attached = append(d.attached, d.attach(r))
-	}
-	d.described = true
+	d.readListenersAndRoutes()
 	if record.Serving == nil && !slices.ContainsFunc(d.listeners, (*listener).usable) {
 		return nil, d.findings, notBuilt("nothing is built, since no listener can be served; their conditions say why")
 	}
@@ -116,6 +115,30 @@ func blueprint(
 	b.Hold = guard.HoldUpgrade(record.Serving, lb, record.Outputs.Address())
 	b.Interim = d.interim || slices.ContainsFunc(d.listeners, func(l *listener) bool { return l.waitsForPort })
 	return b, d.findings, nil
+}
+
+// asBuilt implements provision.Snapshot.AsBuilt.
+func asBuilt(r *render.Renderer, in *input, objects model.Objects, record *state.Record) *model.LoadBalancer {
+	d := newDescriber(r, in, objects, record)
+	limits, err := r.Limits(record.Blueprint)
+	if err != nil || d.checkUnread() != nil {
+		return nil
+	}
+	limits.Quota = nil
+	d.class, d.limits = record.Blueprint.Class, limits
+	d.readSettings()
+	d.readListenersAndRoutes()
+	lb, _ := d.fitIntoLimits() // blueprint reports one that is too large.
+	return lb
+}
+
+func (d *describer) readListenersAndRoutes() {
+	d.readListeners()
+	d.findFallbacks()
+	for _, r := range d.routes {
+		d.attached = append(d.attached, d.attach(r))
+	}
+	d.described = true
 }
 
 func notBuilt(format string, args ...any) error {

@@ -177,6 +177,9 @@ func (f frontEnd) Read(
 		b, found, err = blueprint(f.renderer, in, cluster, record)
 		return b, found.problems, err
 	}
+	snapshot.AsBuilt = func(record *state.Record, cluster render.Cluster) *model.LoadBalancer {
+		return asBuilt(f.renderer, in, cluster, record)
+	}
 	if in.gateway == nil {
 		return snapshot, nil
 	}

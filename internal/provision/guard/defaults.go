@@ -56,7 +56,7 @@ var controllerDefaults = []controllerDefault{
 // defaultFor returns the annotation that shows a controller whose default turns a setting on, or "".
 // Only the owner of a load balancer has defaults.
 func (f foreign) defaultFor(setting string) string {
-	if f.Kind != Ingress && f.Kind != Gateway {
+	if !f.isOwner() {
 		return ""
 	}
 	for _, d := range controllerDefaults {

@@ -205,7 +205,8 @@ func foreignOf(s Subject) foreign {
 	for _, key := range slices.Sorted(maps.Keys(s.Annotations)) {
 		lower, value := strings.ToLower(key), s.Annotations[key]
 		prefix, _ := split(key)
-		if slices.Contains(waived, lower) {
+		// The settings report a mistyped key of Hawser's.
+		if slices.Contains(waived, lower) || s.isOwner() && settings.MayLimitAccess(s.Annotations, key) {
 			continue
 		}
 		if notControllers.MatchString(prefix) {

@@ -33,6 +33,10 @@ type Subject struct {
 	Features model.Features
 }
 
+// isOwner is true where the annotations are the load balancer's own. An unreadable one then keeps that as it is, and
+// is no reason to refuse the subject.
+func (s Subject) isOwner() bool { return s.Kind == Ingress || s.Kind == Gateway }
+
 // Settings merges what the owners of a load balancer ask for, in Hawser's annotations and in those of other
 // controllers. The owners are sorted oldest first. serving may be nil.
 func Settings(owners []Subject, serving *model.LoadBalancer, internalByDefault bool) (model.Settings, []model.Problem) {
@@ -60,7 +64,7 @@ func (s Subject) Check(lb model.Settings) error {
 		return fmt.Errorf("with %s %s; set the same for the whole load balancer, or use one of its own", key, what)
 	}
 	switch {
-	case own.Unsafe:
+	case own.Unsafe && !s.isOwner():
 		return fmt.Errorf("an annotation that limits access is unreadable (%s)", firstUnreadable(problems))
 	case own.Internal && !lb.Internal:
 		return tooOpen(annotation.IngressInternal, "it asks to be internal, and its load balancer is public")

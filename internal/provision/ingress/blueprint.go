@@ -6,6 +6,7 @@ import (
 	networkingv1 "k8s.io/api/networking/v1"
 	"k8s.io/utils/ptr"
 
+	"hawser.dev/hawser/internal/config"
 	"hawser.dev/hawser/internal/problem"
 	"hawser.dev/hawser/internal/provision/guard"
 	"hawser.dev/hawser/internal/provision/model"
@@ -24,27 +25,17 @@ func Blueprint(
 		return nil, nil, err
 	}
 
-	// Another class may stand for another audience, so its routes must not appear here.
-	var found reporter
-	var served []*networkingv1.Ingress
-	for _, ingress := range group {
-		if class, _ := classes.of(ingress); class == className || isSolver(ingress) {
-			served = append(served, ingress)
-		} else {
-			found.report(ingress.Name, model.ReasonNotBuilt,
-				"this Ingress is not served: its class is %s, but its group has the class %s of Ingress %s",
-				class, className, decider.Name)
-		}
-	}
+	served, otherClasses := ofOneClass(group, classes, decider)
 	// The settings name the template, and that decides which of other controllers' annotations become settings too.
 	byDefault := b.Class.Terraform.InternalByDefault
 	settings, _ := readSettings(served, record.Serving, byDefault, nil)
 	limits, templateErr := loadTemplate(r, b, decider.Namespace, settings.Template, classes.get(className), objects)
 	settings, problems := readSettings(served, record.Serving, byDefault, limits.Features)
-	problems = append(found.problems, problems...)
+	problems = append(otherClasses, problems...)
 	if settings.Unsafe {
 		return nil, problems, problem.Errorf(problem.Invalid, model.ReasonNotBuilt,
-			"nothing is built or changed while an annotation that limits access is unreadable")
+			"nothing is built or changed while an annotation that limits access is unreadable, in %s",
+			unreadableIn(problems))
 	}
 
 	tenant := guard.Tenant{
@@ -54,21 +45,15 @@ func Blueprint(
 		return nil, problems, refused
 	}
 
-	in := Input{
-		Ingresses: served, Settings: render.WithDefaults(settings, b.Class), Objects: objects, Serving: record.Serving,
-		Refused: refusals(served, settings, limits.Features), RefusedCertificates: record.Refused, Limits: limits,
-	}
 	if templateErr != nil {
 		return nil, problems, problem.Errorf(problem.Invalid, render.ReasonTemplate, "%v", templateErr)
 	}
+	in := newInput(served, settings, b.Class, limits, objects, record)
 	problems = append(problems, refusalProblems(in.Refused)...)
 	admitted := func(i *networkingv1.Ingress) bool { return !isSolver(i) && in.Refused[i.Name] == "" }
 	if record.Serving == nil && !slices.ContainsFunc(served, admitted) {
 		return nil, problems, problem.Errorf(problem.Invalid, model.ReasonNotBuilt,
 			"nothing is built: %s", in.Refused[decider.Name])
-	}
-	if in.Limits.NeedsFallback {
-		in.Fallback, in.FallbackErr = render.Fallback(b.Class, objects)
 	}
 	lb, more := Build(in)
 	problems = append(problems, more...)
@@ -78,6 +63,57 @@ func Blueprint(
 	}
 	b.LoadBalancer, b.Hold = lb, guard.HoldUpgrade(record.Serving, lb, record.Outputs.Address())
 	return b, problems, nil
+}
+
+// asBuilt implements provision.Snapshot.AsBuilt. undecided are the Ingresses whose class is missing.
+func asBuilt(
+	r *render.Renderer, group, undecided []*networkingv1.Ingress, classes Classes, objects model.Objects,
+	record *state.Record,
+) *model.LoadBalancer {
+	limits, err := r.Limits(record.Blueprint)
+	if err != nil {
+		return nil
+	}
+	limits.Quota = nil
+	served, _ := ofOneClass(group, classes, classDecider(group, classes, record))
+	served = append(served, undecided...)
+	slices.SortFunc(served, byAge)
+	class := record.Blueprint.Class
+	settings, _ := readSettings(served, record.Serving, class.Terraform.InternalByDefault, limits.Features)
+	lb, _ := Build(newInput(served, settings, class, limits, objects, record))
+	return lb
+}
+
+func newInput(
+	served []*networkingv1.Ingress, settings model.Settings, class config.Class, limits model.Limits,
+	objects model.Objects, record *state.Record,
+) Input {
+	in := Input{
+		Ingresses: served, Settings: render.WithDefaults(settings, class), Objects: objects, Serving: record.Serving,
+		Refused: refusals(served, settings, limits.Features), RefusedCertificates: record.Refused, Limits: limits,
+	}
+	if limits.NeedsFallback {
+		in.Fallback, in.FallbackErr = render.Fallback(class, objects)
+	}
+	return in
+}
+
+// ofOneClass leaves out the Ingresses of other classes than the decider's. Those may stand for another audience.
+func ofOneClass(
+	group []*networkingv1.Ingress, classes Classes, decider *networkingv1.Ingress,
+) (served []*networkingv1.Ingress, _ []model.Problem) {
+	var found reporter
+	className, _ := classes.of(decider)
+	for _, ingress := range group {
+		if class, _ := classes.of(ingress); class == className || isSolver(ingress) {
+			served = append(served, ingress)
+		} else {
+			found.report(ingress.Name, model.ReasonNotBuilt,
+				"this Ingress is not served: its class is %s, but its group has the class %s of Ingress %s",
+				class, className, decider.Name)
+		}
+	}
+	return served, found.problems
 }
 
 // classDecider picks the Ingress whose class the load balancer has. A class stays for as long as any Ingress of the

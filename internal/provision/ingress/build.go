@@ -36,7 +36,7 @@ type Input struct {
 func Build(in Input) (*model.LoadBalancer, []model.Problem) {
 	b := modelBuilder{
 		Input: in, namespace: in.Ingresses[0].Namespace,
-		lb:    &model.LoadBalancer{Reading: model.Reading, Settings: in.Settings},
+		lb:    &model.LoadBalancer{Reading: model.Reading, Settings: in.Settings, Refused: map[model.Match]bool{}},
 		pools: model.PoolSet{}, owners: map[any]string{},
 	}
 	b.finder = lookup.Finder{
@@ -65,7 +65,7 @@ func Build(in Input) (*model.LoadBalancer, []model.Problem) {
 		}
 	}
 	if !b.lb.Settings.SkipHTTP || b.lb.ServesHTTPS() {
-		b.addDefault(served)
+		b.addDefault()
 		for _, e := range b.entries {
 			b.addEntry(e)
 		}

@@ -89,6 +89,17 @@ func isSolver(ingress *networkingv1.Ingress) bool {
 	return solver
 }
 
+// byAge puts the oldest first, and solvers last.
+func byAge(a, b *networkingv1.Ingress) int {
+	switch {
+	case isSolver(a) == isSolver(b):
+		return cmp.Or(a.CreationTimestamp.Compare(b.CreationTimestamp.Time), cmp.Compare(a.Name, b.Name))
+	case isSolver(a):
+		return 1
+	}
+	return -1
+}
+
 // assign sorts the Ingresses of one namespace into load balancers, by ID, oldest first and solvers last.
 func (c Classes) assign(ingresses []networkingv1.Ingress) map[string][]*networkingv1.Ingress {
 	var served, solvers []*networkingv1.Ingress
@@ -102,9 +113,6 @@ func (c Classes) assign(ingresses []networkingv1.Ingress) map[string][]*networki
 		case match == classOurs:
 			served = append(served, ingress)
 		}
-	}
-	byAge := func(a, b *networkingv1.Ingress) int {
-		return cmp.Or(a.CreationTimestamp.Compare(b.CreationTimestamp.Time), cmp.Compare(a.Name, b.Name))
 	}
 	slices.SortFunc(served, byAge)
 	slices.SortFunc(solvers, byAge)

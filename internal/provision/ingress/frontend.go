@@ -121,6 +121,18 @@ func (f frontEnd) Read(
 			snapshot.Others = append(snapshot.Others, leaver)
 		}
 	}
+	outsiders := slices.Concat(snapshot.Leavers, snapshot.Others)
+	snapshot.AsBuilt = func(record *state.Record, cluster render.Cluster) *model.LoadBalancer {
+		var undecided []*networkingv1.Ingress
+		for _, other := range outsiders {
+			ingress := other.Object.(*networkingv1.Ingress)
+			joined := slices.Contains(provision.Joined(source.Ingress, ingress), key.Name)
+			if other.Undecided != nil && (joined || f.Address(ingress) == record.Outputs.Address()) {
+				undecided = append(undecided, ingress)
+			}
+		}
+		return asBuilt(f.renderer, group, undecided, classes, cluster, record)
+	}
 	snapshot.Blueprint = func(
 		owners []provision.Owner, record *state.Record, cluster render.Cluster,
 	) (*state.Blueprint, []model.Problem, error) {

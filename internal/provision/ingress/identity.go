@@ -14,6 +14,7 @@ import (
 	"hawser.dev/hawser/internal/provision"
 	"hawser.dev/hawser/internal/provision/guard"
 	"hawser.dev/hawser/internal/provision/model"
+	"hawser.dev/hawser/internal/provision/settings"
 )
 
 // LegacySecretPrefix and a LegacyUID name the Secret in which ingress-terraform kept a state.
@@ -27,6 +28,11 @@ func groupOf(ingress *networkingv1.Ingress) string {
 		group = groupNameOf(ingress)
 	}
 	return strings.ToLower(group)
+}
+
+// mistypedGroup returns the key that an Ingress has in the place of the group's, or "".
+func mistypedGroup(ingress *networkingv1.Ingress) string {
+	return settings.Mistyped(ingress.Annotations, annotation.IngressGroup)
 }
 
 // groupNameOf returns the AWS Load Balancer Controller's name for the group.
@@ -49,6 +55,10 @@ func ownID(ingress *networkingv1.Ingress) string {
 
 // IDOf returns the ID of the load balancer that an Ingress asks for.
 func IDOf(ingress *networkingv1.Ingress) string {
+	// A slip in the key must not move it to another address.
+	if joined := provision.Joined(source.Ingress, ingress); len(joined) == 1 && mistypedGroup(ingress) != "" {
+		return joined[0]
+	}
 	if group := groupOf(ingress); group != "" {
 		return model.Hash(ingress.Namespace, "group", group)
 	}

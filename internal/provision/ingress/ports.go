@@ -14,6 +14,7 @@ import (
 	"hawser.dev/hawser/internal/annotation"
 	"hawser.dev/hawser/internal/lenient"
 	"hawser.dev/hawser/internal/provision/model"
+	"hawser.dev/hawser/internal/provision/settings"
 )
 
 // addPorts reads an Ingress's ConfigMap of `listener port: service:port` entries.
@@ -23,6 +24,9 @@ func (b *modelBuilder) addPorts(ingress *networkingv1.Ingress, protocol model.Pr
 		key = annotation.IngressUDPConfigMap
 	}
 	name, _, err := lenient.Lookup(ingress.Annotations, key)
+	if written := settings.Mistyped(ingress.Annotations, key); written != "" {
+		err = fmt.Errorf("it is written as %s", written)
+	}
 	if name == "" && err == nil {
 		return
 	}

@@ -24,12 +24,14 @@ func (b *modelBuilder) mayKeep(old model.Backend, err error) bool {
 	return pool.HasService() && !pool.Fallback && !b.lb.Forbidden[pool.Key] && !lasts
 }
 
-func (b *modelBuilder) addDefault(ingresses []*networkingv1.Ingress) {
+func (b *modelBuilder) addDefault() {
 	var owner *networkingv1.Ingress
-	for _, ingress := range ingresses {
+	for _, ingress := range b.Ingresses {
 		written := ingress.Spec.DefaultBackend
 		switch {
 		case written == nil:
+		case b.Refused[ingress.Name] != "":
+			b.lb.Refused[model.Match{}] = true
 		case owner != nil:
 			if written.String() != owner.Spec.DefaultBackend.String() {
 				b.report(ingress.Name, model.ReasonConflict,
@@ -118,7 +120,11 @@ func (b *modelBuilder) addEntry(e entry) {
 	name := e.ingress.Name
 	match, err := b.matchOf(e)
 	route := model.Route{Match: match, Rank: e.rank, Source: name}
-	switch refused := b.Refused[name] != ""; {
+	refused := b.Refused[name] != ""
+	if refused && !e.wholeHost {
+		b.lb.Refused[match] = true
+	}
+	switch {
 	case e.wholeHost && e.host == "":
 	case err != nil && b.closes(e):
 		route.Match = match.Around()

@@ -67,22 +67,6 @@ func (lb *LoadBalancer) WithErrorPool() *LoadBalancer {
 	return Beside(&LoadBalancer{Pools: []Pool{Unavailable}}, lb)
 }
 
-// Shut returns lb with an error for each route whose requests wanted says must stop going where they go.
-func Shut(lb, wanted *LoadBalancer) *LoadBalancer {
-	shut := *lb
-	shut.Routes = slices.Clone(lb.Routes)
-	for i, old := range lb.Routes {
-		route, stays := wanted.Route(old.Match)
-		if !old.IsError() && (wanted.Forbidden[old.Backend.Pool] || stays && route.IsError()) {
-			shut.Routes[i], shut.Pools = old.shut(), shut.WithErrorPool().Pools
-		}
-	}
-	if wanted.Forbidden[lb.DefaultPool()] {
-		shut.Default = nil
-	}
-	return &shut
-}
-
 // Gate returns as much of wanted as can serve now. A change waits for its obstacle, and so does every change
 // of its owner that could affect the same requests: each request then goes either where it went or where it will go.
 // Those that must stop going where they go get an error meanwhile.
@@ -176,7 +160,7 @@ func changes(serving, wanted *LoadBalancer) []change {
 	var found []change
 	if serving.DefaultPool() != wanted.DefaultPool() {
 		found = append(found, change{
-			isDefault: true, pool: wanted.DefaultPool(), urgent: wanted.Forbidden[serving.DefaultPool()],
+			isDefault: true, pool: wanted.DefaultPool(), urgent: wanted.stopsDefault(serving),
 		})
 	}
 	for _, route := range wanted.Routes {
@@ -196,7 +180,8 @@ func changes(serving, wanted *LoadBalancer) []change {
 	for _, route := range serving.Routes {
 		if _, stays := wanted.Route(route.Match); !stays {
 			found = append(found, change{
-				match: route.Match, owner: route.Owner, urgent: wanted.Forbidden[route.Backend.Pool],
+				match: route.Match, owner: route.Owner,
+				urgent: wanted.Forbidden[route.Backend.Pool] || wanted.Refused[route.Match] && !route.IsError(),
 			})
 		}
 	}

@@ -5,7 +5,6 @@ import (
 	"cmp"
 	"fmt"
 	"maps"
-	"path"
 	"slices"
 	"strings"
 
@@ -92,12 +91,6 @@ func Set(to *model.Settings, key, value string) error {
 	return settings[i].set(to, value)
 }
 
-// HasOurPrefix reports whether an annotation is meant for Hawser, be it a known one or not.
-func HasOurPrefix(key string) bool {
-	prefix, _, _ := strings.Cut(strings.ToLower(key), "/")
-	return slices.Contains([]string{"hawser.dev", "vars.hawser.dev", "terraform.ingress.kubernetes.io"}, prefix)
-}
-
 // Lookup finds Hawser's own annotation for a setting.
 func Lookup(annotations map[string]string, key string) (value string, found bool, err error) {
 	if !HasOurPrefix(key) {
@@ -161,7 +154,10 @@ func (r *settingsReader) read(s setting) {
 			value, foreignKey, err = owner.Foreign(s.key)
 		}
 		if !found && foreignKey == "" {
-			continue
+			if !wasSet || last.Owner != owner.Name || Mistyped(owner.Annotations, s.key) == "" {
+				continue
+			}
+			value, foreignKey = last.Value, last.Foreign
 		}
 		key := cmp.Or(foreignKey, s.key)
 		if err == nil {
@@ -219,37 +215,26 @@ func (r *settingsReader) readOthers(owner Owner) {
 				r.report(owner.Name, model.ReasonConflict,
 					"annotation %s is ignored, because an older %s sets another value", key, owner.Kind)
 			}
-		case HasOurPrefix(key):
-			r.checkKnown(owner, key, name)
+		default:
+			r.checkKnown(owner, key)
 		}
 	}
 }
 
-// checkKnown reports a key that is none of ours. name is the part after its prefix.
-func (r *settingsReader) checkKnown(owner Owner, key, name string) {
-	known := []string{
-		annotation.IngressGroup, annotation.IngressApprovePlan, annotation.IngressIgnore,
-		annotation.IngressTCPConfigMap, annotation.IngressUDPConfigMap,
+// checkKnown reports a key that looks like ours but is not.
+func (r *settingsReader) checkKnown(owner Owner, key string) {
+	nearest, _ := nearestKey(key)
+	if nearest == "" {
+		return
 	}
-	known = append(known, slices.DeleteFunc(Keys(), func(k string) bool { return !HasOurPrefix(k) })...)
-	// Names are compared without prefixes, since a right name under the other prefix is the likeliest slip.
-	byName := map[string]string{}
-	for _, k := range known {
-		if lenient.Key(k) == lenient.Key(key) {
-			return
-		}
-		byName[path.Base(k)] = k
-	}
-	nearest := lenient.Nearest(name, slices.Collect(maps.Keys(byName)))
-	meant, consequence := byName[nearest], "is ignored"
-	_, alsoSet, _ := lenient.Lookup(owner.Annotations, meant)
+	consequence := "is ignored"
 	// Ignoring a slip in the key of "internal" would build a public load balancer.
-	if LimitsAccess(meant) && !alsoSet && lenient.Slip(name, nearest) {
+	if MayLimitAccess(owner.Annotations, key) {
 		r.out.Unsafe = true
 		consequence = "may be meant to limit access, so " + NothingIsBuilt
 	}
 	r.report(owner.Name, model.ReasonUnknownKey,
-		"the unknown annotation %s %s; the nearest known one is %s", key, consequence, meant)
+		"the unknown annotation %s %s; the nearest known one is %s", key, consequence, nearest)
 }
 
 func put[K comparable, V any](m *map[K]V, key K, value V) {

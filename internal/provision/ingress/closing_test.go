@@ -1,0 +1,66 @@
+package ingress
+
+import (
+	"strings"
+	"testing"
+
+	networkingv1 "k8s.io/api/networking/v1"
+
+	"hawser.dev/hawser/internal/provision/manifest"
+	"hawser.dev/hawser/internal/provision/model"
+	"hawser.dev/hawser/internal/provision/state"
+)
+
+const askForLogin = ", " + nginx + "auth-type: basic"
+
+func TestARefusedIngressIsShutWhileANeighboursNewPathWaits(t *testing.T) {
+	const group = "hawser.dev/group: site"
+	record := &state.Record{}
+	serving := serve(t, configuration, record, withPaths("a", group, "a.test / web"))
+	wanted := serve(t, configuration, record, staff("", "", ""),
+		withPaths("a", group+askForLogin, "a.test / web"), withPaths("b", group, "a.test /new staff"))
+	waits := model.Obstacles{Pools: map[string]model.Readiness{"http_staff_80": model.Unhealthy}}
+	for name, lb := range map[string]*model.LoadBalancer{
+		"for its pool": model.Gate(serving, wanted, waits), "for approval": model.Shut(serving, wanted),
+	} {
+		if isServed(lb, "a.test/") {
+			t.Errorf("while it waits %s, the routes are %s", name, answersOf(lb))
+		}
+	}
+}
+
+// readAll returns the Ingresses of the manifests, which are of one load balancer.
+func readAll(t *testing.T, manifests ...string) (*manifest.Files, []*networkingv1.Ingress, Classes) {
+	t.Helper()
+	files := &manifest.Files{Namespace: "app"}
+	if err := files.Read(strings.NewReader(strings.Join(append(manifests, common), "\n---\n")), "test"); err != nil {
+		t.Fatal(err)
+	}
+	var group []*networkingv1.Ingress
+	for _, ingress := range manifest.All[networkingv1.Ingress](files) {
+		group = append(group, &ingress)
+	}
+	return files, group, manifest.All[networkingv1.IngressClass](files)
+}
+
+func TestALoginClosesAnIngressWhateverItsNeighbourGetsWrong(t *testing.T) {
+	const group = "hawser.dev/group: site"
+	for _, mistake := range []string{useTemplate, nginx + "whitelist-source-range: office"} {
+		for _, config := range []string{configuration, withALB} {
+			record := &state.Record{}
+			serving := serve(
+				t,
+				config,
+				record,
+				withPaths("a", group, "a.test / web"),
+				withPaths("b", group, "b.test / web"),
+			)
+			files, ingresses, classes := readAll(t,
+				withPaths("a", group+askForLogin, "a.test / web"), withPaths("b", group+", "+mistake, "b.test / web"))
+			lb := model.Shut(serving, asBuilt(renderer(t, config), ingresses, nil, classes, files, record))
+			if isServed(lb, "a.test/") || !isServed(lb, "b.test/") {
+				t.Errorf("with %s, the routes are %s", mistake, answersOf(lb))
+			}
+		}
+	}
+}
