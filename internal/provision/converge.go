@@ -37,13 +37,14 @@ func (c *converger) converge(ctx context.Context, wanted *state.Blueprint, failu
 		c.keepUp(ctx, wanted, failure)
 		return failure
 	}
+	catchUpErr := c.catchUp(ctx, wanted.LoadBalancer)
 	c.binder.forbidden = wanted.LoadBalancer.Abandoned()
 	order, serveErr := c.serve(ctx, wanted, rendering.Driver, rendering.Outputs["pools"])
 	buildErr := c.orderBuild(ctx, order)
 	if buildErr != nil && c.record.Serving != nil && c.record.Blueprint != nil {
 		c.rebuildLast(ctx, wanted.LoadBalancer, buildErr)
 	}
-	return cmp.Or(buildErr, serveErr)
+	return cmp.Or(buildErr, catchUpErr, serveErr)
 }
 
 // accept renders a blueprint, unless it needs an approval that it does not have.

@@ -30,6 +30,8 @@ type history struct {
 	replans int
 	// served has a signature of what each part was last served with.
 	served map[driver.Part]string
+	// caughtUp means that the record has been compared with what the cloud serves.
+	caughtUp bool
 
 	drift    driftTimer
 	failures recent[failure]

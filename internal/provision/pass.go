@@ -226,6 +226,11 @@ func (p *pass) serve(ctx context.Context) error {
 	if err := p.writer.addFinalizers(ctx, p.snapshot.audience()); err != nil {
 		return err
 	}
+	if p.record.Unclaimed {
+		// The cloud may have changed since the backup, even where the objects have not.
+		p.history.drift.due, p.history.caughtUp = true, false
+		clear(p.history.served)
+	}
 	p.record.Owners, p.record.Unclaimed = nil, false
 	for _, owner := range p.snapshot.audience() {
 		p.record.Owners = append(p.record.Owners, owner.Object.GetUID())

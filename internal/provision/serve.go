@@ -61,6 +61,22 @@ func (c *converger) serve(
 	return goal.With(model.Beside(c.serving(), target)), cmp.Or(errs...)
 }
 
+// catchUp comes before all else that goes by the record, since that may have been restored. No route is written until
+// it has succeeded. asked may be nil.
+func (c *converger) catchUp(ctx context.Context, asked *model.LoadBalancer) error {
+	h := c.history
+	switch {
+	case h.caughtUp || c.DryRun:
+	case !c.built.SwitchesRoutes || c.record.Serving == nil || c.record.Outputs.Listeners == nil:
+		h.caughtUp = true
+	case h.build == nil:
+		err := c.servePart(ctx, driver.Record, c.job(cmp.Or(asked, c.record.Serving)))
+		h.caughtUp = err == nil
+		return err
+	}
+	return nil
+}
+
 // serving is empty for a load balancer that serves nothing yet.
 func (c *converger) serving() *model.LoadBalancer {
 	return cmp.Or(c.record.Serving, &model.LoadBalancer{})
@@ -198,7 +214,7 @@ func (c *converger) serveCertificates(ctx context.Context, target *model.LoadBal
 // serveRoutes moves requests among the pools that exist.
 func (c *converger) serveRoutes(ctx context.Context, target *model.LoadBalancer) error {
 	// An earlier release's module may have had the routes itself, until this one's first build.
-	if c.record.Outputs.Listeners == nil {
+	if c.record.Outputs.Listeners == nil || !c.history.caughtUp {
 		return nil
 	}
 	serving := c.serving()

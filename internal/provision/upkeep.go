@@ -19,6 +19,7 @@ func (c *converger) keepUp(ctx context.Context, wanted *state.Blueprint, failure
 		return
 	}
 	asked := c.askedOfWhatIsBuilt(ctx)
+	c.reportUpkeep(ctx, c.catchUp(ctx, asked), failure)
 	last := c.lastApplied()
 	if wanted != nil {
 		last.LoadBalancer = model.Refresh(last.LoadBalancer, wanted.LoadBalancer)

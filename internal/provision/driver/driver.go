@@ -128,6 +128,9 @@ const (
 	Routes
 	// Leftovers are what nothing uses any more. They are never served during a build, whose plan may name them.
 	Leftovers
+	// Record is the one part that goes the other way: it takes what the cloud serves already of job.LoadBalancer into a
+	// record that may be older. It is never served during a build, which has its own copy of the state.
+	Record
 )
 
 // Job is one load balancer, as a step sees it.

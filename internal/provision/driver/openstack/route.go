@@ -22,6 +22,8 @@ func (d *Driver) Serve(ctx context.Context, job *driver.Job, part driver.Part) e
 		step = (*cloud).renew
 	case part == driver.Routes && job.Active == Name:
 		step = (*cloud).routeAll
+	case part == driver.Record && job.Active == Name:
+		step = (*cloud).catchUp
 	case part == driver.Leftovers && len(job.Record.Uploads)+len(job.Record.Inherited) > 0:
 		step = (*cloud).tidy
 	default:
