@@ -56,7 +56,12 @@ func (s Subject) Check(lb model.Settings) error {
 	if err := s.CheckProtections(); err != nil {
 		return err
 	}
-	own, problems := Settings([]Subject{s}, nil, false)
+	if !s.isOwner() {
+		if err := s.CheckReadable(); err != nil {
+			return err
+		}
+	}
+	own, _ := Settings([]Subject{s}, nil, false)
 	tooOpen := func(key, what string) error {
 		if foreign := own.Annotations[key].Foreign; foreign != "" {
 			key = foreign
@@ -64,8 +69,6 @@ func (s Subject) Check(lb model.Settings) error {
 		return fmt.Errorf("with %s %s; set the same for the whole load balancer, or use one of its own", key, what)
 	}
 	switch {
-	case own.Unsafe && !s.isOwner():
-		return fmt.Errorf("an annotation that limits access is unreadable (%s)", firstUnreadable(problems))
 	case own.Internal && !lb.Internal:
 		return tooOpen(annotation.IngressInternal, "it asks to be internal, and its load balancer is public")
 	case own.SkipHTTP && !lb.SkipHTTP:
@@ -78,6 +81,14 @@ func (s Subject) Check(lb model.Settings) error {
 		return tooOpen(settings.TLSPolicy, "it asks for a TLS policy, and its load balancer has another")
 	case len(own.SourceRanges) > 0 && !within(lb.SourceRanges, own.SourceRanges):
 		return tooOpen(annotation.IngressSourceRanges, "it allows fewer sources than its load balancer")
+	}
+	return nil
+}
+
+// CheckReadable refuses a subject that has an unreadable annotation which may limit access.
+func (s Subject) CheckReadable() error {
+	if own, problems := Settings([]Subject{s}, nil, false); own.Unsafe {
+		return fmt.Errorf("an annotation that limits access is unreadable (%s)", firstUnreadable(problems))
 	}
 	return nil
 }

@@ -75,9 +75,9 @@ func closedPorts(serving, wanted *model.LoadBalancer) (changes []string) {
 // changedRoutes leaves out a move from one Service to another, and a route for a new match that earlier releases could
 // read too. Only an edit does those.
 func changedRoutes(serving, wanted *model.LoadBalancer) (changes []string) {
-	if hasDefault(serving) && !hasDefault(wanted) {
+	if serving.HasDefaultService() && !wanted.HasDefaultService() {
 		changes = append(changes, "stop serving the default backend")
-	} else if hasDefault(serving) && reachesAnew(serving, wanted, serving.DefaultPool(), wanted.DefaultPool()) {
+	} else if serving.HasDefaultService() && reachesAnew(serving, wanted, serving.DefaultPool(), wanted.DefaultPool()) {
 		changes = append(changes, "move the default backend to the new pool "+wanted.DefaultPool())
 	}
 	for _, old := range serving.Routes {
@@ -128,11 +128,6 @@ func reachesAnew(serving, wanted *model.LoadBalancer, from, to string) bool {
 	after, _ := wanted.Pool(to)
 	before.Affinity = after.Affinity // That is changed in place.
 	return before.Options != after.Options
-}
-
-func hasDefault(lb *model.LoadBalancer) bool {
-	pool, _ := lb.Pool(lb.DefaultPool())
-	return pool.HasService() && !pool.Fallback
 }
 
 // failingParts is 2 for a route that answers with an error, 1 for a split of which a share does, and otherwise 0.

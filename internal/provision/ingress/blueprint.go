@@ -28,9 +28,11 @@ func Blueprint(
 	served, otherClasses := ofOneClass(group, classes, decider)
 	// The settings name the template, and that decides which of other controllers' annotations become settings too.
 	byDefault := b.Class.Terraform.InternalByDefault
-	settings, _ := readSettings(served, record.Serving, byDefault, nil)
+	turnedAway := turnAway(r, served, objects, record)
+	counted := admitted(served, turnedAway)
+	settings, _ := readSettings(counted, record.Serving, byDefault, nil)
 	limits, templateErr := loadTemplate(r, b, decider.Namespace, settings.Template, classes.get(className), objects)
-	settings, problems := readSettings(served, record.Serving, byDefault, limits.Features)
+	settings, problems := readSettings(counted, record.Serving, byDefault, limits.Features)
 	problems = append(otherClasses, problems...)
 	if settings.Unsafe {
 		return nil, problems, problem.Errorf(problem.Invalid, model.ReasonNotBuilt,
@@ -38,20 +40,17 @@ func Blueprint(
 			unreadableIn(problems))
 	}
 
-	tenant := guard.Tenant{
-		Policy: r.Config.Policy, Namespace: decider.Namespace, Class: b.Class, Address: record.Outputs.IP,
-	}
-	if refused := tenant.CheckNames(settings); refused != nil {
+	if refused := tenantOf(r, decider.Namespace, b.Class, record).CheckNames(settings); refused != nil {
 		return nil, problems, refused
 	}
 
 	if templateErr != nil {
 		return nil, problems, problem.Errorf(problem.Invalid, render.ReasonTemplate, "%v", templateErr)
 	}
-	in := newInput(served, settings, b.Class, limits, objects, record)
+	in := newInput(served, turnedAway, settings, b.Class, limits, objects, record)
 	problems = append(problems, refusalProblems(in.Refused)...)
-	admitted := func(i *networkingv1.Ingress) bool { return !isSolver(i) && in.Refused[i.Name] == "" }
-	if record.Serving == nil && !slices.ContainsFunc(served, admitted) {
+	isServed := func(i *networkingv1.Ingress) bool { return !isSolver(i) && in.Refused[i.Name] == "" }
+	if record.Serving == nil && !slices.ContainsFunc(served, isServed) {
 		return nil, problems, problem.Errorf(problem.Invalid, model.ReasonNotBuilt,
 			"nothing is built: %s", in.Refused[decider.Name])
 	}
@@ -79,18 +78,26 @@ func asBuilt(
 	served = append(served, undecided...)
 	slices.SortFunc(served, byAge)
 	class := record.Blueprint.Class
-	settings, _ := readSettings(served, record.Serving, class.Terraform.InternalByDefault, limits.Features)
-	lb, _ := Build(newInput(served, settings, class, limits, objects, record))
+	turnedAway, byDefault := turnAway(r, served, objects, record), class.Terraform.InternalByDefault
+	settings, _ := readSettings(admitted(served, turnedAway), record.Serving, byDefault, limits.Features)
+	lb, _ := Build(newInput(served, turnedAway, settings, class, limits, objects, record))
 	return lb
 }
 
+func tenantOf(r *render.Renderer, namespace string, class config.Class, record *state.Record) guard.Tenant {
+	return guard.Tenant{Policy: r.Config.Policy, Namespace: namespace, Class: class, Address: record.Outputs.IP}
+}
+
 func newInput(
-	served []*networkingv1.Ingress, settings model.Settings, class config.Class, limits model.Limits,
-	objects model.Objects, record *state.Record,
+	served []*networkingv1.Ingress, turnedAway map[string]error, settings model.Settings, class config.Class,
+	limits model.Limits, objects model.Objects, record *state.Record,
 ) Input {
 	in := Input{
 		Ingresses: served, Settings: render.WithDefaults(settings, class), Objects: objects, Serving: record.Serving,
 		Refused: refusals(served, settings, limits.Features), RefusedCertificates: record.Refused, Limits: limits,
+	}
+	for name, why := range turnedAway {
+		in.Refused[name] = why.Error()
 	}
 	if limits.NeedsFallback {
 		in.Fallback, in.FallbackErr = render.Fallback(class, objects)

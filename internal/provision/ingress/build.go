@@ -108,6 +108,8 @@ type modelBuilder struct {
 	entries         []entry
 	// dead are the routes whose requests must get an error.
 	dead []model.Route
+	// widened are those of them that have only the fixed start of their path, since the cloud cannot match the rest.
+	widened []model.Route
 }
 
 func (b *modelBuilder) checkHeaders() {

@@ -20,6 +20,7 @@ func (b *modelBuilder) appendError(match model.Match, rank int) {
 // addDeadEnds keeps the requests of a path that is not served from a wider one, which may lack its protection.
 // Where nothing else would take them, they get an error without a route.
 func (b *modelBuilder) addDeadEnds() {
+	b.closeRivals()
 	live := slices.Clone(b.lb.Routes)
 	for _, dead := range b.dead {
 		// A neighbour's annotation can bring in an order, which must not put a wider path before a login.
@@ -30,6 +31,27 @@ func (b *modelBuilder) addDeadEnds() {
 		_, taken := b.lb.Route(dead.Match)
 		if !taken && (b.lb.Default != nil || slices.ContainsFunc(live, wider)) {
 			b.appendError(dead.Match, dead.Rank)
+		}
+	}
+}
+
+// closeRivals closes each path that is the same text as a widened dead end. It would get all the requests of that one,
+// although the path as it was written is the longer.
+func (b *modelBuilder) closeRivals() {
+	for _, dead := range b.widened {
+		for i, route := range b.lb.Routes {
+			sameText := route.Host == dead.Host && route.Path == dead.Path && route.Type != model.PathExact
+			comesLater := route.Rank >= dead.Rank || b.Refused[dead.Source] != ""
+			if !sameText || !comesLater || route.IsError() {
+				continue
+			}
+			b.report(route.Source, model.ReasonConflict, "%s answers with an error, because the Ingress %s keeps "+
+				"clients out of a part of it that the cloud cannot match", route.Match, dead.Source)
+			b.pools.Add(model.Unavailable)
+			route.Backend, route.Reply, route.Rewrite = model.Backend{
+				Pool: model.Unavailable.Key,
+			}, model.Reply{}, model.Rewrite{}
+			b.lb.Routes[i] = route
 		}
 	}
 }

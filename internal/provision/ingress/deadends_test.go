@@ -70,3 +70,17 @@ func TestAnIngressIsNotServedUnderAnotherTLSPolicyThanItNames(t *testing.T) {
 		t.Errorf("the routes are %s", answersOf(lb))
 	}
 }
+
+func TestAPathThatIsClosedByItsFixedTextDoesNotLoseToOneWithThatText(t *testing.T) {
+	const login = "hawser.dev/group: site, " + nginx + "auth-url: 'https://login.test', " + nginx + "use-regex: 'true'"
+	for _, pathType := range []string{"Prefix", "ImplementationSpecific"} {
+		for _, config := range []string{withALB, configuration} {
+			site := withPaths("a", inGroup, "a.test / web", "a.test /shop web", "b.test / web")
+			lb := serve(t, config, &state.Record{}, strings.ReplaceAll(site, "ImplementationSpecific", pathType),
+				withPaths("z", login, "a.test /(?!shop)[a-z]+/admin web"))
+			if isServed(lb, "a.test/en/admin") || !isServed(lb, "a.test/shop") || !isServed(lb, "b.test/") {
+				t.Errorf("beside a path of type %s, the routes are %s", pathType, answersOf(lb))
+			}
+		}
+	}
+}

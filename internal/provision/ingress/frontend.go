@@ -136,11 +136,11 @@ func (f frontEnd) Read(
 	snapshot.Blueprint = func(
 		owners []provision.Owner, record *state.Record, cluster render.Cluster,
 	) (*state.Blueprint, []model.Problem, error) {
-		var admitted []*networkingv1.Ingress
+		var ingresses []*networkingv1.Ingress
 		for _, owner := range owners {
-			admitted = append(admitted, owner.Object.(*networkingv1.Ingress))
+			ingresses = append(ingresses, owner.Object.(*networkingv1.Ingress))
 		}
-		return Blueprint(f.renderer, admitted, classes, cluster, record)
+		return Blueprint(f.renderer, ingresses, classes, cluster, record)
 	}
 	return snapshot, nil
 }

@@ -136,7 +136,7 @@ func (b *modelBuilder) addEntry(e entry) {
 			err,
 			route.Path,
 		)
-		b.dead = append(b.dead, route)
+		b.dead, b.widened = append(b.dead, route), append(b.widened, route)
 	case err != nil:
 		b.report(name, model.ReasonPath, "the path %q is left out: %v", e.Path, err)
 	case refused:

@@ -174,7 +174,7 @@ type Route struct {
 	// Owner is set where routes have owners of their own. One's changes then never wait for another's.
 	Owner string `json:"owner,omitempty"`
 	// Source names the one of several owners that asks for it. It is empty where all do.
-	Source string `json:"-"`
+	Source string `json:"source,omitempty"`
 	// Off marks a route that exists in the cloud but takes no requests.
 	Off bool `json:"off,omitempty"`
 	// Priority rises along the routes, and stays the same while others come and go.

@@ -10,7 +10,7 @@ func Shut(lb, wanted *LoadBalancer) *LoadBalancer {
 	coming := slices.DeleteFunc(slices.Clone(wanted.Routes), lb.Serves)
 	// A path that is renamed or widened looks like a removal and an addition. Half of that change would be an outage.
 	isReplaced := func(owner string) bool {
-		return wanted.hasDefaultService() && wanted.DefaultPool() != lb.DefaultPool() ||
+		return wanted.HasDefaultService() && wanted.DefaultPool() != lb.DefaultPool() ||
 			slices.ContainsFunc(coming, func(r Route) bool { return r.Owner == owner && !r.IsError() && !r.Redirect })
 	}
 	awaitsACL := wanted.Settings.WebACL != "" && wanted.Settings.WebACL != lb.Settings.WebACL
@@ -31,7 +31,7 @@ func Shut(lb, wanted *LoadBalancer) *LoadBalancer {
 		shut.Routes = append(shut.Routes, old)
 	}
 
-	removed := lb.hasDefaultService() && !wanted.hasDefaultService()
+	removed := lb.HasDefaultService() && !wanted.HasDefaultService()
 	if wanted.stopsDefault(lb) || removed && !isReplaced("") {
 		shut.Default = nil
 	}
@@ -43,7 +43,8 @@ func Shut(lb, wanted *LoadBalancer) *LoadBalancer {
 	return &shut
 }
 
-func (lb *LoadBalancer) hasDefaultService() bool {
+// HasDefaultService reports whether the requests that no route takes go to a Service of the owners.
+func (lb *LoadBalancer) HasDefaultService() bool {
 	pool, _ := lb.Pool(lb.DefaultPool())
 	return pool.HasService() && !pool.Fallback
 }
@@ -51,7 +52,7 @@ func (lb *LoadBalancer) hasDefaultService() bool {
 // stopsDefault reports whether the requests of serving's default backend must stop at once.
 func (lb *LoadBalancer) stopsDefault(serving *LoadBalancer) bool {
 	return lb.Forbidden[serving.DefaultPool()] ||
-		lb.Refused[Match{}] && serving.hasDefaultService() && !lb.hasDefaultService()
+		lb.Refused[Match{}] && serving.HasDefaultService() && !lb.HasDefaultService()
 }
 
 // closesPort reports whether one of serving's ports must lose its connections, or has been removed with no successor.
