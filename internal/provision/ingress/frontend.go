@@ -54,7 +54,13 @@ func (f frontEnd) forIngress(ctx context.Context, obj client.Object) []reconcile
 	if isSolver(ingress) {
 		return f.forAll(ctx, ingress.Namespace)
 	}
-	return f.forEach(ctx, *ingress)
+	var all networkingv1.IngressList
+	if groupNameOf(ingress) != "" {
+		if err := f.cache.List(ctx, &all); err != nil {
+			f.log.Warn("cannot list Ingresses", "error", err)
+		}
+	}
+	return f.forEach(ctx, append(namesakes(ingress, all.Items), *ingress)...)
 }
 
 func (f frontEnd) forAll(ctx context.Context, namespace string) []reconcile.Request {
@@ -121,6 +127,13 @@ func (f frontEnd) Read(
 			snapshot.Others = append(snapshot.Others, leaver)
 		}
 	}
+	var everywhere networkingv1.IngressList
+	if slices.ContainsFunc(group, func(i *networkingv1.Ingress) bool { return groupNameOf(i) != "" }) {
+		// Only the cache knows which namespaces Hawser may list.
+		if err := f.cache.List(ctx, &everywhere); err != nil {
+			return snapshot, err
+		}
+	}
 	outsiders := slices.Concat(snapshot.Leavers, snapshot.Others)
 	snapshot.AsBuilt = func(record *state.Record, cluster render.Cluster) *model.LoadBalancer {
 		var undecided []*networkingv1.Ingress
@@ -140,7 +153,7 @@ func (f frontEnd) Read(
 		for _, owner := range owners {
 			ingresses = append(ingresses, owner.Object.(*networkingv1.Ingress))
 		}
-		return Blueprint(f.renderer, ingresses, classes, cluster, record)
+		return blueprintAmong(everywhere.Items, f.renderer, ingresses, classes, cluster, record)
 	}
 	return snapshot, nil
 }

@@ -58,15 +58,16 @@ func Previews(r *render.Renderer, files *manifest.Files, only string) ([]render.
 }
 
 func fill(
-	p *render.Preview, r *render.Renderer, group []*networkingv1.Ingress, classes Classes, c render.Cluster,
+	p *render.Preview, r *render.Renderer, group []*networkingv1.Ingress, classes Classes, files *manifest.Files,
 ) error {
 	record := &state.Record{Identity: NewIdentity(group[0], r.Config.ClusterName, "CLUSTER-UID").MadeUnique()}
-	blueprint, problems, err := Blueprint(r, group, classes, c, record)
+	all := manifest.All[networkingv1.Ingress](files)
+	blueprint, problems, err := blueprintAmong(all, r, group, classes, files, record)
 	for _, found := range problems {
 		p.Warnings = append(p.Warnings, fmt.Sprintf("Ingress %s/%s: %s", record.Namespace, found.Owner, found.Message))
 	}
 	if err != nil {
 		return err
 	}
-	return p.Fill(r, record.Identity, blueprint, c)
+	return p.Fill(r, record.Identity, blueprint, files)
 }
