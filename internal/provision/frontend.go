@@ -54,13 +54,13 @@ type Snapshot struct {
 	// unreadable or over a quota left as it is. Only what this takes away is served. It returns nil if it cannot tell.
 	AsBuilt func(*state.Record, render.Cluster) *model.LoadBalancer
 	// Status, if set, returns the edits that bring conditions up to date, on owners and on other objects. It is called
-	// after Blueprint, or else when a load balancer with no owner is gone.
+	// after Blueprint, or else when a load balancer with no owner is gone, or its state is lost.
 	Status func(Progress) []StatusEdit
 }
 
 // Progress is how far a load balancer has come.
 type Progress struct {
-	// Record is nil once it is gone.
+	// Record is nil once it is gone or lost.
 	Record *state.Record
 	// Trouble is why its owners do not have all that they ask for.
 	Trouble state.Trouble

@@ -218,8 +218,8 @@ func (p *pass) serve(ctx context.Context) error {
 		return err
 	}
 	if p.record == nil {
-		if err := p.checkForLostState(); err != nil {
-			return err
+		if held := p.checkForLostState(); held != nil {
+			return cmp.Or(p.writer.writeStatus(ctx, p.snapshot, Progress{Trouble: troubleOf(held)}), held)
 		}
 		p.setRecord(&state.Record{Identity: p.frontEnd.Identity(p.snapshot.Owners[0], p.Store.Cluster).MadeUnique()})
 	}

@@ -153,3 +153,13 @@ func TestABindingCannotLoseItsWeight(t *testing.T) {
 	}
 	w.Must(apply("{poolID: b}"))
 }
+
+func TestAGatewayThatHasLostItsStateSaysSo(t *testing.T) {
+	w := newGatewayWorld(t)
+	w.Start()
+	w.Programmed("edge")
+	w.Must(w.Hawser.Stop())
+	w.Must(cluster.Client.Delete(t.Context(), &w.States()[0]))
+	w.Start()
+	w.HasCondition("Gateway", "edge", "Programmed=False/Pending: PlanHeld")
+}

@@ -20,6 +20,10 @@ import (
 func statusEdits(
 	balancer types.NamespacedName, in *input, found *findings, progress provision.Progress,
 ) (edits []provision.StatusEdit) {
+	// Without its state nothing is described, and only the Gateway hears of that.
+	if found == nil && progress.Trouble.Reason != "" {
+		found = &findings{}
+	}
 	if found != nil {
 		report := gatewayReport{findings: found, Progress: progress, conditions: conditionsAt(in.gateway)}
 		edits = append(edits, provision.StatusEdit{Object: in.gateway, Change: report.write})
