@@ -25,7 +25,7 @@ func (c *converger) keepUp(ctx context.Context, wanted *state.Blueprint, failure
 		last.LoadBalancer = model.Refresh(last.LoadBalancer, wanted.LoadBalancer)
 	}
 	if asked != nil && c.built.SwitchesRoutes {
-		last.LoadBalancer = model.Shut(last.LoadBalancer, asked)
+		last.LoadBalancer = model.ShutPlainHTTP(model.Shut(last.LoadBalancer, asked), asked)
 	}
 	_, err := c.serve(ctx, last, c.built, false)
 	c.reportUpkeep(ctx, err, failure)
@@ -70,7 +70,7 @@ func (c *converger) rebuildLast(ctx context.Context, asked *model.LoadBalancer, 
 	c.reportUpkeep(ctx, c.orderBuild(ctx, last), failure)
 }
 
-// tightened closes a load balancer to the routes and the sources that asked shuts out, as far as its module can.
+// tightened closes a load balancer to the routes, the plain HTTP and the sources that asked shuts out, as far as its module can.
 func (c *converger) tightened(last *state.Blueprint, asked *model.LoadBalancer) *state.Blueprint {
 	take := func(lb *model.LoadBalancer) {
 		if _, err := c.Renderer.Render(c.record.Identity, last.With(lb), c.cluster.Nodes); err == nil {
@@ -80,6 +80,7 @@ func (c *converger) tightened(last *state.Blueprint, asked *model.LoadBalancer) 
 	if !c.built.SwitchesRoutes {
 		take(model.Shut(last.LoadBalancer, asked))
 	}
+	take(model.ShutPlainHTTP(last.LoadBalancer, asked))
 	fewerSources := *last.LoadBalancer
 	fewerSources.Settings.SourceRanges = guard.Tighten(fewerSources.Settings, asked.Settings)
 	take(&fewerSources)

@@ -8,6 +8,7 @@ import (
 	"strings"
 	"testing"
 
+	"hawser.dev/hawser/test/certs"
 	"hawser.dev/hawser/test/provision/scene"
 )
 
@@ -15,26 +16,34 @@ func TestSoakAMistakeInAGroupKeepsNothingOpen(t *testing.T) {
 	w := newWorld(t, quickChecks...)
 	w.podService(w.Namespace, "web")
 	inGroup := map[string]string{"hawser.dev/group": "site"}
-	w.Ingress("a", inGroup, "a.test Prefix / web", "old.test Prefix / web")
+	chain := w.Certificate("tls", "a.test", certs.ECDSASEC1)
+	w.Ingress("a", inGroup, "a.test Prefix / web", "old.test Prefix / web", "tls tls")
 	w.Ingress("b", inGroup, "b.test Prefix / web")
 	w.Start()
-	v := visitor{address: w.Address("a"), from: "198.51.100.7"}
-	stop := w.keepVisiting(v, "http://a.test/")
+	v := visitor{address: w.Address("a"), from: "198.51.100.7", trust: []certs.Chain{chain}}
+	stop := w.keepVisiting(v, "https://a.test/")
 
 	w.Annotate("a", map[string]any{"hawser.dev/floating-ip": "203.0.113"})
 	w.Event("b", "NotBuilt", "")
 	w.Annotate("b", map[string]any{"nginx.ingress.kubernetes.io/auth-type": "basic"})
-	w.Route("a", "a.test Prefix / web")
+	w.Route("a", "a.test Prefix / web", "tls tls")
 	w.reaches(v, map[string]string{"http://b.test/": "503", "http://old.test/": "503"})
+	w.Annotate("a", map[string]any{"hawser.dev/redirect-to-https": "true"})
+	w.reaches(v, map[string]string{"http://a.test/": "308https://a.test/"})
+	w.Annotate("a", map[string]any{scene.Legacy + "skip-http-listener": "true"})
+	w.expect("group_site", func(b *balancer) error { return scene.Equal("listeners", len(b.listeners), 1) })
 	stop()
 
 	w.Annotate("a", map[string]any{"hawser.dev/allowed-source-ranges": "10.0.0.0/8"})
 	w.Eventually(func() error {
-		_, err := v.do(t.Context(), http.MethodGet, "http://a.test/")
+		_, err := v.do(t.Context(), http.MethodGet, "https://a.test/")
 		return scene.Equal("a client outside the range is shut out", err != nil, true)
 	})
 
-	w.Annotate("a", map[string]any{"hawser.dev/floating-ip": nil, "hawser.dev/allowed-source-ranges": nil})
+	w.Annotate("a", map[string]any{
+		"hawser.dev/floating-ip": nil, "hawser.dev/allowed-source-ranges": nil,
+		"hawser.dev/redirect-to-https": nil, scene.Legacy + "skip-http-listener": nil,
+	})
 	w.Annotate("b", map[string]any{"nginx.ingress.kubernetes.io/auth-type": nil})
 	w.reaches(v, map[string]string{"http://a.test/": "web", "http://b.test/": "web"})
 	w.Delete("b")

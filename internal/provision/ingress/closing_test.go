@@ -64,3 +64,25 @@ func TestALoginClosesAnIngressWhateverItsNeighbourGetsWrong(t *testing.T) {
 		}
 	}
 }
+
+func TestAnALBLosesPlainHTTPInSpiteOfAMistake(t *testing.T) {
+	const open = "hawser.dev/certificate-arns: " + arn
+	r := renderer(t, withALB)
+	for closed, isClosed := range map[string]func(model.Settings) bool{
+		redirect: func(s model.Settings) bool { return s.RedirectToHTTPS },
+		"kubernetes.io/ingress.allow-http: 'false'": func(s model.Settings) bool { return s.SkipHTTP },
+	} {
+		record := &state.Record{}
+		serving := serve(t, withALB, record, withPaths("a", open, "a.test / web"))
+		files, ingresses, classes := readAll(t, withPaths("a", open+", "+useTemplate+", "+closed, "a.test / web"))
+		lb := model.ShutPlainHTTP(serving, asBuilt(r, ingresses, nil, classes, files, record))
+		if _, err := r.Render(
+			record.Identity,
+			record.Blueprint.With(lb),
+			files.Nodes,
+		); err != nil ||
+			!isClosed(lb.Settings) {
+			t.Errorf("with %s, the settings are %+v: %v", closed, lb.Settings, err)
+		}
+	}
+}

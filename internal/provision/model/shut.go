@@ -43,6 +43,41 @@ func Shut(lb, wanted *LoadBalancer) *LoadBalancer {
 	return &shut
 }
 
+// ShutPlainHTTP returns lb with the redirects to HTTPS that wanted adds, or without port 80 if wanted leaves that out.
+// While lb has no HTTPS, either would leave its clients no way in. A front end that lists its listeners has neither.
+func ShutPlainHTTP(lb, wanted *LoadBalancer) *LoadBalancer {
+	if !lb.ServesHTTPS() || lb.Settings.SkipHTTP || len(lb.Listeners) > 0 {
+		return lb
+	}
+	shut := *lb
+	if wanted.Settings.SkipHTTP {
+		shut.Settings.SkipHTTP = true
+		shut.Routes = slices.DeleteFunc(slices.Clone(lb.Routes), func(r Route) bool { return r.Redirect })
+		return &shut
+	}
+	added := slices.DeleteFunc(slices.Clone(wanted.Routes), func(r Route) bool {
+		_, served := lb.Route(r.Match)
+		return !r.Redirect || served
+	})
+	if len(added) == 0 {
+		return lb
+	}
+	shut.Settings.RedirectToHTTPS = true
+	shut.Routes, shut.Ports, shut.Pools = slices.Concat(
+		lb.Routes,
+		added,
+	), slices.Clone(
+		lb.Ports,
+	), slices.Clone(
+		lb.Pools,
+	)
+	if slices.ContainsFunc(added, Route.IsError) {
+		shut.Pools = lb.WithErrorPool().Pools
+	}
+	shut.Arrange(lb.Routes)
+	return &shut
+}
+
 // HasDefaultService reports whether the requests that no route takes go to a Service of the owners.
 func (lb *LoadBalancer) HasDefaultService() bool {
 	pool, _ := lb.Pool(lb.DefaultPool())
