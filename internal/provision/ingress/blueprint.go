@@ -80,6 +80,8 @@ func asBuilt(
 	class := record.Blueprint.Class
 	turnedAway, byDefault := turnAway(r, served, objects, record), class.Terraform.InternalByDefault
 	settings, _ := readSettings(admitted(served, turnedAway), record.Serving, byDefault, limits.Features)
+	// No other can be attached now, so an Ingress that asks for one is refused.
+	settings.WebACL = record.Serving.Settings.WebACL
 	lb, _ := Build(newInput(served, turnedAway, settings, class, limits, objects, record))
 	return lb
 }

@@ -86,3 +86,14 @@ func TestAnALBLosesPlainHTTPInSpiteOfAMistake(t *testing.T) {
 		}
 	}
 }
+
+func TestAWebACLThatCannotBeAttachedClosesOnlyTheIngressThatAsksForIt(t *testing.T) {
+	const acl = albPrefix + "wafv2-acl-arn: arn:aws:wafv2:eu-west-1:123456789012:regional/webacl/shop/1, "
+	record, b := &state.Record{}, withPaths("b", inGroup, "b.test / web")
+	serving := serve(t, withALB, record, withPaths("a", inGroup, "a.test / web"), b)
+	files, ingresses, classes := readAll(t, withPaths("a", inGroup+acl+useTemplate, "a.test / web"), b)
+	lb := model.Shut(serving, asBuilt(renderer(t, withALB), ingresses, nil, classes, files, record))
+	if isServed(lb, "a.test/") || !isServed(lb, "b.test/") {
+		t.Errorf("the routes are %s", answersOf(lb))
+	}
+}
