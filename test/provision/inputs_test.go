@@ -196,3 +196,16 @@ func TestADryRunWritesNothing(t *testing.T) {
 			[]any{w.builds(), len(w.States()), len(w.Events()), w.Get("web").ResourceVersion}, []any{0, 0, 0, before}),
 	)
 }
+
+func TestAMistypedClassInAGroupKeepsNoPathOpenAndCutsNoneOff(t *testing.T) {
+	w := newWorld(t)
+	inGroup := map[string]string{"hawser.dev/group": "site"}
+	w.Ingress("a", inGroup, "a.test Prefix / one")
+	w.Ingress("b", inGroup, "b.test Prefix / two")
+	w.Start()
+	w.Address("b")
+	w.Annotate("b", map[string]any{"kubernetes.io/ingress.class": "terrafrom"})
+	w.Event("a", "ClassMissing", "terrafrom")
+	w.Annotate("a", map[string]any{"nginx.ingress.kubernetes.io/auth-type": "basic"})
+	w.sees("a.test/ unavailable", "b.test/ http_two_80")
+}
