@@ -7,7 +7,7 @@ import (
 )
 
 // Names are the objects in a cloud that an Ingress or a Gateway asks to use.
-type Names struct{ Certificates, Addresses, Subnets []string }
+type Names struct{ Certificates, Addresses, Subnets, WebACLs []string }
 
 // CheckNames returns nil if, for each name, some rule of the namespace allows it.
 func (p *Policy) CheckNames(namespace string, names Names) *problem.Error {
@@ -20,6 +20,7 @@ func (p *Policy) CheckNames(namespace string, names Names) *problem.Error {
 			allowed.Certificates = append(allowed.Certificates, r.Certificates...)
 			allowed.Addresses = append(allowed.Addresses, r.Addresses...)
 			allowed.Subnets = append(allowed.Subnets, r.Subnets...)
+			allowed.WebACLs = append(allowed.WebACLs, r.WebACLs...)
 		}
 	}
 	for _, kind := range []struct {
@@ -30,6 +31,7 @@ func (p *Policy) CheckNames(namespace string, names Names) *problem.Error {
 		{"certificate", "certificates", names.Certificates, allowed.Certificates, match},
 		{"address", "addresses", names.Addresses, allowed.Addresses, coversAddress},
 		{"subnet", "subnets", names.Subnets, allowed.Subnets, match},
+		{"web ACL", "webACLs", names.WebACLs, allowed.WebACLs, match},
 	} {
 		for _, name := range kind.named {
 			if !slices.ContainsFunc(kind.allowed, func(allowed string) bool { return kind.covers(allowed, name) }) {

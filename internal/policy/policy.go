@@ -37,10 +37,11 @@ type Rule struct {
 	Ports []string `json:"ports"`
 	// MaxRules is how many rules each of the namespaces may have in one security group.
 	MaxRules *int `json:"maxRules"`
-	// Certificates, Addresses and Subnets are what an Ingress or a Gateway may name, besides its class's own.
+	// Certificates, Addresses, Subnets and WebACLs are what an Ingress or a Gateway may name, besides its class's own.
 	Certificates []string `json:"certificates"`
 	Addresses    []string `json:"addresses"`
 	Subnets      []string `json:"subnets"`
+	WebACLs      []string `json:"webACLs"`
 }
 
 // Request is what a binding asks for.

@@ -18,7 +18,7 @@ type Tenant struct {
 	Address string
 }
 
-// CheckNames refuses a certificate, floating IP or subnet that is neither the tenant's already nor allowed by a rule.
+// CheckNames refuses a certificate, floating IP, subnet or web ACL that is neither the tenant's already nor allowed by a rule.
 func (t Tenant) CheckNames(s model.Settings) *problem.Error {
 	others := func(named []string, own ...string) []string {
 		isOwn := func(name string) bool { return name == "" || slices.Contains(own, name) }
@@ -31,5 +31,6 @@ func (t Tenant) CheckNames(s model.Settings) *problem.Error {
 		Certificates: others(slices.Concat(s.CertificateARNs, s.CertificateRefs), certificates...),
 		Addresses:    others([]string{s.FloatingIP}, t.Address),
 		Subnets:      others([]string{s.MemberSubnet}, terraform.SubnetID, terraform.MemberSubnetID),
+		WebACLs:      others([]string{s.WebACL}),
 	})
 }

@@ -217,3 +217,20 @@ func TestAnALBThatServesPlainHTTPStopsWhenAskedToRedirectWithoutACertificate(t *
 		t.Errorf("got %s, %v", text, err)
 	}
 }
+
+func TestAPolicyLimitsWhichWebACLATenantNames(t *testing.T) {
+	const (
+		config = `{cluster-name: c, classes: {public: {module: aws}},
+  policy: {rules: [{namespaces: [app], pools: ["*"], %s}]}}`
+		acl = "arn:aws:wafv2:eu-west-1:123456789012:regional/webacl/"
+	)
+	web := withPaths("a", albPrefix+"wafv2-acl-arn: "+acl+"shop/1", " / web")
+	for allows, built := range map[string]bool{
+		"": false, `webACLs: ["` + acl + `bank/*"]`: false, `webACLs: ["` + acl + `shop/*"]`: true,
+	} {
+		_, err := renderAll(renderer(t, fmt.Sprintf(config, allows)), &state.Record{}, web)
+		if built != (err == nil) || err != nil && !strings.Contains(err.Error(), "policy.rules[].webACLs") {
+			t.Errorf("with the rule %q: %v", allows, err)
+		}
+	}
+}
