@@ -218,13 +218,18 @@ func (p *pass) serve(ctx context.Context) error {
 		return err
 	}
 	if p.record == nil {
-		if err := p.checkForLostState(); err != nil {
-			return err
+		if held := p.checkForLostState(); held != nil {
+			return cmp.Or(p.writer.writeStatus(ctx, p.snapshot, Progress{Trouble: troubleOf(held)}), held)
 		}
 		p.setRecord(&state.Record{Identity: p.frontEnd.Identity(p.snapshot.Owners[0], p.Store.Cluster).MadeUnique()})
 	}
 	if err := p.writer.addFinalizers(ctx, p.snapshot.audience()); err != nil {
 		return err
+	}
+	if p.record.Unclaimed {
+		// The cloud may have changed since the backup, even where the objects have not.
+		p.history.drift.due, p.history.caughtUp = true, false
+		clear(p.history.served)
 	}
 	p.record.Owners, p.record.Unclaimed = nil, false
 	for _, owner := range p.snapshot.audience() {
