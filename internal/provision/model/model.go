@@ -68,6 +68,9 @@ type LoadBalancer struct {
 	WantsTLS bool `json:"wantsTLS,omitempty"`
 	// Forbidden has the keys of serving pools that must lose their requests now, whether or not others are ready.
 	Forbidden map[string]bool `json:"-"`
+	// Refused has the matches of owners that are not served. One that has no route loses its requests now, too. The
+	// default backend's is the empty match.
+	Refused map[Match]bool `json:"-"`
 }
 
 // Settings apply to the whole load balancer.
@@ -171,7 +174,7 @@ type Route struct {
 	// Owner is set where routes have owners of their own. One's changes then never wait for another's.
 	Owner string `json:"owner,omitempty"`
 	// Source names the one of several owners that asks for it. It is empty where all do.
-	Source string `json:"-"`
+	Source string `json:"source,omitempty"`
 	// Off marks a route that exists in the cloud but takes no requests.
 	Off bool `json:"off,omitempty"`
 	// Priority rises along the routes, and stays the same while others come and go.
