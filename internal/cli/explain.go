@@ -25,7 +25,8 @@ func newExplain() *cobra.Command {
 			"KIND is service, pod, targetbinding, targetgroupbinding, ingress, gateway, httproute, grpcroute,\n" +
 			"tcproute, udproute, or a workload such as deployment, in any of kubectl's spellings.\n" +
 			"NAMESPACE/BINDING is how Hawser's alerts name a binding.\n" +
-			"POOL is a target group's ARN or name, or an Octavia pool's ID. TARGET is an address or an instance, with or\n" +
+			"POOL is a target group's ARN or name, an Octavia pool's ID, or an HAProxy's NAME/BACKEND.\n" +
+			"TARGET is an address or an instance, with or\n" +
 			"without its port. Those are looked for in all namespaces.\n" +
 			"It reads the pool with your cloud credentials. Without any, it goes by what Hawser last reported.",
 	}
@@ -58,6 +59,13 @@ func (s *session) explain(cmd *cobra.Command, args []string) error {
 	}
 	found, err := installation.ExplainNamed(cmd.Context(), word, client.ObjectKey{Namespace: namespace, Name: name})
 	if err != nil {
+		if inPool, poolErr := installation.ExplainPage(
+			cmd.Context(),
+			inspect.PoolPage(subject),
+			namespace,
+		); poolErr == nil {
+			return s.printExplanations(cmd, inPool)
+		}
 		return err
 	}
 	return s.format.print(cmd, found, func(out *screen) { out.tree(explanationNode(out, found), "", "") })
@@ -76,6 +84,10 @@ func (s *session) explainPage(cmd *cobra.Command, page inspect.Page) error {
 	if err != nil {
 		return err
 	}
+	return s.printExplanations(cmd, found)
+}
+
+func (s *session) printExplanations(cmd *cobra.Command, found []inspect.Explanation) error {
 	return s.format.print(cmd, map[string]any{"items": found}, func(out *screen) {
 		for _, explained := range found {
 			out.tree(explanationNode(out, explained), "", "")

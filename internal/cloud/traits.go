@@ -55,6 +55,9 @@ type Traits struct {
 	Absent Ref
 }
 
+// NodeSubject begins the subject of each of the Troubles.
+const NodeSubject = "balancer/"
+
 // Timings are the longest that a cloud is expected to take.
 type Timings struct {
 	// RegisterLag and DeregisterLag are how long List may take to show a write that has succeeded.

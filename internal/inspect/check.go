@@ -33,7 +33,7 @@ func (s *Installation) Check(ctx context.Context, probeWrites bool) ([]Finding, 
 		return append(found, finding(Failure, "bindings", "%v", err).withFix(fix)), nil
 	}
 	found = slices.Concat(found, inv.checkBindings(), inv.checkLedgers(), inv.checkClouds(ctx, probeWrites),
-		inv.checkRules(ctx, probeWrites), inv.checkLeftoverRules(ctx),
+		inv.checkNodes(), inv.checkRules(ctx, probeWrites), inv.checkLeftoverRules(ctx),
 		inv.checkWebhook(ctx), inv.checkRivals(ctx), s.checkPolicies(ctx))
 	return found, ctx.Err()
 }

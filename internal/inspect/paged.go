@@ -26,7 +26,9 @@ type Page struct {
 }
 
 var (
-	groupName  = regexp.MustCompile(`^[a-zA-Z0-9][-a-zA-Z0-9]{0,31}$`)
+	groupName = regexp.MustCompile(`^[a-zA-Z0-9][-a-zA-Z0-9]{0,31}$`)
+	// serverName is how HAProxy's log names one of Hawser's servers.
+	serverName = regexp.MustCompile(`^(?:[^/]+/)?hawser_[0-9a-f]{8}_(.+)_([0-9]+)$`)
 	instanceID = regexp.MustCompile(`^i-[0-9a-f]+$`)
 )
 
@@ -36,6 +38,7 @@ func ParsePage(text string) (_ Page, ok bool) {
 	if strings.HasPrefix(text, "arn:") || strings.HasPrefix(text, "targetgroup/") || uuid.Validate(text) == nil {
 		return Page{pool: text}, true
 	}
+	text = serverName.ReplaceAllString(text, "[$1]:$2")
 	target, err := cloud.ParseTarget(text)
 	if err != nil {
 		target = cloud.NewTarget(strings.Trim(text, "[]"), 0)
@@ -45,6 +48,9 @@ func ParsePage(text string) (_ Page, ok bool) {
 	}
 	return Page{groupName: text}, groupName.MatchString(text)
 }
+
+// PoolPage names a pool whose ID does not show that it is one, as an HAProxy's NAME/BACKEND does not.
+func PoolPage(id string) Page { return Page{pool: id} }
 
 func (p Page) namesPool(id string) bool {
 	if p.groupName != "" {

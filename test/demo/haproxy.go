@@ -23,7 +23,8 @@ type backendApp struct {
 
 // showRolloutOnHAProxy is showRollout with a real load balancer in front of real processes.
 func (e *environment) showRolloutOnHAProxy(ctx context.Context, s *screen) error {
-	s.step("Roll out a new version twice, under load, behind a real HAProxy. One namespace has opted out of protection.",
+	s.step(
+		"Roll out a new version twice, under load, behind a real HAProxy. One namespace has opted out of protection.",
 		append([]string{"kubectl -n protected annotate service web hawser.dev/haproxy-backend=edge/protected"},
 			rolloutCommands...)...)
 	var apps []*backendApp

@@ -19,7 +19,7 @@ import (
 
 // The demo starts itself again for each of these roles.
 const (
-	roleVariable                  = "HAWSER_DEMO_ROLE"
+	roleVariable                 = "HAWSER_DEMO_ROLE"
 	trialRole, tourRole, podRole = "trial", "tour", "pod"
 )
 

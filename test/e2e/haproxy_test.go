@@ -30,6 +30,15 @@ func (w *world) expectServers(node *edge.HAProxy, addresses ...string) {
 	w.eventually(func() error { return edge.Serves(w.t.Context(), node.Socket, "web", addresses...) })
 }
 
+// expectCheckSays ignores the exit status, which other tests' objects in the shared cluster bear on.
+func (w *world) expectCheckSays(config, words string) {
+	w.t.Helper()
+	out, _ := w.scoped("check", config).CombinedOutput()
+	if !strings.Contains(strings.Join(strings.Fields(string(out)), " "), words) {
+		w.t.Errorf("hawser check does not say %q:\n%s", words, out)
+	}
+}
+
 func TestAStaleSavedServerIsRemovedAlthoughItsAddressAnswers(t *testing.T) {
 	w := newWorld(t)
 	opts := edge.Options{SetUp: true, Sections: "backend web"}
@@ -42,8 +51,8 @@ func TestAStaleSavedServerIsRemovedAlthoughItsAddressAnswers(t *testing.T) {
 	w.expectServers(stale, w.targets("web")...)
 	must(t, stale.Save(t.Context()))
 	stale.Kill()
-	w.expectProblem(b, "haproxy/"+stale.Node(), haproxy.ReasonNodeUnreachable)
-	w.expectOutput(w.scoped("check", config), 0, stale.Socket+" cannot be reached")
+	w.expectProblem(b, "balancer/"+stale.Node(), haproxy.ReasonNodeUnreachable)
+	w.expectCheckSays(config, stale.Socket+" cannot be reached")
 
 	t.Log("a pod is replaced, and its address goes to another application")
 	old := w.pods("web")[0]
@@ -84,9 +93,11 @@ func TestAnHAProxyBackendIsSharedWithItsFileAndLimitedByThePolicy(t *testing.T) 
 	w.expectReady(b)
 	w.expectOutput(w.scoped("plan", config), 0, "0 to register", "0 to deregister")
 	w.expectOutput(w.scoped("explain", config, "edge/web"), 0, b.Name)
+	logged := "web/hawser_0123abcd_" + strings.Replace(w.targets("web")[0], ":", "_", 1)
+	w.expectOutput(w.scoped("explain", config, logged), 0, w.targets("web")[0])
 
 	t.Log("without the set-up, Hawser says so, and refills it")
-	w.expectOutput(w.scoped("check", config), 0, "lacks the set-up for reloads")
+	w.expectCheckSays(config, "lacks the set-up for reloads")
 	must(t, node.Reload(t.Context()))
 	w.expectServers(node, w.targets("web", machine)...)
 

@@ -76,7 +76,10 @@ func (a *app) awaitServers(backend string, others ...string) {
 	a.eventually(func() error {
 		pods, err := podsIn(a.t.Context(), a.namespace.Name)
 		for _, node := range pair {
-			err = errors.Join(err, edge.Serves(a.t.Context(), node.Socket, backend, append(addressesOf(pods), others...)...))
+			err = errors.Join(
+				err,
+				edge.Serves(a.t.Context(), node.Socket, backend, append(addressesOf(pods), others...)...),
+			)
 		}
 		return err
 	})
@@ -255,6 +258,9 @@ func startSecondCluster(t *testing.T) *sandbox.Cluster {
 	config, err := json.Marshal(pairConfig)
 	path := filepath.Join(t.TempDir(), "config.json")
 	must(t, errors.Join(err, os.WriteFile(path, config, 0o600)))
-	cluster.RunHawser(t, sandbox.HawserOptions{Namespace: "kube-system", Args: []string{"--config=" + path}, Env: sim.Env()})
+	cluster.RunHawser(
+		t,
+		sandbox.HawserOptions{Namespace: "kube-system", Args: []string{"--config=" + path}, Env: sim.Env()},
+	)
 	return cluster
 }

@@ -31,7 +31,7 @@ type KubeletOptions struct {
 // Kubelet stands in for the kubelet and kube-proxy of every node added to it. It ignores pods that
 // are bound to other nodes.
 type Kubelet struct {
-	run func(pod, address string) (stop func(), err error)
+	run      func(pod, address string) (stop func(), err error)
 	client   kubernetes.Interface
 	pods     corelisters.PodLister
 	services corelisters.ServiceLister
@@ -50,7 +50,7 @@ type Kubelet struct {
 func (c *Cluster) StartKubelet(ctx context.Context, opts KubeletOptions) (*Kubelet, error) {
 	factory := informers.NewSharedInformerFactory(c.Clientset, 0)
 	k := &Kubelet{
-run: opts.Run,
+		run:      opts.Run,
 		client:   c.Clientset,
 		pods:     factory.Core().V1().Pods().Lister(),
 		services: factory.Core().V1().Services().Lister(),

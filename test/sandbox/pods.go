@@ -6,10 +6,10 @@ import (
 	"io"
 	"net"
 	"net/http"
-	"strconv"
 	"net/http/httptest"
 	"regexp"
 	"slices"
+	"strconv"
 	"strings"
 	"sync/atomic"
 	"time"
@@ -34,12 +34,12 @@ const (
 
 // runningPod is what stands in for a pod's containers: a server that answers with the pod's name.
 type runningPod struct {
-	uid     types.UID
-	spec    *corev1.PodSpec
-	ips     []string
-	server  *httptest.Server
+	uid    types.UID
+	spec   *corev1.PodSpec
+	ips    []string
+	server *httptest.Server
 	// stop ends what KubeletOptions.Run started. It may be nil.
-	stop func()
+	stop    func()
 	unready atomic.Bool
 	// terminating is when the deletion was first seen. Only the pod's worker touches it.
 	terminating time.Time

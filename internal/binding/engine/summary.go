@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"maps"
 	"slices"
+	"strings"
 	"time"
 
 	"hawser.dev/hawser/api/v1beta1"
@@ -114,7 +115,7 @@ func (a *attachment) readPodsIf(needed bool, now time.Time) {
 // rank puts first what keeps the binding from being ready, since the list of problems is cut short.
 func rank(p v1beta1.Problem) int {
 	switch {
-	case p.Reason == ledger.ReasonForeign:
+	case p.Reason == ledger.ReasonForeign || strings.HasPrefix(p.Target, cloud.NodeSubject):
 		return 0
 	case p.Reason == problem.ReasonTargetRefused || p.Reason == ReasonExclusiveRefused:
 		return 1

@@ -10,6 +10,7 @@ import (
 	"sync/atomic"
 
 	"hawser.dev/hawser/api/v1beta1"
+	"hawser.dev/hawser/internal/cloud"
 	"hawser.dev/hawser/internal/cloud/haproxy/socket"
 	"hawser.dev/hawser/internal/config"
 	"hawser.dev/hawser/internal/problem"
@@ -99,7 +100,10 @@ func joinErrors(errs []*problem.Error) *problem.Error {
 func (s *set) troubles(backend string) (all []v1beta1.Problem) {
 	for _, n := range s.nodes {
 		for _, err := range n.troubles(backend) {
-			all = append(all, v1beta1.Problem{Target: "haproxy/" + n.address, Reason: err.Reason, Message: err.Message})
+			all = append(
+				all,
+				v1beta1.Problem{Target: cloud.NodeSubject + n.address, Reason: err.Reason, Message: err.Message},
+			)
 		}
 	}
 	return all

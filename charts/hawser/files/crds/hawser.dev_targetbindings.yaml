@@ -219,6 +219,37 @@ spec:
                     - message: the delay is at most 1h
                       rule: duration(self) <= duration('1h')
                 type: object
+              haproxy:
+                description: HAProxy names a backend of a set of HAProxies.
+                properties:
+                  backend:
+                    description: Backend is the name of a backend or listen section.
+                    maxLength: 253
+                    pattern: ^[A-Za-z0-9_.:-]+$
+                    type: string
+                  name:
+                    description: Name is that of a set under haproxy in Hawser's configuration.
+                    maxLength: 63
+                    pattern: ^[A-Za-z0-9_.:-]+$
+                    type: string
+                  weight:
+                    description: |-
+                      Weight is this binding's part of the backend's requests, against the other bindings that have one.
+                      Hawser keeps the servers' weights so that it holds however many servers each has. 0 means no requests.
+                    format: int32
+                    maximum: 16000000
+                    minimum: 0
+                    type: integer
+                required:
+                - backend
+                - name
+                type: object
+                x-kubernetes-validations:
+                - message: weight cannot be removed, since new servers would then
+                    get next to no requests; give the bindings the weights that you
+                    want
+                  rule: has(self.weight) || !has(oldSelf.weight) || self.name != oldSelf.name
+                    || self.backend != oldSelf.backend
               minServing:
                 anyOf:
                 - type: integer
@@ -353,8 +384,9 @@ spec:
             - service
             type: object
             x-kubernetes-validations:
-            - message: set exactly one of aws and octavia
-              rule: has(self.aws) != has(self.octavia)
+            - message: set exactly one of aws, octavia and haproxy
+              rule: '[has(self.aws), has(self.octavia), has(self.haproxy)].exists_one(set,
+                set)'
           status:
             default: {}
             description: TargetBindingStatus is what Hawser last saw.
