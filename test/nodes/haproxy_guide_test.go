@@ -66,6 +66,12 @@ func TestTheGuideToHAProxyLeadsToAServedRequest(t *testing.T) {
 	if err != nil || !strings.HasPrefix(answer, "web-") {
 		t.Errorf("the answer is %q, %v", answer, err)
 	}
+
+	t.Log("once Hawser is let in again, deleting the Service empties the backend")
+	m.shell("sed -i s/:9998/:9999/ " + m.root + "/etc/haproxy/haproxy.cfg")
+	m.run("ExecReload")
+	must(t, kube.Delete(t.Context(), a.service))
+	a.eventually(func() error { return edge.Serves(t.Context(), socket, "web") })
 }
 
 func newMachine(t *testing.T) *machine {

@@ -105,6 +105,7 @@ func TestRareHistories(t *testing.T) {
 		429990: "someone puts a target back just before a new pod gets its address",
 		430745: "a retained target has no claim to a rule that someone revoked, and another binding made again",
 		432194: "no rule is revoked while a new target's security group is unknown",
+		514617: "a move to another zone stops when its binding is deleted, also under a stale cache",
 	} {
 		if v := play(history.Draw(seed), nil); v != nil {
 			t.Errorf("seed %d, %s: %v", seed, subject, v)

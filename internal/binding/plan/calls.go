@@ -84,7 +84,7 @@ func (s *step) makeCalls() {
 			c = s.removal(t)
 		case t.news == Moved:
 			c = s.deregistration(t, t.writer, Moved)
-			c.Waits = s.now.Sub(s.pool.Ended) > readLife
+			c.Confirm, c.Waits = true, s.now.Sub(s.pool.Ended) > readLife
 		case s.returned(t) && s.watcher(t) != nil:
 			c = s.deregistration(t, s.watcher(t), Unwanted)
 			c.Class, c.Confirm = pace.Deregister, true

@@ -146,16 +146,13 @@ func (s *script) enable(path string, o order) {
 	s.add("set server %s weight %d", path, o.weight)
 }
 
-// remove stops new requests, also those that a cookie would bring. HAProxy refuses the deletion until the rest have ended.
+// remove stops new requests, also those that a cookie would bring. A sweep deletes the server later.
 func (s *script) remove(server *socket.Server) {
 	path := s.backend + "/" + server.Name
 	s.leaving = append(s.leaving, path)
 	s.add("set server %s state maint", path)
 	s.add("set server %s weight 0", path)
-	s.commands = append(s.commands, deleteCommand+path)
 }
-
-const deleteCommand = "del server "
 
 // carryOut runs scripts. The turn is held. It returns the last refusal, if there is any.
 func (n *node) carryOut(ctx context.Context, scripts ...script) error {
@@ -190,17 +187,13 @@ func (n *node) carryOut(ctx context.Context, scripts ...script) error {
 }
 
 // takeReplies returns the first refusal. HAProxy answers most commands with nothing.
-func (n *node) takeReplies(s script, replies []string) (refusal *problem.Error) {
-	for i, command := range s.commands {
-		path, deletes := strings.CutPrefix(command, deleteCommand)
-		switch reply := replies[i]; {
-		case deletes:
-			n.noteDeletion(path, reply)
-		case refusal == nil && reply != "" && !strings.Contains(reply, "New server registered"):
-			refusal = n.explain(s.backend, reply)
+func (n *node) takeReplies(s script, replies []string) *problem.Error {
+	for _, reply := range replies[:len(s.commands)] {
+		if reply != "" && !strings.Contains(reply, "New server registered") {
+			return n.explain(s.backend, reply)
 		}
 	}
-	return refusal
+	return nil
 }
 
 func (n *node) explain(backend, reply string) *problem.Error {

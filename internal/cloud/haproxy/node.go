@@ -30,6 +30,7 @@ type node struct {
 	caughtUp bool
 	// leaving has the servers that are out and not deleted yet, each as backend/name.
 	leaving map[string]bool
+	sweepAt time.Time
 
 	mu sync.Mutex
 	// down is why the last visit failed, or nil.

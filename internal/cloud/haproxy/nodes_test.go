@@ -118,7 +118,7 @@ func TestANodeThatIsAwayHoldsNothingUpAndCatchesUp(t *testing.T) {
 			next := w.serve(1)[0]
 			w.apply(cloud.Deregister, old[0])
 			w.must(w.try(cloud.Change{Action: cloud.Weigh, Target: old[1].Target, Weight: 7}))
-			w.must(w.has(w.nodes[1], old[1], next))
+			w.eventually(func() error { return w.has(w.nodes[1], old[1], next) })
 
 			comeBack()
 			w.expect(old[1], next)

@@ -3,13 +3,9 @@ package haproxy
 import (
 	"context"
 	"errors"
-	"maps"
-	"slices"
-	"strings"
 	"sync"
 	"time"
 
-	"hawser.dev/hawser/internal/cloud"
 	"hawser.dev/hawser/internal/cloud/haproxy/socket"
 	"hawser.dev/hawser/internal/problem"
 )
@@ -17,8 +13,6 @@ import (
 const (
 	// pollEvery is how soon a reload is noticed.
 	pollEvery = 100 * time.Millisecond
-	// sweepEvery is how soon a server is deleted once its requests have ended.
-	sweepEvery = time.Second
 	// sessionLife lets an old process end that passes a session on to the new one, as a TLS listener can.
 	sessionLife = 10 * time.Minute
 )
@@ -37,7 +31,6 @@ func (b *Backend) watch(ctx context.Context, changed func(id string)) {
 }
 
 func (n *node) watch(ctx context.Context) {
-	var sweptAt time.Time
 	for ctx.Err() == nil {
 		n.turn <- struct{}{}
 		inUse := len(n.set.memory.remembered()) > 0
@@ -47,8 +40,7 @@ func (n *node) watch(ctx context.Context) {
 		if inUse {
 			// What goes wrong is noted, and shown as the node's trouble.
 			_ = n.visit(ctx, func(session *socket.Session) error {
-				if len(n.leaving) > 0 && time.Since(sweptAt) >= sweepEvery {
-					sweptAt = time.Now()
+				if n.sweepIsDue() {
 					return n.sweep(ctx)
 				}
 				_, err := session.Run(ctx)
@@ -117,38 +109,5 @@ func (s *set) announce() {
 		for _, backend := range s.memory.remembered() {
 			(*changed)(s.name + "/" + backend)
 		}
-	}
-}
-
-// noteLeaving finds the servers that an earlier leader took out. The turn is held.
-func (n *node) noteLeaving(owner socket.Owner, servers []socket.Server) {
-	for _, server := range servers {
-		if server.Leaving() && server.Owner() == owner {
-			n.leaving[server.Backend+"/"+server.Name] = true
-		}
-	}
-}
-
-// sweep deletes the servers whose requests have ended. HAProxy deletes none that is in service again.
-func (n *node) sweep(ctx context.Context) error {
-	if err := cloud.Fenced(ctx); err != nil {
-		return problem.Classify(err)
-	}
-	paths := slices.Collect(maps.Keys(n.leaving))
-	commands := make([]string, len(paths))
-	for i, path := range paths {
-		commands[i] = deleteCommand + path
-	}
-	replies, err := n.session.Run(ctx, commands...)
-	for i, reply := range replies {
-		n.noteDeletion(paths[i], reply)
-	}
-	return err
-}
-
-// noteDeletion gives up on a server that is gone, or that HAProxy keeps for any reason but its connections.
-func (n *node) noteDeletion(path, reply string) {
-	if !strings.Contains(reply, "connections") {
-		delete(n.leaving, path)
 	}
 }

@@ -95,6 +95,7 @@ type server struct {
 	sick              atomic.Bool
 	requests, waiting atomic.Int32
 	release           chan struct{}
+	die               func()
 }
 
 func (w *world) newServer() *server {
@@ -118,6 +119,7 @@ func (w *world) newServer() *server {
 	})
 	running := &httptest.Server{Listener: listener, Config: &http.Server{Handler: handler}}
 	running.Start()
+	s.die = running.Close
 	w.t.Cleanup(running.Close)
 	return s
 }

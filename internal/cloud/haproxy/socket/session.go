@@ -22,7 +22,7 @@ const Patience = 2 * time.Second
 const (
 	// prompt ends each reply.
 	prompt = "\n> "
-	// maxReply has room for the state of half a million servers.
+	// maxReply has room for a list of 200,000 connections.
 	maxReply = 64 << 20
 )
 
