@@ -42,7 +42,10 @@ func (e *environment) showRolloutOnHAProxy(ctx context.Context, s *screen) error
 		return err
 	}
 	for _, a := range apps {
-		a.requests = edge.StartLoad(a.namespace, 20*time.Millisecond, e.balancer.Frontend)
+		a.requests = edge.StartLoad(
+			a.namespace,
+			20*time.Millisecond,
+			slices.Repeat([]string{e.balancer.Frontend}, 4)...)
 		defer a.requests.Stop()
 		if err := a.patchDeployment(ctx, newImage); err != nil {
 			return err
