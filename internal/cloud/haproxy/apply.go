@@ -87,8 +87,9 @@ func (s *script) add(format string, args ...any) {
 
 func (p pool) script(servers []socket.Server, orders []order) script {
 	byName := make(map[string]*socket.Server, len(servers))
+	takenIDs := make(map[int]bool, len(servers))
 	for at := range servers {
-		byName[servers[at].Name] = &servers[at]
+		byName[servers[at].Name], takenIDs[servers[at].ID] = &servers[at], true
 	}
 	// Weights rise before others fall, so that there is no moment with none.
 	orders = slices.SortedStableFunc(
@@ -106,7 +107,9 @@ func (p pool) script(servers []socket.Server, orders []order) script {
 		case o.action == cloud.Deregister:
 			evicted[o.address], own = o.foreign, append(own, have)
 		case o.action == cloud.Register && have == nil:
-			s.add("add server %s %s weight 0 %s", path, o.address, options)
+			id := socket.ServerID(name, takenIDs)
+			takenIDs[id] = true
+			s.add("add server %s %s id %d weight 0 %s", path, o.address, id, options)
 			s.enable(path, o)
 		case o.action == cloud.Register && have.Weight == 0 && (have.Maintenance || have.Drain):
 			s.enable(path, o) // It was leaving, or a session broke off while it was added.

@@ -52,14 +52,31 @@ func (h Host) BeforeReload(ctx context.Context) error {
 // It fails only for the user's own files: an HAProxy without those servers is better than none.
 func (h Host) BeforeStart(ctx context.Context) error {
 	servers, err := h.load()
-	if err == nil {
-		err = h.merge(ctx, servers)
+	if err != nil {
+		h.Warn(fmt.Sprintf("HAProxy starts without the saved servers, until Hawser adds them again: %v", err))
 	}
+	err = h.merge(ctx, servers)
 	if _, theirs := errors.AsType[ownFileError](err); err == nil || theirs {
 		return err
 	}
-	h.Warn(fmt.Sprintf("HAProxy starts without the saved servers, until Hawser adds them again: %v", err))
-	return h.merge(ctx, saved{})
+	return h.merge(ctx, saved{Backends: h.accepted(ctx, servers.Backends)})
+}
+
+// accepted returns the backends whose servers HAProxy takes. It tries them by halves, since there can be hundreds.
+func (h Host) accepted(ctx context.Context, backends []savedBackend) []savedBackend {
+	quiet := h
+	quiet.Warn = func(string) {}
+	err := quiet.merge(ctx, saved{Backends: backends})
+	switch {
+	case err == nil || len(backends) == 0:
+		return backends
+	case len(backends) == 1:
+		h.Warn(fmt.Sprintf("backend %s starts without its saved servers, until Hawser adds them again: %v",
+			backends[0].Name, err))
+		return nil
+	}
+	half := len(backends) / 2
+	return slices.Concat(h.accepted(ctx, backends[:half]), h.accepted(ctx, backends[half:]))
 }
 
 // ownFileError is a fault in the user's own configuration.
@@ -71,11 +88,11 @@ func (h Host) merge(ctx context.Context, servers saved) error {
 		return ownFileError{err}
 	}
 	if slices.ContainsFunc(files, func(f configFile) bool { return filepath.Dir(f.path) == filepath.Clean(h.Dir) }) {
-		return ownFileError{fmt.Errorf("--config names a file in %s, which Hawser writes; name your own file", h.Dir)}
+		return ownFileError{fmt.Errorf("--file names a file in %s, which Hawser writes; name your own file", h.Dir)}
 	}
 	merged := mergeInto(files, servers, h.Dir)
-	for _, backend := range merged.dropped {
-		h.Warn("the configuration no longer has backend " + backend + ", so its servers are left out")
+	for _, warning := range merged.warnings {
+		h.Warn(warning)
 	}
 	if err := h.writeStates(merged.states); err != nil {
 		return err

@@ -4,6 +4,8 @@ import (
 	"bytes"
 	"os"
 	"path/filepath"
+	"regexp"
+	"slices"
 	"strconv"
 	"strings"
 	"testing"
@@ -97,6 +99,97 @@ func TestTheUsersServersKeepAStateOnlyIfTheUserKeepsStates(t *testing.T) {
 	t.Run("with", func(t *testing.T) {
 		expect(t, withSample(t, machine+"  load-server-state-from-file global"), "127.0.9.9:1 MAINT 1, "+sample)
 	})
+}
+
+func TestOnlyTheBackendsOwnSettingKeepsTheUsersStates(t *testing.T) {
+	const machine = "backend web\n  server machine 127.0.9.9:1\n"
+	const keep = "  load-server-state-from-file global\n"
+	for name, c := range map[string]struct{ sections, status string }{
+		"a comment":       {machine + "#" + keep, "no"},
+		"another backend": {machine + "backend other\n" + keep, "no"},
+		"turned off":      {"defaults\n" + keep + machine + "  load-server-state-from-file none", "no"},
+		"its defaults":    {"defaults\n" + keep + machine, "MAINT"},
+	} {
+		t.Run(name, func(t *testing.T) { expect(t, withSample(t, c.sections), "127.0.9.9:1 "+c.status+" 1, "+sample) })
+	}
+}
+
+func TestTheUsersServersKeepTheirDefaultServer(t *testing.T) {
+	h := withSample(t, `defaults base
+  default-server weight 5
+defaults from base
+backend before
+  server a 127.0.9.1:1
+backend web
+  server b 127.0.9.2:1 # weight 1
+  default-server weight '6' # weight 1
+  server-template c 1 127.0.9.3:1
+  default-server disabled
+  server "d" 127.0.9.4:1 weight 7
+defaults
+backend plain
+  server e 127.0.9.5:1
+backend after from base
+  server f 127.0.9.6:1
+  default-server weight 8
+  server g 127.0.9.7:1`)
+	expect(t, h, "before 127.0.9.1:1 no 5, 127.0.9.2:1 no 5, 127.0.9.3:1 no 6, 127.0.9.4:1 MAINT 7, "+sample+
+		", plain 127.0.9.5:1 no 1, after 127.0.9.6:1 no 5, after 127.0.9.7:1 no 8")
+}
+
+func TestADefaultServerUnderAConditionStaysAndIsNamed(t *testing.T) {
+	t.Parallel()
+	const server = "  server a 127.0.9.1:1"
+	for _, sections := range []string{
+		"backend web\n.if 0\n  default-server weight 4\n.else\n  default-server weight 5\n.endif\n" + server,
+		"defaults\n  default-server weight 5\n.if 0\ndefaults\n.endif\nbackend web\n" + server,
+		".if 1\nbackend web\n  default-server weight 5\n.endif\n" + server,
+	} {
+		h := edge.Run(t, edge.Options{SetUp: true, Sections: sections})
+		if warnings := restartWith(t, h, read(t, "testdata/format-1.json")); !strings.Contains(warnings, "`.if`") {
+			t.Errorf("%q: it warns: %s", sections, warnings)
+		}
+		servers, err := edge.Servers(t.Context(), h.Socket, "web")
+		must(t, err)
+		if !slices.ContainsFunc(servers, func(s edge.Server) bool { return s.Name == "a" && s.Weight == "5" }) {
+			t.Errorf("%q: it has %v", sections, servers)
+		}
+	}
+}
+
+func TestABackendThatIsMissingForAWhileGetsItsServersBack(t *testing.T) {
+	h := withSample(t, "backend web")
+	reloadWith := func(sections string) {
+		h.Sections = sections
+		must(t, h.Reload(t.Context()))
+		must(t, h.Save(t.Context()))
+	}
+	reloadWith("backend wbe")
+	reloadWith("backend web")
+	expect(t, h, sample)
+
+	t.Log("after a long time, their addresses may be others'")
+	reloadWith("backend wbe")
+	path := filepath.Join(h.Dir, "servers.json")
+	longAgo := regexp.MustCompile(`"missingSince": "\d{4}`).ReplaceAll(read(t, path), []byte(`"missingSince": "2001`))
+	must(t, os.WriteFile(path, longAgo, 0o600))
+	reloadWith("backend web")
+	expect(t, h, "")
+}
+
+func TestOneBackendsBadOptionsCostNoOtherItsServersAtAStart(t *testing.T) {
+	h := withSample(t, "backend api\nbackend web\nbackend www")
+	broken := func(name string) string {
+		return `{"name": "` + name + `", "options": {"16477688": "check ssl ca-file /nonexistent"},
+			"servers": [{"owner": "16477688", "address": "127.0.9.1:1", "weight": 1}]},`
+	}
+	const list = `"backends": [`
+	saved := strings.Replace(string(read(t, "testdata/format-1.json")), list, list+broken("api")+broken("www"), 1)
+	warnings := restartWith(t, h, []byte(saved))
+	if !strings.Contains(warnings, "backend api") || !strings.Contains(warnings, "backend www") {
+		t.Errorf("it warns: %s", warnings)
+	}
+	expect(t, h, sample)
 }
 
 func TestAFolderOfFilesAndTheirRelativePathsWork(t *testing.T) {

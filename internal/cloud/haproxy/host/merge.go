@@ -3,7 +3,6 @@ package host
 import (
 	"fmt"
 	"maps"
-	"os"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -11,43 +10,12 @@ import (
 	"hawser.dev/hawser/internal/cloud/haproxy/socket"
 )
 
-// configFile is one of the user's.
-type configFile struct{ path, text string }
-
-// readConfigs reads a folder as HAProxy does: its files that end in .cfg and are not hidden, by name.
-func readConfigs(paths []string) (files []configFile, _ error) {
-	for _, path := range paths {
-		path, err := filepath.Abs(path)
-		if err != nil {
-			return nil, err
-		}
-		found := []string{path}
-		if entries, err := os.ReadDir(path); err == nil {
-			found = nil
-			for _, entry := range entries {
-				if name := entry.Name(); strings.HasSuffix(name, ".cfg") && name[0] != '.' && !entry.IsDir() {
-					found = append(found, filepath.Join(path, name))
-				}
-			}
-		}
-		for _, path := range found {
-			text, err := os.ReadFile(path)
-			if err != nil {
-				return nil, err
-			}
-			files = append(files, configFile{path, string(text)})
-		}
-	}
-	return files, nil
-}
-
 // merged is a configuration with servers in it.
 type merged struct {
 	text string
 	// states has the files of server states that it names.
-	states map[string]string
-	// dropped are the saved backends that it lacks.
-	dropped []string
+	states   map[string]string
+	warnings []string
 }
 
 const stateSuffix = ".state"
@@ -56,55 +24,75 @@ const stateSuffix = ".state"
 // numbers of the user's servers as they are, which hashes and stick tables go by.
 func mergeInto(files []configFile, servers saved, dir string) merged {
 	out := merged{states: map[string]string{}}
-	keepsStates := slices.ContainsFunc(files, func(f configFile) bool {
-		return strings.Contains(f.text, "load-server-state-from-file")
-	})
-	additions, placed := map[string]string{}, map[string]bool{}
+	sections := sectionsOf(files)
+	var bound []*section
+	additions := map[*line]string{}
 	for _, backend := range servers.Backends {
-		additions[backend.Name] = backend.lines(dir)
-		if len(backend.States) > 0 {
-			out.states[backend.Name+stateSuffix] = backend.stateFile(keepsStates)
+		// Under conditions, a backend can have several sections.
+		own := slices.DeleteFunc(slices.Clone(sections), func(s *section) bool {
+			return !s.isBackend() || s.name() != backend.Name
+		})
+		if len(own) == 0 {
+			out.warnings = append(out.warnings,
+				"the configuration no longer has backend "+backend.Name+", so its servers are left out")
 		}
+		for _, s := range own {
+			bound, additions[s.last] = append(bound, s), backend.lines(dir)
+		}
+		if len(backend.States) > 0 {
+			out.states[backend.Name+stateSuffix] = backend.stateFile(slices.ContainsFunc(own, keepsStates))
+		}
+	}
+	if len(bound) > 0 && !confineDefaultServers(sections, bound) {
+		out.warnings = append(out.warnings, "an `.if` decides which default-server applies, so Hawser's servers "+
+			"get its options too; write those on your own servers' lines")
 	}
 
-	var text strings.Builder
-	text.WriteString(
-		"# Written by `hawser haproxy` before each start and reload. Edit the files that are named below.\n",
-	)
+	out.text = "# Written by `hawser haproxy` before each start and reload. Edit the files that are named below.\n"
 	for _, file := range files {
-		fmt.Fprintf(&text, "\n# From %q\n", file.path)
-		lines := strings.Split(file.text, "\n")
-		ends, movesPath := backendEnds(lines), false
-		for at, line := range lines {
-			if origin, sets := pathOrigin(line, file.path); sets {
-				line, movesPath = origin, true
-			}
-			text.WriteString(line + "\n")
-			if backend, isEnd := ends[at]; isEnd {
-				text.WriteString(additions[backend])
-				placed[backend] = true
-			}
-		}
-		if movesPath {
-			text.WriteString("global\n    default-path current\n") // It holds for one file.
-		}
+		out.text += file.copyWith(additions)
+	}
+	out.text += servers.variables()
+	return out
+}
+
+// copyWith returns the file's text, with additions after some of its lines.
+func (f configFile) copyWith(additions map[*line]string) string {
+	var text strings.Builder
+	fmt.Fprintf(&text, "\n# From %q\n", f.path)
+	for _, l := range f.lines {
+		text.WriteString(f.withOwnPaths(l) + "\n" + additions[l])
+	}
+	if slices.ContainsFunc(f.lines, func(l *line) bool { return l.is("default-path") }) {
+		text.WriteString("global\n    default-path current\n") // It holds for one file.
+	}
+	return text.String()
+}
+
+// withOwnPaths rewrites a default-path line, so that it means in the copy what it means in the user's file.
+func (f configFile) withOwnPaths(l *line) string {
+	switch {
+	case l.is("default-path") && l.value(1) == "config":
+		return "    default-path origin '" + filepath.Dir(f.path) + "'"
+	case l.is("default-path") && l.value(1) == "parent":
+		return "    default-path origin '" + filepath.Dir(filepath.Dir(f.path)) + "'"
+	}
+	return l.text
+}
+
+func (s saved) variables() string {
+	var text strings.Builder
+	set := func(variable, value string) {
+		fmt.Fprintf(&text, "    set-var %s\n", socket.Assignment(variable, value))
 	}
 	text.WriteString("\n# What Hawser reads back\nglobal\n")
-	fmt.Fprintf(&text, "    set-var %s\n", socket.Assignment(socket.SetUpVariable, "yes"))
-	for _, backend := range servers.Backends {
-		if !placed[backend.Name] {
-			out.dropped = append(out.dropped, backend.Name)
-		}
+	set(socket.SetUpVariable, "yes")
+	for _, backend := range s.Backends {
 		for _, owner := range slices.Sorted(maps.Keys(backend.Options)) {
-			fmt.Fprintf(
-				&text,
-				"    set-var %s\n",
-				socket.Assignment(owner.OptionsVariable(backend.Name), backend.Options[owner]),
-			)
+			set(owner.OptionsVariable(backend.Name), backend.Options[owner])
 		}
 	}
-	out.text = text.String()
-	return out
+	return text.String()
 }
 
 func (b savedBackend) lines(dir string) string {
@@ -115,11 +103,20 @@ func (b savedBackend) lines(dir string) string {
 		fmt.Fprintf(&text, "    server-state-file-name '%s'\n", filepath.Join(dir, b.Name+stateSuffix))
 	}
 	for _, s := range b.Servers {
-		// `enabled` and `no-backup` undo a default-server, which a server that was added at run time did not get.
-		fmt.Fprintf(&text, "    server %s %s enabled no-backup weight %d %s\n",
-			s.Owner.ServerName(s.Address), s.Address, s.Weight, b.Options[s.Owner])
+		fmt.Fprintf(&text, "    server %s %s ", s.Owner.ServerName(s.Address), s.Address)
+		if s.ID != 0 {
+			fmt.Fprintf(&text, "id %d ", s.ID)
+		}
+		// `enabled` and `no-backup` undo the worst of a default-server that could not be confined.
+		fmt.Fprintf(&text, "enabled no-backup weight %d %s\n", s.Weight, b.Options[s.Owner])
 	}
 	return text.String()
+}
+
+// keepsStates reports whether the user has HAProxy restore the states of a backend's servers.
+func keepsStates(backend *section) bool {
+	settings := backend.settings("load-server-state-from-file")
+	return len(settings) > 0 && settings[len(settings)-1].value(1) != "none"
 }
 
 // stateFile has the user's servers too if they keep states themselves, since it takes the place of their file.
@@ -129,64 +126,4 @@ func (b savedBackend) stateFile(withOthers bool) string {
 		lines = append(lines, b.OtherStates...)
 	}
 	return strings.Join(lines, "\n") + "\n"
-}
-
-// sections are the words that begin one, up to HAProxy 3.4.
-var sections = strings.Fields(`global defaults frontend backend listen peers resolvers userlist mailers program
-	http-errors ring cache fcgi-app log-forward crt-store traces acme log-profile namespace_list healthcheck`)
-
-func words(line string) []string {
-	line, _, _ = strings.Cut(line, "#")
-	return strings.Fields(line)
-}
-
-// backendEnds returns the name of each backend, by the number of its section's last line. That line is under the
-// same conditions as its first.
-func backendEnds(lines []string) map[int]string {
-	ends := map[int]string{}
-	// backend is empty in any other section. depth counts the conditions that were opened since it began.
-	backend, last, depth := "", 0, 0
-	finish := func() {
-		if backend != "" {
-			ends[last] = backend
-		}
-		backend, depth = "", 0
-	}
-	for at, line := range lines {
-		switch word := words(line); {
-		case len(word) == 0:
-			continue
-		case slices.Contains(sections, word[0]):
-			finish()
-			if (word[0] == "backend" || word[0] == "listen") && len(word) > 1 {
-				backend = os.ExpandEnv(strings.Trim(word[1], `"'`))
-			}
-		case word[0] == ".if":
-			depth++
-		case word[0] == ".endif" && depth > 0:
-			depth--
-		case depth == 0 && slices.Contains([]string{".endif", ".else", ".elif"}, word[0]):
-			finish()
-		}
-		if depth == 0 {
-			last = at
-		}
-	}
-	finish()
-	return ends
-}
-
-// pathOrigin rewrites a default-path line, so that it means in the copy what it means in the user's file.
-func pathOrigin(line, path string) (_ string, sets bool) {
-	word := words(line)
-	if len(word) < 2 || word[0] != "default-path" {
-		return line, false
-	}
-	switch word[1] {
-	case "config":
-		line = "    default-path origin '" + filepath.Dir(path) + "'"
-	case "parent":
-		line = "    default-path origin '" + filepath.Dir(filepath.Dir(path)) + "'"
-	}
-	return line, true
 }

@@ -13,6 +13,7 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/google/renameio/v2"
 
@@ -37,12 +38,16 @@ type savedBackend struct {
 	// one of these is not plainly up, since HAProxy starts a server from its configuration as up.
 	States      []string `json:"states,omitempty"`
 	OtherStates []string `json:"otherStates,omitempty"`
+	// MissingSince is set while HAProxy has no such backend.
+	MissingSince time.Time `json:"missingSince,omitzero"`
 }
 
 type savedServer struct {
 	Owner   socket.Owner   `json:"owner"`
 	Address netip.AddrPort `json:"address"`
 	Weight  int            `json:"weight"`
+	// ID is 0 if HAProxy may choose it.
+	ID int `json:"id,omitempty"`
 }
 
 func (h Host) savedPath() string { return filepath.Join(h.Dir, "servers.json") }
@@ -102,7 +107,26 @@ func (h Host) ask(ctx context.Context) (saved, error) {
 		}
 		servers = servers[end:]
 	}
-	return all, nil
+	present, err := session.Backends(ctx)
+	all.Backends = append(all.Backends, h.missingFrom(present)...)
+	return all, err
+}
+
+// missingKeptFor is time enough to mend a slip in the configuration. Later on, the addresses may be others'.
+const missingKeptFor = 10 * time.Minute
+
+// missingFrom returns the saved backends that HAProxy has lately lost, so that they come back with their servers.
+func (h Host) missingFrom(present []string) (missing []savedBackend) {
+	old, _ := h.load() // A file that cannot be read is about to be replaced.
+	for _, backend := range old.Backends {
+		if backend.MissingSince.IsZero() {
+			backend.MissingSince = time.Now()
+		}
+		if !slices.Contains(present, backend.Name) && time.Since(backend.MissingSince) < missingKeptFor {
+			missing = append(missing, backend)
+		}
+	}
+	return missing
 }
 
 func askAbout(ctx context.Context, session *socket.Session, servers []socket.Server) (savedBackend, error) {
@@ -127,7 +151,7 @@ func askAbout(ctx context.Context, session *socket.Session, servers []socket.Ser
 		if backend.Options[owner] == "" {
 			return backend, fmt.Errorf("it does not tell the options of %s/%s", backend.Name, server.Name)
 		}
-		backend.Servers = append(backend.Servers, savedServer{owner, server.Address, server.Weight})
+		backend.Servers = append(backend.Servers, savedServer{owner, server.Address, server.Weight, server.ChosenID()})
 		backend.States = append(backend.States, server.State())
 		plain = plain && server.Up && !server.Maintenance && !server.Drain
 	}

@@ -3,6 +3,7 @@ package socket
 import (
 	"context"
 	"crypto/sha256"
+	"encoding/binary"
 	"encoding/hex"
 	"fmt"
 	"net/netip"
@@ -10,7 +11,7 @@ import (
 	"strings"
 )
 
-// This file has what Hawser writes into an HAProxy to find it again: the names of servers, and two kinds of variable.
+// This file has what Hawser writes into an HAProxy to find it again: the names and numbers of servers, and two kinds of variable.
 // Later releases meet these in running processes and in saved files, so none of them may change.
 
 // Owner stands for one cluster.
@@ -29,6 +30,28 @@ func OwnerFor(cluster string) Owner { return Owner(shortHash(cluster, 4)) }
 // ServerName has no text from Kubernetes in it, only a parsed address.
 func (o Owner) ServerName(address netip.AddrPort) string {
 	return fmt.Sprintf("%s%s_%s_%d", serverPrefix, o, address.Addr().WithZone(""), address.Port())
+}
+
+// The numbers that Hawser gives its servers are above those that people give theirs. A hash ring has room for no more.
+const firstID, endOfIDs = 100_000, 1 << 20
+
+// ServerID returns a number for a server that no other has taken. A consistent hash goes by that number, so it follows
+// from the name: HAProxy's own choice would differ from node to node, and change with each reload.
+func ServerID(name string, taken map[int]bool) int {
+	sum := sha256.Sum256([]byte(name))
+	for n := int(binary.BigEndian.Uint32(sum[:]) >> 1); ; n++ {
+		if id := firstID + n%(endOfIDs-firstID); !taken[id] {
+			return id
+		}
+	}
+}
+
+// ChosenID returns the server's number if it is one of ServerID's, and otherwise 0.
+func (s Server) ChosenID() int {
+	if s.ID < firstID {
+		return 0
+	}
+	return s.ID
 }
 
 // Owner returns the cluster that added the server, or "" if Hawser did not.

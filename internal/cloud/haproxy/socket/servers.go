@@ -15,6 +15,8 @@ var ErrNoBackend = errors.New("no such backend")
 // Server is a line of `show servers state`. Unlike `show stat`, that cannot take a frontend for a backend of its name.
 type Server struct {
 	Backend, Name string
+	// ID is its number in the backend.
+	ID int
 	// Address is not valid for a server that has none, such as a Unix socket.
 	Address netip.AddrPort
 	Weight  int
@@ -34,9 +36,9 @@ const StateVersion = "1"
 
 // The columns that are read.
 const (
-	backendColumn, nameColumn, addressColumn        = 1, 3, 4
-	runningColumn, adminColumn, weightColumn        = 5, 6, 7
-	checkStatusColumn, checkStateColumn, portColumn = 10, 13, 18
+	backendColumn, idColumn, nameColumn, addressColumn = 1, 2, 3, 4
+	runningColumn, adminColumn, weightColumn           = 5, 6, 7
+	checkStatusColumn, checkStateColumn, portColumn    = 10, 13, 18
 )
 
 // HAProxy's own numbers for a server's states.
@@ -111,7 +113,7 @@ func parseServer(fields []string) (Server, error) {
 	}
 	state, admin := number(runningColumn), number(adminColumn)
 	server := Server{
-		Backend: fields[backendColumn], Name: fields[nameColumn], Weight: number(weightColumn),
+		Backend: fields[backendColumn], Name: fields[nameColumn], ID: number(idColumn), Weight: number(weightColumn),
 		Up:          state == starting || state == running,
 		Maintenance: admin&maintenanceFlags != 0, Drain: admin&drainFlags != 0,
 		Checked: number(checkStateColumn)&checkEnabled != 0, Failure: failures[number(checkStatusColumn)],
