@@ -114,6 +114,30 @@ func TestOnlyTheBackendsOwnSettingKeepsTheUsersStates(t *testing.T) {
 	}
 }
 
+func TestTheUsersOldStateFileTakesNoneOfHawsersServersOut(t *testing.T) {
+	const states = `1
+3 web 1 machine 127.0.9.9 0 1 1 1 1 1 0 2 0 0 0 0 - 1 - 0 0 - - 0
+3 web 2 hawser_16477688_127.0.1.1_1 127.0.1.1 0 1 0 1 1 6 3 0 14 0 0 0 - 1 - 0 0 - - 0
+`
+	const allUp = `{"backends": [{"name": "web", "options": {"16477688": "inter 1h"},
+		"servers": [{"owner": "16477688", "address": "127.0.1.1:1", "weight": 1}]}]}`
+	for name, settings := range map[string]string{
+		"global": "global\n  server-state-file DIR/web\nbackend web\n  load-server-state-from-file global",
+		"local":  "global\n  server-state-base DIR\nbackend web\n  load-server-state-from-file local",
+		"named":  "backend web\n  load-server-state-from-file local\n  server-state-file-name DIR/web",
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			dir := t.TempDir()
+			must(t, os.WriteFile(filepath.Join(dir, "web"), []byte(states), 0o600))
+			sections := strings.ReplaceAll(settings, "DIR", dir) + "\n  server machine 127.0.9.9:1"
+			h := edge.Run(t, edge.Options{SetUp: true, Sections: sections})
+			restartWith(t, h, []byte(allUp))
+			expect(t, h, "127.0.9.9:1 MAINT 1, 127.0.1.1:1 no 1")
+		})
+	}
+}
+
 func TestTheUsersServersKeepTheirDefaultServer(t *testing.T) {
 	h := withSample(t, `defaults base
   default-server weight 5
@@ -215,7 +239,7 @@ func TestAReloadThatWouldLoseServersOrNotParseIsStopped(t *testing.T) {
 	options := socket.Owner("16477688").OptionsVariable("web")
 	for words, spoil := range map[string]func(*edge.HAProxy) string{
 		"/haproxy.cfg:13]": func(h *edge.HAProxy) string {
-			h.Sections += "\n  balanse source"
+			h.Sections += "\n  no-such-keyword"
 			return ""
 		},
 		"--socket has to name": func(h *edge.HAProxy) string {

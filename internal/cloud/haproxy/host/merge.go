@@ -18,8 +18,6 @@ type merged struct {
 	warnings []string
 }
 
-const stateSuffix = ".state"
-
 // mergeInto joins the files, and writes each backend's servers at the end of its section. There they leave the
 // numbers of the user's servers as they are, which hashes and stick tables go by.
 func mergeInto(files []configFile, servers saved, dir string) merged {
@@ -37,10 +35,13 @@ func mergeInto(files []configFile, servers saved, dir string) merged {
 				"the configuration no longer has backend "+backend.Name+", so its servers are left out")
 		}
 		for _, s := range own {
-			bound, additions[s.last] = append(bound, s), backend.lines(dir)
-		}
-		if len(backend.States) > 0 {
-			out.states[backend.Name+stateSuffix] = backend.stateFile(slices.ContainsFunc(own, keepsStates))
+			bound, additions[s.last] = append(bound, s), backend.lines()
+			if states := backend.stateFile(s, sections); states != "" {
+				name := backend.Name + stateSuffix
+				out.states[name] = states
+				additions[s.last] += "    load-server-state-from-file local\n" +
+					"    server-state-file-name '" + filepath.Join(dir, name) + "'\n"
+			}
 		}
 	}
 	if len(bound) > 0 && !confineDefaultServers(sections, bound) {
@@ -95,13 +96,9 @@ func (s saved) variables() string {
 	return text.String()
 }
 
-func (b savedBackend) lines(dir string) string {
+func (b savedBackend) lines() string {
 	var text strings.Builder
 	text.WriteString("    # Hawser's servers\n")
-	if len(b.States) > 0 {
-		text.WriteString("    load-server-state-from-file local\n")
-		fmt.Fprintf(&text, "    server-state-file-name '%s'\n", filepath.Join(dir, b.Name+stateSuffix))
-	}
 	for _, s := range b.Servers {
 		fmt.Fprintf(&text, "    server %s %s ", s.Owner.ServerName(s.Address), s.Address)
 		if s.ID != 0 {
@@ -111,19 +108,4 @@ func (b savedBackend) lines(dir string) string {
 		fmt.Fprintf(&text, "enabled no-backup weight %d %s\n", s.Weight, b.Options[s.Owner])
 	}
 	return text.String()
-}
-
-// keepsStates reports whether the user has HAProxy restore the states of a backend's servers.
-func keepsStates(backend *section) bool {
-	settings := backend.settings("load-server-state-from-file")
-	return len(settings) > 0 && settings[len(settings)-1].value(1) != "none"
-}
-
-// stateFile has the user's servers too if they keep states themselves, since it takes the place of their file.
-func (b savedBackend) stateFile(withOthers bool) string {
-	lines := append([]string{socket.StateVersion}, b.States...)
-	if withOthers {
-		lines = append(lines, b.OtherStates...)
-	}
-	return strings.Join(lines, "\n") + "\n"
 }

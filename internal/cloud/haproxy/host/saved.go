@@ -153,7 +153,7 @@ func askAbout(ctx context.Context, session *socket.Session, servers []socket.Ser
 		}
 		backend.Servers = append(backend.Servers, savedServer{owner, server.Address, server.Weight, server.ChosenID()})
 		backend.States = append(backend.States, server.State())
-		plain = plain && server.Up && !server.Maintenance && !server.Drain
+		plain = plain && server.InService()
 	}
 	if plain {
 		backend.States, backend.OtherStates = nil, nil

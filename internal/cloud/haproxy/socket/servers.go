@@ -68,10 +68,11 @@ func (s *Session) Servers(ctx context.Context, backend string) ([]Server, error)
 	if err != nil {
 		return nil, err
 	}
-	return parseServers(replies[0])
+	return ParseServers(replies[0])
 }
 
-func parseServers(reply string) ([]Server, error) {
+// ParseServers reads a reply to `show servers state`, or a file that has one.
+func ParseServers(reply string) ([]Server, error) {
 	version, lines, _ := strings.Cut(reply, "\n")
 	switch {
 	case strings.HasPrefix(version, "Can't find backend"):
@@ -131,6 +132,9 @@ func (s Server) State() string {
 	fields[weightColumn+1] = fields[weightColumn]
 	return strings.Join(fields, " ")
 }
+
+// InService reports whether the server is up, and nobody has taken it out.
+func (s Server) InService() bool { return s.Up && !s.Maintenance && !s.Drain }
 
 // Leaving reports whether Hawser has taken the server out, so that it only finishes its requests.
 // The weight tells that from the maintenance that a person sets.
