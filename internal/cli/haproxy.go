@@ -52,6 +52,15 @@ func newHAProxyMerge(h *host.Host, name, short string, run func(host.Host, conte
 		Use:   name + " [-- HAPROXY'S OPTIONS]",
 		Short: short,
 		Long:  short + ". It replaces the old copy only if `haproxy -c` passes it.",
+		Args: func(cmd *cobra.Command, args []string) error {
+			if len(args) > 0 && cmd.ArgsLenAtDash() != 0 {
+				return fmt.Errorf(
+					"%q is not expected here; name a file with -f, and HAProxy's options after --",
+					args[0],
+				)
+			}
+			return nil
+		},
 		RunE: func(cmd *cobra.Command, args []string) error {
 			h.Args = args
 			return run(*h, cmd.Context())
