@@ -15,6 +15,8 @@ var ErrNoBackend = errors.New("no such backend")
 // Server is a line of `show servers state`. Unlike `show stat`, that cannot take a frontend for a backend of its name.
 type Server struct {
 	Backend, Name string
+	// ID is its number in the backend.
+	ID int
 	// Address is not valid for a server that has none, such as a Unix socket.
 	Address netip.AddrPort
 	Weight  int
@@ -34,9 +36,9 @@ const StateVersion = "1"
 
 // The columns that are read.
 const (
-	backendColumn, nameColumn, addressColumn        = 1, 3, 4
-	runningColumn, adminColumn, weightColumn        = 5, 6, 7
-	checkStatusColumn, checkStateColumn, portColumn = 10, 13, 18
+	backendColumn, idColumn, nameColumn, addressColumn = 1, 2, 3, 4
+	runningColumn, adminColumn, weightColumn           = 5, 6, 7
+	checkStatusColumn, checkStateColumn, portColumn    = 10, 13, 18
 )
 
 // HAProxy's own numbers for a server's states.
@@ -66,10 +68,11 @@ func (s *Session) Servers(ctx context.Context, backend string) ([]Server, error)
 	if err != nil {
 		return nil, err
 	}
-	return parseServers(replies[0])
+	return ParseServers(replies[0])
 }
 
-func parseServers(reply string) ([]Server, error) {
+// ParseServers reads a reply to `show servers state`, or a file that has one.
+func ParseServers(reply string) ([]Server, error) {
 	version, lines, _ := strings.Cut(reply, "\n")
 	switch {
 	case strings.HasPrefix(version, "Can't find backend"):
@@ -111,7 +114,7 @@ func parseServer(fields []string) (Server, error) {
 	}
 	state, admin := number(runningColumn), number(adminColumn)
 	server := Server{
-		Backend: fields[backendColumn], Name: fields[nameColumn], Weight: number(weightColumn),
+		Backend: fields[backendColumn], Name: fields[nameColumn], ID: number(idColumn), Weight: number(weightColumn),
 		Up:          state == starting || state == running,
 		Maintenance: admin&maintenanceFlags != 0, Drain: admin&drainFlags != 0,
 		Checked: number(checkStateColumn)&checkEnabled != 0, Failure: failures[number(checkStatusColumn)],
@@ -129,6 +132,9 @@ func (s Server) State() string {
 	fields[weightColumn+1] = fields[weightColumn]
 	return strings.Join(fields, " ")
 }
+
+// InService reports whether the server is up, and nobody has taken it out.
+func (s Server) InService() bool { return s.Up && !s.Maintenance && !s.Drain }
 
 // Leaving reports whether Hawser has taken the server out, so that it only finishes its requests.
 // The weight tells that from the maintenance that a person sets.
