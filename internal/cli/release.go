@@ -246,7 +246,7 @@ func printSelection(out *screen, s inspect.Selection) {
 	switch {
 	case len(rows) == 0:
 		out.line("  No target passes the filters.")
-	case s.Serving == 0:
+	case s.Serving == 0 && len(s.Removable()) > 0:
 		out.line("%s No target would be left serving.", mark(inspect.Warning))
 	default:
 		out.line("  %s would stay.", plural.Count(s.Serving, "serving target"))
