@@ -27,7 +27,7 @@ func setUpNetwork() error {
 	if err != nil {
 		return err
 	}
-	defer unix.Close(socket) //nolint:errcheck // Nothing is sent on it.
+	defer unix.Close(socket)
 	loopback, loopbackErr := unix.NewIfreq("lo")
 	alias, aliasErr := unix.NewIfreq("lo:pods")
 	if err := errors.Join(loopbackErr, aliasErr); err != nil {

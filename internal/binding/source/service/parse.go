@@ -54,7 +54,10 @@ var poolLists = []poolList{
 
 func parseGroup(text string) (pool, error) {
 	arn, err := cloud.ParseGroupARN(text)
-	return pool{id: arn.Text, aws: &v1beta1.AWSPool{TargetGroupARN: arn.Text}}, err
+	if err != nil {
+		return pool{}, err
+	}
+	return pool{id: arn.Text, aws: &v1beta1.AWSPool{TargetGroupARN: arn.Text}}, nil
 }
 
 func parseBackend(text string) (pool, error) {
