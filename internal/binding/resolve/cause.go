@@ -36,6 +36,7 @@ const (
 	EndpointsEmptied    Fact = "it was taken out of its Service's Endpoints"
 	AddressTaken        Fact = "its address is now another node's"
 	NodePortTaken       Fact = "its node port is now another Service's"
+	NodePortMoved       Fact = "its node port now leads to another port of the Service"
 
 	BindingWithdrawn Fact = "its binding was deleted, or names another pool"
 	BindingRefused   Fact = "the policy refuses its binding, and an allowed binding's targets serve"
@@ -76,7 +77,7 @@ const (
 func (f Fact) Cause() Cause {
 	switch f {
 	case EndpointTerminating, PodTerminating, PodDeleted, PodMoved, NodeDeleted, AddressRemoved, EndpointsEmptied,
-		AddressTaken, NodePortTaken:
+		AddressTaken, NodePortTaken, NodePortMoved:
 		return Ended
 	case BindingWithdrawn, BindingRefused, ServiceDeleted, SliceDeleted, NodePortGivenUp:
 		return Withdrawn

@@ -67,6 +67,8 @@ func (b *examiner) lastMeaning(t cloud.Target, end ending, revision string, unre
 		return NotReadYet
 	case end.fact != "":
 		return end.fact
+	case b.nodePortMoved(t, end.origin, revision):
+		return NodePortMoved
 	}
 	b.Nodes = b.objects.Nodes()
 	if fact, found := b.retired(t, end.origin, end.pod); found {
@@ -79,6 +81,25 @@ func (b *examiner) lastMeaning(t cloud.Target, end ending, revision string, unre
 		return fact
 	}
 	return b.silent(t, end.origin, end.pod)
+}
+
+// nodePortMoved reports whether the Service has given a target's node port to a port that leads somewhere else.
+// The same revision tells that from a binding which was switched to another port, and whose old one still serves.
+func (b *examiner) nodePortMoved(t cloud.Target, origin Origin, revision string) bool {
+	if !origin.NodePort || !b.works() || revision != b.result.Revision {
+		return false
+	}
+	servesOn := func(p corev1.ServicePort) bool { return p.NodePort == t.Port && !b.leadsElsewhere(p) }
+	return slices.Contains(NodePorts(b.Service), t.Port) && !slices.ContainsFunc(b.Service.Spec.Ports, servesOn)
+}
+
+// leadsElsewhere reports whether a port of the Service is known to reach another port of the pods than the bound one.
+// A name and a number can mean the same, so the EndpointSlices have to bear it out.
+func (b *examiner) leadsElsewhere(p corev1.ServicePort) bool {
+	return p.TargetPort != b.Port.TargetPort && slices.ContainsFunc(b.Slices, func(s Slice) bool {
+		other, bound := s.Ports[p.Name], s.Ports[b.Port.Name]
+		return other != 0 && bound != 0 && other != bound
+	})
 }
 
 func (b *examiner) namesAnotherService(origin Origin) bool {

@@ -214,3 +214,30 @@ func TestASliceThatLagsBehindANewSelectorGivesNoSuccessor(t *testing.T) {
 		t.Errorf("%+v", result)
 	}
 }
+
+func TestANodePortThatLeadsToAnotherPortOfItsServiceHasEnded(t *testing.T) {
+	// addPort gives the Service a second port, which leads to the pods' port at.
+	addPort := func(c *cluster, nodePort int32, targetPort string, at int32) {
+		c.Service.Spec.Ports = append(c.Service.Spec.Ports,
+			corev1.ServicePort{Name: "other", Port: 81, TargetPort: intstr.Parse(targetPort), NodePort: nodePort})
+		c.Slices[0].Ports["other"] = at
+	}
+	passOn := func(targetPort string, at int32) func(*cluster) {
+		return func(c *cluster) { c.port().NodePort = 30001; addPort(c, 30000, targetPort, at) }
+	}
+	for _, build := range []func() *cluster{nodePortCluster, localCluster} {
+		expectFacts(t, build, map[string]factCase{
+			"the admin port gets it": {NodePortMoved, passOn("admin", 9090)},
+			"it does while the node is held": {NodePortMoved,
+				func(c *cluster) { passOn("admin", 9090)(c); c.node.Excluded = true }},
+			"kube-proxy's health check gets it": {NodePortMoved,
+				func(c *cluster) { c.port().NodePort, c.Service.Spec.HealthCheckNodePort = 30001, 30000 }},
+			"a port that leads to the same place gets it": {TargetChanged, passOn("http", 8080)},
+			"that port names the place by its number":     {TargetChanged, passOn("8080", 8080)},
+			"the binding is switched to another port": {TargetChanged, func(c *cluster) {
+				addPort(c, 30001, "admin", 9090)
+				c.Binding.Spec.Service.Port = new(intstr.FromString("other"))
+			}},
+		})
+	}
+}
