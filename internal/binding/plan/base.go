@@ -1,6 +1,7 @@
 package plan
 
 import (
+	"cmp"
 	"slices"
 	"time"
 
@@ -145,4 +146,46 @@ func (s *step) peak(among func(*target) bool) (most int, at Moment) {
 		}
 	}
 	return most, at
+}
+
+// backend is a pod or a node behind a Service. It is several targets if several of the Service's ports are bound.
+type backend struct {
+	id, namespace, service string
+	nodePort               bool
+}
+
+func (t *target) backend() backend {
+	if len(t.Uses) == 0 {
+		return backend{id: t.Target.String()} // Nothing is known of what answers at a foreign target.
+	}
+	return backend{t.ID, t.Origin.Namespace, t.Origin.Service, t.Origin.NodePort}
+}
+
+// servedAlone reports whether, of some targets, those of two backends never counted at once.
+func (s *step) servedAlone(among func(*target) bool) bool {
+	type turn struct {
+		Stint
+		backend
+	}
+	var turns []turn
+	for t := range s.each {
+		if among(t) {
+			for _, stint := range t.Served {
+				turns = append(turns, turn{stint, t.backend()})
+			}
+		}
+	}
+	slices.SortFunc(turns, func(a, b turn) int { return cmp.Compare(a.From, b.From) })
+
+	// longest is the turn that ends last, of those that have begun.
+	var longest turn
+	for i, next := range turns {
+		if i > 0 && longest.covers(next.From) && longest.backend != next.backend {
+			return false
+		}
+		if i == 0 || longest.Until != 0 && (next.Until == 0 || next.Until > longest.Until) {
+			longest = next
+		}
+	}
+	return true
 }

@@ -5,6 +5,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"sync"
 	"time"
 
 	"hawser.dev/hawser/internal/binding/resolve"
@@ -131,6 +132,7 @@ func (s *step) applyFloor() {
 	})
 	unchecked := slices.ContainsFunc(s.bindings, func(b *binding) bool { return b.works() && !b.Result.Checked })
 	uncounted := s.any(func(t *target) bool { return t.Uncounted && t.verdict != nil && t.verdict.restsOnHealth })
+	alone := sync.OnceValue(func() bool { return s.servedAlone((*target).countsForTheLast) })
 	for _, t := range candidates {
 		v := t.verdict
 		v.awaitsRead = !s.readSince(t.Since.Time()) || uncounted || s.now.Sub(s.pool.Ended) > readLife
@@ -138,6 +140,8 @@ func (s *step) applyFloor() {
 		case len(v.floors) == 0 || !t.serves:
 		case unchecked:
 			v.keep(ForPods)
+		case t.floorAt(1) == 0 && alone():
+			// A pool that one pod serves has no floor, at however many ports it does.
 		default:
 			s.checkRoom(t, whole, own)
 			if t.leaves() {

@@ -194,3 +194,32 @@ func TestALaggingSliceDoesNotChangeTheFloorThatIsShown(t *testing.T) {
 		t.Errorf("it shows a floor of %d", floor)
 	}
 }
+
+func TestAPodIsNoSpareForItselfAtAnotherPort(t *testing.T) {
+	// atTwoPorts has web want each pod at two ports.
+	atTwoPorts := func(w *world, pods string) *world {
+		for _, r := range pods {
+			for _, port := range []int32{80, 81} {
+				target := cloud.Target{ID: string(r), Port: port}
+				w.web().Result.Wanted[target] = resolve.Want{Origin: origin(r)}
+			}
+		}
+		return w.after(0).after(time.Minute)
+	}
+	demote := func(w *world) *world {
+		for target, want := range w.web().Result.Wanted {
+			delete(w.web().Result.Wanted, target)
+			w.web().Result.Evidence[target] = resolve.Evidence{Fact: resolve.LabelChanged, Origin: want.Origin}
+		}
+		return w.after(0).after(time.Minute)
+	}
+	w := newWorld(t)
+	demote(atTwoPorts(w, "a")).expect("", "")
+	demote(atTwoPorts(w, "b")).expect("", "") // The first primary lives on, and never served beside the second.
+
+	demote(atTwoPorts(newWorld(t), "ab")).expect("bb", ForFloor)
+
+	w = newWorld(t)
+	w.web().Spec.MinServing = "100%"
+	demote(atTwoPorts(w, "a")).expect("aa", ForFloor)
+}
