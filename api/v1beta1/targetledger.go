@@ -144,6 +144,8 @@ type LedgerService struct {
 	// Selector is the last of the Service's selectors that had pods, unless those have gone by themselves.
 	// It tells a selector that has lost its pods from a workload that was scaled to zero.
 	Selector string `json:"selector,omitempty"`
+	// LostLabels means that the last pods of that selector lived on, with other labels.
+	LostLabels bool `json:"lostLabels,omitempty"`
 }
 
 // LedgerTarget is one target that this cluster registered or adopted.

@@ -31,11 +31,13 @@ type leader struct {
 	statuses map[string]*v1beta1.TargetBindingStatus
 	drain    drain.Status
 	errs     map[string]*problem.Error
+	reports  map[string]engine.Report
 }
 
 func newLeader(c *world.Cluster) *leader {
 	l := &leader{
 		c: c, view: newView(c), statuses: map[string]*v1beta1.TargetBindingStatus{}, errs: map[string]*problem.Error{},
+		reports: map[string]engine.Report{},
 	}
 	config := engine.Config{
 		Cluster: l.view, Clouds: clouds(c), Policy: policyOf(c), Seed: c.World.Seed(),
@@ -118,6 +120,7 @@ func (l *leader) Tick(now time.Time) time.Time {
 	w.Writes += len(out.Reports) + len(out.Drains)
 	for _, r := range out.Reports {
 		l.statuses[r.Key.Name], l.errs[r.Key.Name] = r.Status, r.Err
+		l.reports[r.Key.Name] = r
 		if w.Trace != nil {
 			status, _ := json.Marshal(r.Status)
 			w.Logf("%s: report of %s: %v %s", c.Name, r.Key.Name, r.Err, status)

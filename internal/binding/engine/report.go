@@ -227,12 +227,15 @@ func refusedStatus(a *attachment) *v1beta1.TargetBindingStatus {
 // servingReason says whether requests reach the wanted targets, and if not, whether they should.
 func (a *attachment) servingReason() string {
 	s, trouble := &a.summary, a.trouble()
+	// Lost pods serve for as long as they are held. A node port follows the Service at once, held or not.
+	lost := a.result.LostPods && (!s.heldServes || a.result.Mode == v1beta1.ModeNodePort)
+	unready := a.result.Unready || lost
 	switch n := s.counts; {
 	case n.Healthy > 0:
 		return v1beta1.ServingHealthy
 	case n.Unchecked > 0:
 		return v1beta1.ServingUnchecked
-	case a.result.Idle:
+	case a.result.Idle && !lost:
 		return v1beta1.ServingNoTargets // The nodes of a Service with no pod fail their checks, as they should.
 	case s.unhealthy || s.refusal != nil:
 		return v1beta1.ServingNoHealthyTarget
@@ -242,9 +245,9 @@ func (a *attachment) servingReason() string {
 		return v1beta1.ServingNoHealthyTarget
 	case n.Wanted > 0:
 		return v1beta1.ServingStarting
-	case len(s.drains) > 0 && (n.Foreign > 0 || !a.result.Unready):
+	case len(s.drains) > 0 && (n.Foreign > 0 || !unready):
 		return v1beta1.ServingDrained
-	case a.result.Unready:
+	case unready:
 		return v1beta1.ServingNoReadyPod
 	}
 	return v1beta1.ServingNoTargets

@@ -43,8 +43,10 @@ type summary struct {
 	// stuck is why the load balancer takes no changes.
 	stuck string
 	// held counts the holds that are not routine, by cause, and hold is the one to show.
-	held        map[resolve.Cause]int
-	hold        *plan.Decision
+	held map[resolve.Cause]int
+	hold *plan.Decision
+	// heldServes means that requests still reach a living target that is held.
+	heldServes  bool
 	serviceWait serviceWait
 }
 
@@ -198,6 +200,8 @@ func (a *attachment) summarizeHeld(s *summary, step *plan.Result, now time.Time)
 			continue
 		}
 		s.reads.holding = s.reads.holding || d.WaitsForHealth()
+		s.heldServes = s.heldServes ||
+			d.UsedBy(a.binding.key) && d.Cause() != resolve.Ended && p.view.members[d.Target].Serves()
 		if d.Fact == resolve.NotReadYet || !d.Registered {
 			continue
 		}

@@ -3,12 +3,11 @@ package resolve
 import (
 	"maps"
 	"slices"
-
-	"hawser.dev/hawser/api/v1beta1"
 )
 
 // This file is about a Service that has no pod. If its pods went, as in a scale to zero, that may be what the user
-// wants. If its selector went from them to nothing, as after a typo, it is an outage.
+// wants. If its selector went from them to nothing, as after a typo, it is an outage. So it is if they lost their
+// labels, as a primary does that is demoted with no successor.
 
 // selectorChanged reports whether the selector is another than the last one that had pods.
 func (in *Input) selectorChanged() bool {
@@ -32,17 +31,34 @@ func (r *resolver) selectorWithPods() string {
 	return ""
 }
 
-// noteLostPods has a Service whose selector has lost its pods count as one with none that is ready.
-// It needs the evidence, since the pods go on serving for as long as their own targets are held.
+// noteLostPods finds out whether a Service with no pod has lost pods that lived on.
 func (b *examiner) noteLostPods() {
-	if !b.works() || !b.result.Idle || b.result.Service.Selector == "" {
-		return
+	switch r := b.result; {
+	case !b.works() || !r.Idle:
+	case b.selectorChanged():
+		r.LostPods = true
+	case b.Recorded.Service.Selector != "":
+		b.noteLostLabels()
+		r.LostPods = r.Service.LostLabels
 	}
-	for _, evidence := range b.result.Evidence {
-		// A node port follows the selector at once, whether or not its node is held.
-		if evidence.Fact.Cause() != Ended && b.Mode != v1beta1.ModeNodePort {
-			return
+}
+
+// noteLostLabels goes by how the Service's last pods went. The answer is recorded, since the ledger forgets them.
+func (b *examiner) noteLostLabels() {
+	var ended, relabelled, unknown bool
+	for _, e := range b.result.Evidence {
+		if e.Origin.Pod == "" {
+			continue
 		}
+		ended = ended || e.Fact.Cause() == Ended
+		relabelled = relabelled || e.Fact == LabelChanged
+		unknown = unknown || e.Fact == NotReadYet || e.Means // The pods are behind the EndpointSlices.
 	}
-	b.result.Idle, b.result.Unready = false, true
+	lost := b.Recorded.Service.LostLabels
+	if ended != relabelled && !unknown {
+		lost = relabelled
+	}
+	if lost || unknown && !ended {
+		b.result.Service.Selector, b.result.Service.LostLabels = b.Recorded.Service.Selector, lost
+	}
 }

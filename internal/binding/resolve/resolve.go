@@ -151,7 +151,7 @@ type Result struct {
 	// Passed counts the pods that run and wait at no gate, if the pods have been read.
 	Passed int
 	// Unready means that the Service has a pod or an endpoint which is neither ready nor terminating.
-	// Idle means that it has none at all. One whose selector has lost its pods is Unready instead.
+	// Idle means that it has none at all.
 	Unready, Idle bool
 	// Starting is true while a pod with a shut gate has containers that are not ready yet.
 	Starting bool
@@ -162,6 +162,8 @@ type Result struct {
 
 	// Evidence has the known targets that no binding wants, and that this one means or last meant.
 	Evidence map[cloud.Target]Evidence
+	// LostPods means that the Service is Idle although its pods did not end: its selector or their labels changed.
+	LostPods bool
 	// Checked means that the wanted targets have been compared with the pods.
 	Checked bool
 	// Lagging are wanted by an EndpointSlice, but are not known to be what the Service selects now.

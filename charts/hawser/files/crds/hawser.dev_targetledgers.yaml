@@ -123,6 +123,10 @@ spec:
                           - Host
                           - NodePort
                           type: string
+                        lostLabels:
+                          description: LostLabels means that the last pods of that
+                            selector lived on, with other labels.
+                          type: boolean
                         name:
                           type: string
                         port:
