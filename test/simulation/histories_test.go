@@ -84,6 +84,7 @@ func TestHistories(t *testing.T) {
 // These hang on the order of events within milliseconds, which a story cannot set.
 func TestRareHistories(t *testing.T) {
 	for seed, subject := range map[uint64]string{
+		3874:   "a floor of one does not count on a target that leaves for having served alone",
 		294574: "a new binding has no say in what its namesake left in another pool",
 		429990: "someone puts a target back just before a new pod gets its address",
 		430745: "a retained target has no claim to a rule that someone revoked, and another binding made again",

@@ -141,7 +141,7 @@ func (s *step) applyFloor() {
 		case unchecked:
 			v.keep(ForPods)
 		case t.floorAt(1) == 0 && alone():
-			// A pool that one pod serves has no floor, at however many ports it does.
+			take(t) // A pool that one pod serves has no floor, at however many ports it does.
 		default:
 			s.checkRoom(t, whole, own)
 			if t.leaves() {
