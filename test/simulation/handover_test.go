@@ -130,3 +130,14 @@ func TestRenamingABindingReleasesNoRuleOfItsTargets(t *testing.T) {
 		})
 	}
 }
+
+func TestABindingThatTakesOverAllItsTargetsRecordsItsServiceAtOnce(t *testing.T) {
+	tell(t, setup{}, func(s *story, c *world.Cluster) {
+		s.serve(2)
+		rename(c, "x", "y")
+		s.Run(3 * time.Second)
+		c.EditService("web", func(svc *world.Service) { svc.SecondPort = true })
+		start(c, "web", 3)
+		s.expectAfter(5*time.Second, 3, true) // It keeps the port that it had.
+	})
+}

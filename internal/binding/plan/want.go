@@ -23,6 +23,10 @@ var adoptionProblems = map[string]string{
 
 // findWanted adopts what can be, and notes which of our targets are wanted, and by whom.
 func (s *step) findWanted() {
+	// A new binding's Service is recorded only after a read, also if all its targets are ours already.
+	for _, b := range s.bindings {
+		s.out.ReadNow = s.out.ReadNow || !b.informed && b.mayRegister() && b.works()
+	}
 	ours := s.countOurs()
 	for t := range s.each {
 		if !t.Phase.Ours() && t.present && s.hasRoom(ours) && s.adopt(t) {
