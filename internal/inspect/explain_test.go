@@ -16,6 +16,7 @@ import (
 	"hawser.dev/hawser/api/v1beta1"
 	"hawser.dev/hawser/internal/access"
 	"hawser.dev/hawser/internal/annotation"
+	"hawser.dev/hawser/internal/binding/plan"
 	"hawser.dev/hawser/internal/binding/resolve"
 	"hawser.dev/hawser/internal/binding/source"
 	"hawser.dev/hawser/internal/binding/source/tgb"
@@ -154,6 +155,20 @@ func TestExplainGivesAFixForEachProblem(t *testing.T) {
 			s.service.Spec.Selector, s.slicePort = map[string]string{"app": "wbe"}, 0
 			s.binding.Status.Targets.Held = 11
 		}, []string{"warning 10.0.0.1:80", "but held. Replaced", "Nothing takes its place", "=> if the change was"}},
+		"a held target of a suspended binding": {func(s *shop) {
+			s.service.Spec.Selector, s.slicePort = map[string]string{"app": "wbe"}, 0
+			s.binding.Spec.Suspend = true
+		}, []string{"warning 10.0.0.1:80", "is suspended", "=> set spec.suspend to false"}},
+		"a held target whose pod was relabelled": {func(s *shop) {
+			s.report("10.0.0.7:80", "Retired", plan.Decision{Fact: resolve.LabelChanged, Hold: plan.ForFloor}.String())
+		}, []string{"warning 10.0.0.7:80", "=> if the change was a mistake, restore the labels"}},
+		"a held machine": {func(s *shop) {
+			s.report("10.0.0.7:80", "Retired", plan.Decision{Fact: resolve.NotOurs, Hold: plan.ForFloor}.String())
+		}, []string{"warning 10.0.0.7:80", "=> add targets of this cluster"}},
+		"a held target whose successors are healthy": {func(s *shop) {
+			held := plan.Decision{Fact: resolve.SelectorChanged, Hold: plan.ForFloor, Switched: true}
+			s.report("10.0.0.7:80", "Replaced", held.String())
+		}, []string{"warning 10.0.0.7:80", "=> wait, add targets, or lower minServing"}},
 		"a held target that the caller cannot see": {func(s *shop) {
 			s.report("10.0.0.7:80", "Silent", "Silent: its node has stopped reporting")
 		}, []string{"warning 10.0.0.7:80", "but held. Silent", "=> ", "kubectl get nodes"}},

@@ -35,13 +35,33 @@ var problemLevels = map[string]Level{
 
 // holdFixes say what a person can do about a held target.
 var holdFixes = map[resolve.Cause]string{
-	resolve.Ended:     "none is needed: it leaves by itself, unless the binding is suspended or may not write",
+	resolve.Ended:     "none is needed: it leaves by itself",
 	resolve.Withdrawn: "to keep it, restore what was deleted",
 	resolve.Retired:   "make it ready again, or add other targets",
 	resolve.Replaced:  "if the change was a mistake, undo it; if not, get the new targets healthy",
 	resolve.Silent:    "find out why its node does not report: kubectl get nodes",
 	resolve.Unexplained: "mend what stalls the binding, or see why its EndpointSlice or its node does not list it: " +
 		"kubectl get endpointslices",
+}
+
+// particularFixes go before holdFixes, and the first that fits is given. A status has a decision only in words,
+// so each is known by a part of those.
+var particularFixes = []struct{ words, fix string }{
+	{string(plan.ForPermission), "set spec.suspend to false, or mend what stalls the binding"},
+	{plan.FloorFollows, "wait, add targets, or lower minServing"},
+	{string(resolve.NotOurs), "add targets of this cluster, or lower minServing"},
+	{string(resolve.Unwelcome), "add targets of this cluster, or lower minServing"},
+	{string(resolve.LabelChanged), "if the change was a mistake, restore the labels; " +
+		"if not, add other targets, or lower minServing"},
+}
+
+func holdFix(p v1beta1.Problem) string {
+	for _, particular := range particularFixes {
+		if strings.Contains(p.Message, particular.words) {
+			return particular.fix
+		}
+	}
+	return holdFixes[resolve.Cause(p.Reason)]
 }
 
 func excludedFix(node string) string {
@@ -52,7 +72,7 @@ func excludedFix(node string) string {
 func advise(p v1beta1.Problem) (reason, fix string) {
 	switch {
 	case engine.IsHold(p):
-		return whyHeld + p.Message, holdFixes[resolve.Cause(p.Reason)]
+		return whyHeld + p.Message, holdFix(p)
 	case p.Reason == engine.ReasonZoneOutdated:
 		return p.Message, "wait; if it does not move, get the other targets healthy, or lower minServing"
 	}

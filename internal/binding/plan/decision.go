@@ -137,13 +137,16 @@ func (d Decision) Routine() bool {
 	return d.Brief() || d.Hold == ForItsEnd || d.Hold == ForRetain || d.Hold == ForPermission
 }
 
+// FloorFollows is when a target leaves that the floor holds after a finished switch.
+const FloorFollows = "within ten minutes, as the floor follows the new targets"
+
 // floorLetsGo says when a target leaves that the floor holds.
 func (d Decision) floorLetsGo() string {
 	switch {
 	case d.Unchecked:
 		return "when another target serves"
 	case d.Switched:
-		return "within ten minutes, as the floor follows the new targets"
+		return FloorFollows
 	}
 	return "when other targets are healthy, when the load balancer calls it unhealthy"
 }
