@@ -25,7 +25,7 @@ func perBinding() *BindingCollector {
 	c := &BindingCollector{
 		targets: describeGauge("hawser_binding_targets",
 			"Each binding's targets, by NAMESPACE/NAME. Those in a pool with no health check count as healthy. "+
-				"state: wanted, healthy, held.", "binding", "state"),
+				"Held ones are counted as in hawser_held_targets. state: wanted, healthy, held.", "binding", "state"),
 		outage: describeGauge("hawser_binding_outage",
 			"1 for each binding whose targets should serve, and do not. It is absent for the others.", "binding"),
 	}

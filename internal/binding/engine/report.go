@@ -55,6 +55,8 @@ type Held struct {
 	// Hold is that of the first held target.
 	Hold plan.Hold
 	Err  *problem.Error
+	// Count leaves out the routine holds, which the status counts too.
+	Count int32
 }
 
 // Gate is what a readiness gate should say.
@@ -270,7 +272,7 @@ func (a *attachment) held() *Held {
 		subject = fmt.Sprintf("%s and %d more are", hold.Target, count-1)
 	}
 	err := problem.Errorf(kind, ReasonTargetsHeld, "%s no longer wanted, but kept. %s", subject, hold)
-	return &Held{Hold: hold.Hold, Err: err}
+	return &Held{Hold: hold.Hold, Err: err, Count: int32(count)}
 }
 
 // leavingError is why the attachment still has targets in the pool.

@@ -255,8 +255,12 @@ func (w *Writer) Samples(yield func(metrics.BindingSample) bool) {
 		}
 		n := r.Status.Targets
 		sample := metrics.BindingSample{
-			Binding: r.Key.String(), Wanted: n.Wanted, Healthy: n.Healthy + n.Unchecked, Held: n.Held,
+			Binding: r.Key.String(), Wanted: n.Wanted, Healthy: n.Healthy + n.Unchecked,
 			Outage: v1beta1.IsOutage(r.Serving),
+		}
+		// An alert goes by this, so it leaves out brief waits, and what suspend or Retain keeps.
+		if r.Held != nil {
+			sample.Held = r.Held.Count
 		}
 		if !yield(sample) {
 			return
