@@ -15,6 +15,7 @@ import (
 
 	"hawser.dev/hawser/api/v1beta1"
 	"hawser.dev/hawser/internal/binding/resolve"
+	"hawser.dev/hawser/internal/binding/source/service"
 	"hawser.dev/hawser/internal/cloud"
 	"hawser.dev/hawser/internal/policy"
 )
@@ -230,7 +231,7 @@ func (t *trace) readPool(ctx context.Context, out *Branch) (cloud.Ref, resolve.Q
 		const unread = "it cannot be read from here, so health is what Hawser last reported: "
 		out.say(Unknown, "pool", unread+trouble.Message)
 	}
-	query := resolve.Query{Binding: b, Traits: t.Clouds.TraitsOf(b), ReadPods: true}
+	query := resolve.Query{Binding: b, Traits: t.Clouds.TraitsOf(b), ReadPods: true, DropsPool: service.DropsPool}
 	for _, contents := range t.ledgers {
 		if contents.Pool != ref.PoolID {
 			continue

@@ -1,6 +1,7 @@
 package e2e
 
 import (
+	"slices"
 	"testing"
 
 	"hawser.dev/hawser/api/v1beta1"
@@ -63,4 +64,22 @@ func TestRetainFreesAGeneratedBindingThatIsBeingDeleted(t *testing.T) {
 	w.edit(svc, func() { svc.Annotations = map[string]string{annotation.DeletionPolicy: "Retain"} })
 	w.expectNothingLeft()
 	w.expectDeregistered(group)
+}
+
+func TestAGroupThatAnEditLeavesGetsNoPodOfThatEditsSelector(t *testing.T) {
+	w := newWorld(t)
+	old, next := w.sim.AddGroup(elbsim.GroupOptions{}), w.sim.AddGroup(elbsim.GroupOptions{})
+	w.deploy("web", 1)
+	w.deploy("admin", 1)
+	svc := w.service("web", annotation.TargetGroup, old.ARN)
+	w.create(svc)
+	w.start()
+	w.expectReady(w.onlyBinding())
+
+	w.edit(svc, func() { svc.Spec.Selector["app"], svc.Annotations[annotation.TargetGroup] = "admin", next.ARN })
+	w.expectTargets(next, w.targets("admin")...)
+	registered := old.Calls().Of(elbsim.RegisterTargets).Targets()
+	if !slices.Equal(registered, w.targets("web")) {
+		t.Errorf("the old group got %v", registered)
+	}
 }

@@ -9,6 +9,7 @@ import (
 	"hawser.dev/hawser/internal/binding/plan"
 	"hawser.dev/hawser/internal/binding/resolve"
 	"hawser.dev/hawser/internal/binding/source"
+	"hawser.dev/hawser/internal/binding/source/service"
 	"hawser.dev/hawser/internal/cloud"
 	"hawser.dev/hawser/internal/policy"
 )
@@ -98,6 +99,7 @@ func (p *pool) question(cluster plan.Snapshot) (q resolve.Question, asked []int)
 			ReadPods:       a.readsPods || p.inTrial(),
 			ReadZones:      p.engine.drains.cover(namespace),
 			SecurityGroups: p.engine.rules != nil,
+			DropsPool:      service.DropsPool,
 		}
 		if a.role != plan.Leaving {
 			query.Binding = a.binding.obj

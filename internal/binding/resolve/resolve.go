@@ -33,6 +33,7 @@ const (
 	ReasonUnusableNode    = "UnusableNode"
 	ReasonTooManyTargets  = "TooManyTargets"
 	ReasonPortKept        = "PortKept"
+	ReasonPoolDropped     = "PoolDropped"
 )
 
 // MessageNodeExcluded explains ReasonNodeExcluded.
@@ -55,6 +56,8 @@ type Query struct {
 	ReadZones bool
 	// SecurityGroups means that the binding's networking is served.
 	SecurityGroups bool
+	// DropsPool, if set, reports whether a Service that generated a binding no longer asks for its pool.
+	DropsPool func(*corev1.Service, *v1beta1.TargetBinding) bool
 }
 
 // Key names the binding.
@@ -203,6 +206,9 @@ func (r *resolver) resolve() Result {
 	r.out.Mode = r.Mode
 	if r.out.Err == nil {
 		r.out.Revision, r.out.Selector = r.revision(r.Choice), r.selector()
+		r.out.Err = r.checkPool()
+	}
+	if r.out.Err == nil {
 		r.out.Err = r.collect()
 	}
 	r.noteReadiness()
@@ -221,6 +227,18 @@ func (r *resolver) resolve() Result {
 	result.Problems = slices.Compact(result.Problems)
 	r.out.Problems = nil // Looking at more targets later must not add to the result's.
 	return result
+}
+
+// checkPool keeps a switch that is meant for another pool out of this one. One edit of a Service can change both its
+// selector and its annotation, and the old binding lasts until the new one works.
+func (r *resolver) checkPool() *problem.Error {
+	switched := r.Recorded.Revision != "" && r.Recorded.Revision != r.out.Revision
+	if !switched || r.DropsPool == nil || !r.DropsPool(r.Service, r.Binding) {
+		return nil
+	}
+	return problem.Errorf(problem.Wait, ReasonPoolDropped,
+		"Service %s no longer names this pool, so its new selector or port does not apply here; "+
+			"if that lasts, correct its annotation", r.Service.Name)
 }
 
 // noteReadiness goes by the pods too, if they have been read: one that is not scheduled has no endpoint.

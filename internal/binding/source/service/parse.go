@@ -63,6 +63,16 @@ func Bindings(svc *corev1.Service) ([]*v1beta1.TargetBinding, error) {
 	return bindings, err
 }
 
+// DropsPool reports whether a Service that generated a binding surely no longer asks for that binding's pool.
+func DropsPool(svc *corev1.Service, b *v1beta1.TargetBinding) bool {
+	if owner, _ := source.OwnerOf(b); owner.Kind != source.Service {
+		return false
+	}
+	wanted, err := Bindings(svc)
+	samePool := func(want *v1beta1.TargetBinding) bool { return want.Spec.SamePool(&b.Spec) }
+	return err == nil && !slices.ContainsFunc(wanted, samePool)
+}
+
 // mistyped keeps a slip in one of the keys from reading as the annotation's removal, which would empty the group.
 func mistyped(annotations map[string]string, keys ...string) error {
 	for _, key := range source.Unknown(source.Service, annotations) {

@@ -1,6 +1,7 @@
 package service
 
 import (
+	"fmt"
 	"strings"
 	"testing"
 
@@ -133,4 +134,21 @@ func FuzzBindings(f *testing.F) {
 			}
 		}
 	})
+}
+
+func TestOnlyAnAnnotationThatCanBeReadDropsAPool(t *testing.T) {
+	const group = "arn:aws:elasticloadbalancing:eu-west-1:123456789012:targetgroup/%s/0123456789abcdef"
+	old, next := fmt.Sprintf(group, "old"), fmt.Sprintf(group, "next")
+	svc := &corev1.Service{}
+	svc.Name, svc.Annotations = "web", map[string]string{annotation.TargetGroup: old}
+	generated, _ := Bindings(svc)
+	for value, want := range map[string]bool{old: false, "admin=" + old: false, "arn": false, next: true} {
+		svc.Annotations[annotation.TargetGroup] = value
+		if got := DropsPool(svc, generated[0]); got != want {
+			t.Errorf("%s: got %t", value, got)
+		}
+		if DropsPool(svc, &v1beta1.TargetBinding{Spec: generated[0].Spec}) {
+			t.Errorf("%s drops the pool of a hand-written binding", value)
+		}
+	}
 }
