@@ -55,6 +55,8 @@ type Held struct {
 	// Hold is that of the first held target.
 	Hold plan.Hold
 	Err  *problem.Error
+	// Count leaves out the routine holds, which the status counts too.
+	Count int32
 }
 
 // Gate is what a readiness gate should say.
@@ -227,12 +229,15 @@ func refusedStatus(a *attachment) *v1beta1.TargetBindingStatus {
 // servingReason says whether requests reach the wanted targets, and if not, whether they should.
 func (a *attachment) servingReason() string {
 	s, trouble := &a.summary, a.trouble()
+	// Lost pods serve for as long as they are held. A node port follows the Service at once, held or not.
+	lost := a.result.LostPods && (!s.heldServes || a.result.Mode == v1beta1.ModeNodePort)
+	unready := a.result.Unready || lost
 	switch n := s.counts; {
 	case n.Healthy > 0:
 		return v1beta1.ServingHealthy
 	case n.Unchecked > 0:
 		return v1beta1.ServingUnchecked
-	case a.result.Idle:
+	case a.result.Idle && !lost:
 		return v1beta1.ServingNoTargets // The nodes of a Service with no pod fail their checks, as they should.
 	case s.unhealthy || s.refusal != nil:
 		return v1beta1.ServingNoHealthyTarget
@@ -242,9 +247,9 @@ func (a *attachment) servingReason() string {
 		return v1beta1.ServingNoHealthyTarget
 	case n.Wanted > 0:
 		return v1beta1.ServingStarting
-	case len(s.drains) > 0 && (n.Foreign > 0 || !a.result.Unready):
+	case len(s.drains) > 0 && (n.Foreign > 0 || !unready):
 		return v1beta1.ServingDrained
-	case a.result.Unready:
+	case unready:
 		return v1beta1.ServingNoReadyPod
 	}
 	return v1beta1.ServingNoTargets
@@ -267,7 +272,7 @@ func (a *attachment) held() *Held {
 		subject = fmt.Sprintf("%s and %d more are", hold.Target, count-1)
 	}
 	err := problem.Errorf(kind, ReasonTargetsHeld, "%s no longer wanted, but kept. %s", subject, hold)
-	return &Held{Hold: hold.Hold, Err: err}
+	return &Held{Hold: hold.Hold, Err: err, Count: int32(count)}
 }
 
 // leavingError is why the attachment still has targets in the pool.

@@ -33,6 +33,7 @@ const (
 	ReasonUnusableNode    = "UnusableNode"
 	ReasonTooManyTargets  = "TooManyTargets"
 	ReasonPortKept        = "PortKept"
+	ReasonPoolDropped     = "PoolDropped"
 )
 
 // MessageNodeExcluded explains ReasonNodeExcluded.
@@ -55,6 +56,8 @@ type Query struct {
 	ReadZones bool
 	// SecurityGroups means that the binding's networking is served.
 	SecurityGroups bool
+	// DropsPool, if set, reports whether a Service that generated a binding no longer asks for its pool.
+	DropsPool func(*corev1.Service, *v1beta1.TargetBinding) bool
 }
 
 // Key names the binding.
@@ -151,7 +154,7 @@ type Result struct {
 	// Passed counts the pods that run and wait at no gate, if the pods have been read.
 	Passed int
 	// Unready means that the Service has a pod or an endpoint which is neither ready nor terminating.
-	// Idle means that it has none at all. One whose selector has lost its pods is Unready instead.
+	// Idle means that it has none at all.
 	Unready, Idle bool
 	// Starting is true while a pod with a shut gate has containers that are not ready yet.
 	Starting bool
@@ -162,6 +165,8 @@ type Result struct {
 
 	// Evidence has the known targets that no binding wants, and that this one means or last meant.
 	Evidence map[cloud.Target]Evidence
+	// LostPods means that the Service is Idle although its pods did not end: its selector or their labels changed.
+	LostPods bool
 	// Checked means that the wanted targets have been compared with the pods.
 	Checked bool
 	// Lagging are wanted by an EndpointSlice, but are not known to be what the Service selects now.
@@ -201,6 +206,9 @@ func (r *resolver) resolve() Result {
 	r.out.Mode = r.Mode
 	if r.out.Err == nil {
 		r.out.Revision, r.out.Selector = r.revision(r.Choice), r.selector()
+		r.out.Err = r.checkPool()
+	}
+	if r.out.Err == nil {
 		r.out.Err = r.collect()
 	}
 	r.noteReadiness()
@@ -219,6 +227,18 @@ func (r *resolver) resolve() Result {
 	result.Problems = slices.Compact(result.Problems)
 	r.out.Problems = nil // Looking at more targets later must not add to the result's.
 	return result
+}
+
+// checkPool keeps a switch that is meant for another pool out of this one. One edit of a Service can change both its
+// selector and its annotation, and the old binding lasts until the new one works.
+func (r *resolver) checkPool() *problem.Error {
+	switched := r.Recorded.Revision != "" && r.Recorded.Revision != r.out.Revision
+	if !switched || r.DropsPool == nil || !r.DropsPool(r.Service, r.Binding) {
+		return nil
+	}
+	return problem.Errorf(problem.Wait, ReasonPoolDropped,
+		"Service %s no longer names this pool, so its new selector or port does not apply here; "+
+			"if that lasts, correct its annotation", r.Service.Name)
 }
 
 // noteReadiness goes by the pods too, if they have been read: one that is not scheduled has no endpoint.
