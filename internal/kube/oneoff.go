@@ -17,6 +17,9 @@ import (
 // eventTimeout bounds the write of one event.
 const eventTimeout = time.Minute
 
+// eventTurns bounds the events that are written at once. A request in flight takes many times an event's memory.
+var eventTurns = make(chan struct{}, 4)
+
 // OneOffRecorder writes each event once, and keeps nothing. It is for events that come by the thousand
 // and do not repeat. client-go's recorder keeps each for six minutes, to fold its repeats into it:
 // after a first start with 3,000 pools, that is a sixth of Hawser's heap.
@@ -43,6 +46,8 @@ func (r OneOffRecorder) Eventf(regarding, _ runtime.Object, kind, reason, action
 		Regarding: *object, Type: kind, Reason: reason, Action: action, Note: fmt.Sprintf(note, args...),
 	}
 	go func() {
+		eventTurns <- struct{}{}
+		defer func() { <-eventTurns }()
 		ctx, cancel := context.WithTimeout(context.Background(), eventTimeout)
 		defer cancel()
 		if err := r.Client.Create(ctx, event); err != nil {

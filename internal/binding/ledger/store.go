@@ -88,8 +88,17 @@ func (s Store) decode(l *v1beta1.TargetLedger) Contents {
 	return b
 }
 
+// saveTurns bounds the ledgers that are encoded and written at once, and so the memory of a first start.
+var saveTurns = make(chan struct{}, 16)
+
 // Save stores b if the stored version is b.Version, and returns the new version.
 func (s Store) Save(ctx context.Context, b Contents) (string, error) {
+	select {
+	case saveTurns <- struct{}{}:
+		defer func() { <-saveTurns }()
+	case <-ctx.Done():
+		return "", ctx.Err()
+	}
 	b.Cluster = s.Cluster
 	l, err := Encode(b)
 	if err != nil || s.DryRun {
