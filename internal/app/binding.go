@@ -148,6 +148,7 @@ func (w *wiring) lead(ctx context.Context, writer *status.Writer) error {
 		DryRun:      w.DryRun,
 		Seed:        rand.Uint64(),
 		JustChanged: w.recent.Has,
+		DropsPool:   service.DropsPool,
 		Firewall:    w.firewall(ctx),
 	}))
 	metadataClient, err := metadata.NewForConfigAndClient(w.mgr.GetConfig(), w.mgr.GetHTTPClient())

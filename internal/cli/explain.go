@@ -73,6 +73,9 @@ func (s *session) explain(cmd *cobra.Command, args []string) error {
 
 func (s *session) explainPage(cmd *cobra.Command, page inspect.Page) error {
 	installation, err := s.open(cmd)
+	if err != nil && page.IsBareName() {
+		return fmt.Errorf("%w\nIf you did not mean a target group's name, %s", err, inspect.WhatToExplain)
+	}
 	if err != nil {
 		return err
 	}

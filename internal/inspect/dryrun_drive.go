@@ -157,7 +157,8 @@ func (r *dryRun) run(acts ...bool) error {
 		clouds[name] = dryCloud{r, name}
 	}
 	dry := engine.New(engine.Config{
-		Cluster: dryCluster{r.view, r}, Ledgers: dryLedgers{r}, Clouds: clouds, Policy: r.Policy,
+		DropsPool: service.DropsPool,
+		Cluster:   dryCluster{r.view, r}, Ledgers: dryLedgers{r}, Clouds: clouds, Policy: r.Policy,
 		Log: slog.New(slog.DiscardHandler), Firewall: r.firewall(),
 		Stepped: func(id cloud.PoolID, step *plan.Result) {
 			r.edit(id, func(p *dryPool) { p.note(step, r.healthy) })

@@ -52,6 +52,9 @@ func ParsePage(text string) (_ Page, ok bool) {
 // PoolPage names a pool whose ID does not show that it is one, as an HAProxy's NAME/BACKEND does not.
 func PoolPage(id string) Page { return Page{pool: id} }
 
+// IsBareName reports whether it is only a word, which may as well be an object's name without its kind.
+func (p Page) IsBareName() bool { return p.groupName != "" }
+
 func (p Page) namesPool(id string) bool {
 	if p.groupName != "" {
 		return strings.Contains(id, ":targetgroup/"+p.groupName+"/")

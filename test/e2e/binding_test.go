@@ -323,8 +323,8 @@ func TestBadInputKeepsLiveTargetsAndDropsDeadOnes(t *testing.T) {
 func TestTheAPIServerRefusesContradictions(t *testing.T) {
 	w := newWorld(t)
 	for spec, hint := range map[string]string{
-		`{service: {name: web}}`: "exactly one of aws and octavia",
-		`{service: {name: web}, aws: {targetGroupARN: a}, octavia: {poolID: b}}`:    "exactly one of aws and octavia",
+		`{service: {name: web}}`: "exactly one of aws, octavia and haproxy",
+		`{service: {name: web}, aws: {targetGroupARN: a}, octavia: {poolID: b}}`:    "exactly one of aws, octavia and haproxy",
 		`{service: {name: web}, aws: {targetGroupARN: a, targetGroupName: b}}`:      "exactly one of targetGroupARN and targetGroupName",
 		`{service: {name: web}, aws: {targetGroupARN: a, externalID: b}}`:           "needs roleARN",
 		`{service: {name: web, port: 0}, aws: {targetGroupARN: a}}`:                 "between 1 and 65535",

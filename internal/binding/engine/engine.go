@@ -17,6 +17,7 @@ import (
 	"slices"
 	"time"
 
+	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/types"
 
 	"hawser.dev/hawser/api/v1beta1"
@@ -74,6 +75,8 @@ type Config struct {
 	Seed uint64
 	// JustChanged, if set, reports whether a user has just made or edited a binding or its source.
 	JustChanged func(*v1beta1.TargetBinding) bool
+	// DropsPool is for resolve.Query.
+	DropsPool func(*corev1.Service, *v1beta1.TargetBinding) bool
 	// Stepped, if set, is given the result of each step. It must not change it.
 	Stepped func(cloud.PoolID, *plan.Result)
 }

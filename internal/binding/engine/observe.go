@@ -9,7 +9,6 @@ import (
 	"hawser.dev/hawser/internal/binding/plan"
 	"hawser.dev/hawser/internal/binding/resolve"
 	"hawser.dev/hawser/internal/binding/source"
-	"hawser.dev/hawser/internal/binding/source/service"
 	"hawser.dev/hawser/internal/cloud"
 	"hawser.dev/hawser/internal/policy"
 )
@@ -99,7 +98,7 @@ func (p *pool) question(cluster plan.Snapshot) (q resolve.Question, asked []int)
 			ReadPods:       a.readsPods || p.inTrial(),
 			ReadZones:      p.engine.drains.cover(namespace),
 			SecurityGroups: p.engine.rules != nil,
-			DropsPool:      service.DropsPool,
+			DropsPool:      p.engine.DropsPool,
 		}
 		if a.role != plan.Leaving {
 			query.Binding = a.binding.obj
