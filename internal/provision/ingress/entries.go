@@ -3,6 +3,7 @@ package ingress
 import (
 	"cmp"
 	"slices"
+	"strings"
 
 	networkingv1 "k8s.io/api/networking/v1"
 	"k8s.io/utils/ptr"
@@ -36,14 +37,20 @@ func pathsOf(rule networkingv1.IngressRule) []networkingv1.HTTPIngressPath {
 // isOrdered reports whether the Ingresses count on the AWS Load Balancer Controller's order of rules, in which the
 // first that fits wins. An action that keeps clients out of /admin must not lose to a more specific host.
 func (b *modelBuilder) isOrdered() bool {
-	return b.Limits.Features.Has(model.RuleOrders) &&
-		slices.ContainsFunc(b.Ingresses, func(i *networkingv1.Ingress) bool {
-			return subjectOf(i).Foreign(guard.GroupOrder) != "" ||
-				slices.ContainsFunc(i.Spec.Rules, func(rule networkingv1.IngressRule) bool {
-					isAction := func(path networkingv1.HTTPIngressPath) bool { return namesAction(path.Backend) }
-					return slices.ContainsFunc(pathsOf(rule), isAction)
-				})
-		})
+	return b.Limits.Features.Has(model.RuleOrders) && slices.ContainsFunc(b.Ingresses, b.countsOnOrder)
+}
+
+func (b *modelBuilder) countsOnOrder(i *networkingv1.Ingress) bool {
+	hasAction := slices.ContainsFunc(i.Spec.Rules, func(rule networkingv1.IngressRule) bool {
+		isAction := func(path networkingv1.HTTPIngressPath) bool { return namesAction(path.Backend) }
+		return slices.ContainsFunc(pathsOf(rule), isAction)
+	})
+	// On another cloud, a port's name alone does not show that the rules were put in that controller's order.
+	isForALB := b.Limits.Features.Has(model.Actions)
+	for key := range i.Annotations {
+		isForALB = isForALB || strings.HasPrefix(key, guard.ActionPrefix)
+	}
+	return subjectOf(i).Foreign(guard.GroupOrder) != "" || hasAction && isForALB
 }
 
 // readEntries lists the paths of all Ingresses. Of two for one match, the first is served.
