@@ -35,12 +35,12 @@ func (n *node) sweepIsDue() bool { return len(n.leaving) > 0 && time.Now().After
 // sweep deletes the servers that nothing refers to any more. HAProxy deletes none that is in service again.
 func (n *node) sweep(ctx context.Context) error {
 	began := time.Now()
-	n.sweepAt = began.Add(time.Minute) // If the lists are too long to read, that must not fail every visit.
 	inUse, err := n.session.ServersInUse(ctx)
+	// Lists that cannot be read count too, or they would fail every visit.
+	n.sweepAt = time.Now().Add(max(sweepEvery, min(sweepShare*time.Since(began), 10*time.Second)))
 	if err != nil {
 		return err
 	}
-	n.sweepAt = time.Now().Add(max(sweepEvery, min(sweepShare*time.Since(began), 10*time.Second)))
 	paths := slices.DeleteFunc(slices.Collect(maps.Keys(n.leaving)), func(path string) bool { return inUse[path] })
 	commands := make([]string, len(paths))
 	for i, path := range paths {
