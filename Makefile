@@ -24,8 +24,9 @@ FUZZTIME ?= 30s
 help: ## List the targets
 	@grep -hE '^[a-z-]+:.*## ' $(MAKEFILE_LIST) | sed 's/:.*## /:/' | awk -F: '{printf "  %-18s %s\n", $$1, $$2}'
 
+# Without the tag, a dependency can load Go plugins, and the linker then keeps all code. A release has none either.
 build: ## Build bin/hawser
-	go build -o bin/hawser ./cmd/hawser
+	go build -tags kustomize_disable_go_plugin_support -o bin/hawser ./cmd/hawser
 
 generate: ## Regenerate deep copies, CRDs and the other generated files
 	@$(TOOLS) controller-gen helm

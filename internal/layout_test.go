@@ -54,7 +54,7 @@ var layers = [][]string{
 	{"cloud/haproxy/socket"},
 	{"policy"},
 	{"cloud"},
-	{"annotation", "fallback", "kube", "lenient", "metrics", "plural", "problem"},
+	{"annotation", "fallback", "gather", "kube", "lenient", "metrics", "plural", "problem"},
 }
 
 // pure packages decide from values alone, so that their tests and the simulation need no cluster and no cloud.

@@ -27,6 +27,7 @@ import (
 	"hawser.dev/hawser/internal/cloud"
 	"hawser.dev/hawser/internal/cloud/dryrun"
 	"hawser.dev/hawser/internal/cloud/measured"
+	"hawser.dev/hawser/internal/gather"
 	"hawser.dev/hawser/internal/kube"
 	"hawser.dev/hawser/internal/rollout/gates"
 )
@@ -138,10 +139,14 @@ func (w *wiring) lead(ctx context.Context, writer *status.Writer) error {
 			wrapped[name] = dryrun.Wrap(wrapped[name])
 		}
 	}
+	ledgers := ledger.Store{
+		Client: w.uncached, Namespace: w.Namespace, Cluster: w.clusterID, DryRun: w.DryRun,
+		Lists: &gather.Lists[[]ledger.Contents]{},
+	}
 	loop := engine.NewLoop(engine.New(engine.Config{
 		Cluster:     w.view,
 		Clouds:      wrapped,
-		Ledgers:     ledger.Store{Client: w.uncached, Namespace: w.Namespace, Cluster: w.clusterID, DryRun: w.DryRun},
+		Ledgers:     ledgers,
 		Policy:      w.Config.Policy,
 		Vouchers:    &w.vouchers,
 		Log:         w.log,

@@ -133,7 +133,9 @@ func (w *wiring) setupEvents() error {
 }
 
 func (w *wiring) cacheOptions() cache.Options {
-	options := cache.Options{DefaultTransform: kubeview.Trim, SyncPeriod: new(time.Duration(0))}
+	options := cache.Options{
+		DefaultTransform: kubeview.Trim, SyncPeriod: new(time.Duration(0)), NewInformer: kube.NewInformer,
+	}
 	if w.servesWebhook() {
 		gated := labels.SelectorFromSet(labels.Set{annotation.Gated: "true"})
 		options.ByObject = map[client.Object]cache.ByObject{&corev1.Pod{}: {Label: gated, Transform: gates.TrimPod}}

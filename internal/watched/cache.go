@@ -14,6 +14,8 @@ import (
 	toolscache "k8s.io/client-go/tools/cache"
 	"sigs.k8s.io/controller-runtime/pkg/cache"
 	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"hawser.dev/hawser/internal/kube"
 )
 
 // NewCache returns a cache that starts although some namespace cannot be read.
@@ -24,7 +26,7 @@ func (n *Namespaces) NewCache(server *rest.Config, options cache.Options) (cache
 	options.NewInformer = func(
 		source toolscache.ListerWatcher, kind runtime.Object, resync time.Duration, indexers toolscache.Indexers,
 	) toolscache.SharedIndexInformer {
-		patient := &patientSource{source: toolscache.ToListerWatcherWithContext(source), namespaces: n}
+		patient := &patientSource{source: kube.Current(source), namespaces: n}
 		listWatch := &toolscache.ListWatch{ListWithContextFunc: patient.list, WatchFuncWithContext: patient.watch}
 		return toolscache.NewSharedIndexInformer(listFirst{listWatch}, kind, resync, indexers)
 	}

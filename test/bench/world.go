@@ -9,7 +9,6 @@ import (
 	"time"
 
 	"golang.org/x/sync/errgroup"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"hawser.dev/hawser/test/elbsim"
 	"hawser.dev/hawser/test/sandbox"
@@ -214,12 +213,11 @@ func (w *world) firstReads() map[string]time.Time {
 func (w *world) awaitQuiet(ctx context.Context) (since time.Time, err error) {
 	var last string
 	err = w.await(ctx, func() error {
-		// A list's resource version is etcd's, so any write to any kind moves it.
-		list, err := w.cluster.Clientset.CoreV1().Namespaces().List(ctx, metav1.ListOptions{Limit: 1})
+		writes, err := w.kubernetesWrites(ctx)
 		if err != nil {
 			return err
 		}
-		if now := fmt.Sprint(list.ResourceVersion, len(w.sim.Calls().Writes())); now != last {
+		if now := fmt.Sprint(writes, len(w.sim.Calls().Writes())); now != last {
 			last, since = now, time.Now()
 		}
 		if time.Since(since) < quietTime {

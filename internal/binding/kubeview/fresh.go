@@ -17,7 +17,6 @@ import (
 	"hawser.dev/hawser/internal/binding/engine"
 	"hawser.dev/hawser/internal/binding/resolve"
 	"hawser.dev/hawser/internal/binding/source"
-	"hawser.dev/hawser/internal/cloud"
 	"hawser.dev/hawser/internal/kube"
 	"hawser.dev/hawser/internal/watched"
 )
@@ -38,13 +37,6 @@ func (v *View) beginRead(ctx context.Context, line *turns, most int) (context.Co
 		cancel()
 		endTurn()
 	}
-}
-
-// Prove implements engine.Cluster.
-func (v *View) Prove(ctx context.Context, info cloud.Info, candidates []resolve.Candidate) (engine.Proofs, error) {
-	ctx, end := v.beginRead(ctx, &v.Reader.proofTurns, maxProofs)
-	defer end()
-	return v.Reader.Prove(ctx, info, candidates)
 }
 
 // errStale means that the caches are behind, so that a read's question was the wrong one.

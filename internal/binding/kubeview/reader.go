@@ -7,12 +7,13 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	discoveryv1 "k8s.io/api/discovery/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/client-go/kubernetes"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"hawser.dev/hawser/internal/binding/engine"
 	"hawser.dev/hawser/internal/binding/resolve"
-	"hawser.dev/hawser/internal/cloud"
+	"hawser.dev/hawser/internal/gather"
 )
 
 // Reader reads straight from the API server.
@@ -30,7 +31,8 @@ type Reader struct {
 	// Proofs take turns of their own, so that the many of a first start delay no removal.
 	readTurns, proofTurns turns
 	nodeList              sharedNodeList
-	proofLists            proofLists
+	proofLists            gather.Lists[map[string]resolve.Pod]
+	sliceLists            gather.Lists[sliceList]
 }
 
 // The most reads that run at once. Proofs have more, since most of them only wait for a list that they share.
@@ -56,14 +58,6 @@ func (r *Reader) Observe(ctx context.Context, q resolve.Question) ([]resolve.Res
 	return results, objects.Err()
 }
 
-// Prove is resolve.Prove.
-func (r *Reader) Prove(ctx context.Context, info cloud.Info, candidates []resolve.Candidate) (engine.Proofs, error) {
-	objects := r.Objects(ctx)
-	objects.readPods = r.podsForProof
-	proofs := resolve.Prove(objects, info, candidates)
-	return proofs, objects.Err()
-}
-
 func (r *Reader) service(ctx context.Context, key engine.Key) (*corev1.Service, error) {
 	svc, err := r.Kube.CoreV1().Services(key.Namespace).Get(ctx, key.Name, metav1.GetOptions{})
 	if err != nil {
@@ -72,16 +66,38 @@ func (r *Reader) service(ctx context.Context, key engine.Key) (*corev1.Service, 
 	return svc, nil
 }
 
-func (r *Reader) slices(ctx context.Context, svc engine.Key) (map[string]*slice, uint64, error) {
-	read := map[string]*slice{}
-	opts := metav1.ListOptions{LabelSelector: discoveryv1.LabelServiceName + "=" + svc.Name}
-	list := r.Kube.DiscoveryV1().EndpointSlices(svc.Namespace).List
-	version, err := paged(ctx, opts, list, func(page *discoveryv1.EndpointSliceList) {
+// sliceList has EndpointSlices by their Service and their name, at one resource version.
+type sliceList struct {
+	byService map[engine.Key]map[string]*slice
+	version   string
+}
+
+// slicesOf selects the EndpointSlices of a Service.
+func slicesOf(svc engine.Key) labels.Set { return labels.Set{discoveryv1.LabelServiceName: svc.Name} }
+
+// slices lists EndpointSlices, and keeps those of the Services that are wanted. A nil wanted stands for all.
+func (r *Reader) slices(
+	ctx context.Context, namespace string, selector labels.Selector, wanted map[engine.Key]*service,
+) (read sliceList, err error) {
+	read.byService = map[engine.Key]map[string]*slice{}
+	opts, list := metav1.ListOptions{
+		LabelSelector: selector.String(),
+	}, r.Kube.DiscoveryV1().
+		EndpointSlices(namespace).
+		List
+	read.version, err = paged(ctx, opts, list, func(page *discoveryv1.EndpointSliceList) {
 		for i := range page.Items {
-			read[page.Items[i].Name] = newSlice(&page.Items[i])
+			item, key := &page.Items[i], serviceOf(&page.Items[i])
+			if wanted != nil && wanted[key] == nil {
+				continue
+			}
+			if read.byService[key] == nil {
+				read.byService[key] = map[string]*slice{}
+			}
+			read.byService[key][item.Name] = newSlice(item)
 		}
 	})
-	return read, order(version), err
+	return read, err
 }
 
 // podsAlone is pods for a caller that will not watch them.

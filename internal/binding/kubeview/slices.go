@@ -6,7 +6,7 @@ import (
 	"slices"
 
 	discoveryv1 "k8s.io/api/discovery/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/labels"
 
 	"hawser.dev/hawser/internal/binding/engine"
 	"hawser.dev/hawser/internal/binding/resolve"
@@ -50,16 +50,14 @@ func (s *service) merge(read map[string]*slice, version uint64) {
 	if version <= s.listedAt {
 		return
 	}
-	if read == nil {
-		read = map[string]*slice{}
-	}
-	for name, have := range s.slices {
-		if have.version > version {
-			read[name] = have
+	maps.DeleteFunc(s.slices, func(_ string, have *slice) bool { return have.version <= version })
+	for name, listed := range read {
+		if s.slices[name] == nil {
+			s.slices[name] = listed
 		}
 	}
-	maps.DeleteFunc(read, func(_ string, s *slice) bool { return s.deleted })
-	s.slices, s.listedAt = read, version
+	maps.DeleteFunc(s.slices, func(_ string, s *slice) bool { return s.deleted })
+	s.listedAt = version
 }
 
 func serviceOf(s *discoveryv1.EndpointSlice) engine.Key {
@@ -102,14 +100,17 @@ func (v *View) fetchSlices(key engine.Key, s *service) {
 			if err := v.Watched.AwaitReadable(v.ctx, key.Namespace); err != nil {
 				return err
 			}
-			defer v.Reader.readTurns.take(maxReads)()
-			read, version, err := v.Reader.slices(v.ctx, key)
+			list := func(ctx context.Context, joined labels.Selector) (sliceList, error) {
+				defer v.Reader.readTurns.take(maxReads)()
+				return v.Reader.slices(ctx, key.Namespace, joined, nil)
+			}
+			read, err := v.Reader.sliceLists.List(v.ctx, key.Namespace, slicesOf(key), list)
 			if err != nil {
 				return err
 			}
 			v.mu.Lock()
 			defer v.mu.Unlock()
-			s.merge(read, version)
+			s.merge(read.byService[key], order(read.version))
 			v.touchService(s)
 			return nil
 		})
@@ -130,19 +131,7 @@ func (v *View) followSlices(namespace string, listed func()) {
 			v.mu.Lock()
 			covered := maps.Clone(v.services)
 			v.mu.Unlock()
-			read := map[engine.Key]map[string]*slice{}
-			version, err := paged(ctx, metav1.ListOptions{}, api.List, func(page *discoveryv1.EndpointSliceList) {
-				for i := range page.Items {
-					item, key := &page.Items[i], serviceOf(&page.Items[i])
-					if covered[key] == nil {
-						continue
-					}
-					if read[key] == nil {
-						read[key] = map[string]*slice{}
-					}
-					read[key][item.Name] = newSlice(item)
-				}
-			})
+			read, err := v.Reader.slices(ctx, namespace, labels.Everything(), covered)
 			if err != nil {
 				return "", err
 			}
@@ -152,7 +141,7 @@ func (v *View) followSlices(namespace string, listed func()) {
 				switch {
 				case namespace != "" && key.Namespace != namespace:
 				case covered[key] == s:
-					s.merge(read[key], order(version))
+					s.merge(read.byService[key], order(read.version))
 					v.touchService(s)
 				default:
 					// Its own read may be older than this list, and the watch starts from here.
@@ -160,7 +149,7 @@ func (v *View) followSlices(namespace string, listed func()) {
 				}
 			}
 			listed()
-			return version, nil
+			return read.version, nil
 		},
 	}.run(v.ctx)
 }

@@ -15,13 +15,14 @@ import (
 // UncachedObjects implements resolve.Objects for one answer. It reads each object once, when that is first asked for.
 // After an error, all that is left counts as not read.
 type UncachedObjects struct {
-	r        *Reader
-	ctx      context.Context //nolint:containedctx // the methods of resolve.Objects take none
-	err      error
-	readPods func(context.Context, resolve.PodQuery) (map[string]resolve.Pod, error)
-	services map[engine.Key]serviceRead
-	pods     map[resolve.PodQuery]map[string]resolve.Pod
-	nodes    map[string]resolve.Node
+	r         *Reader
+	ctx       context.Context //nolint:containedctx // the methods of resolve.Objects take none
+	err       error
+	readPods  func(context.Context, resolve.PodQuery) (map[string]resolve.Pod, error)
+	readNodes func(context.Context) (map[string]resolve.Node, error)
+	services  map[engine.Key]serviceRead
+	pods      map[resolve.PodQuery]map[string]resolve.Pod
+	nodes     map[string]resolve.Node
 }
 
 type serviceRead struct {
@@ -32,7 +33,7 @@ type serviceRead struct {
 // Objects returns objects that are read straight from the API server.
 func (r *Reader) Objects(ctx context.Context) *UncachedObjects {
 	return &UncachedObjects{
-		r: r, ctx: ctx, readPods: r.podsAlone,
+		r: r, ctx: ctx, readPods: r.podsAlone, readNodes: r.nodes,
 		services: map[engine.Key]serviceRead{}, pods: map[resolve.PodQuery]map[string]resolve.Pod{},
 	}
 }
@@ -54,8 +55,8 @@ func (o *UncachedObjects) Service(key engine.Key) (*corev1.Service, []resolve.Sl
 			return err
 		})
 		reads.Go(func() error {
-			slices, _, err := o.r.slices(o.ctx, key)
-			found.slices = (&service{slices: slices}).current()
+			list, err := o.r.slices(o.ctx, key.Namespace, slicesOf(key).AsSelector(), nil)
+			found.slices = (&service{slices: list.byService[key]}).current()
 			return err
 		})
 		o.err = reads.Wait()
@@ -79,7 +80,7 @@ func (o *UncachedObjects) Pods(q resolve.PodQuery) map[string]resolve.Pod {
 func (o *UncachedObjects) Nodes() map[string]resolve.Node {
 	if o.nodes == nil && o.err == nil {
 		var nodes map[string]resolve.Node
-		if nodes, o.err = o.r.nodes(o.ctx); o.err == nil {
+		if nodes, o.err = o.readNodes(o.ctx); o.err == nil {
 			o.nodes = nodes
 		}
 	}

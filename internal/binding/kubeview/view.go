@@ -73,13 +73,14 @@ type View struct {
 	// uses has what each pool's last answer depended on.
 	uses map[cloud.PoolID]uses
 
-	nodesChangedAt time.Time
+	// startedAt is before the read that filled the caches.
+	startedAt, nodesChangedAt time.Time
 }
 
 // NewView returns a View. definition is the UID of the TargetBinding CRD.
 func NewView(cfg Config, definition types.UID) *View {
 	v := &View{
-		Config: cfg, definition: definition, synced: make(chan struct{}),
+		Config: cfg, definition: definition, synced: make(chan struct{}), startedAt: time.Now(),
 		bindings: map[engine.Key]*v1beta1.TargetBinding{}, services: map[engine.Key]*service{},
 		nodes: map[string]resolve.Node{}, nodePorts: map[int32]engine.Key{},
 		podWatches: map[resolve.PodQuery]*podWatch{}, uses: map[cloud.PoolID]uses{},

@@ -5,13 +5,16 @@ import (
 	"errors"
 	"slices"
 
+	"golang.org/x/sync/semaphore"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/types"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"hawser.dev/hawser/api/v1beta1"
 	"hawser.dev/hawser/internal/cloud"
+	"hawser.dev/hawser/internal/gather"
 	"hawser.dev/hawser/internal/problem"
 )
 
@@ -33,6 +36,8 @@ type Store struct {
 	Cluster   types.UID
 	// DryRun reports success without writing.
 	DryRun bool
+	// Lists, if set, lets the many loads of a first start share their lists.
+	Lists *gather.Lists[[]Contents]
 }
 
 // NameOf returns the name of this cluster's ledger for a pool.
@@ -46,10 +51,21 @@ func (s Store) All(ctx context.Context) ([]Contents, error) { return s.list(ctx)
 
 // Load returns the ledgers of one pool, other clusters' included.
 func (s Store) Load(ctx context.Context, pool cloud.PoolID) ([]Contents, error) {
-	books, err := s.list(ctx, client.MatchingLabels{poolLabel: hash(string(pool.Cloud), pool.ID)})
+	list := func(ctx context.Context, selector labels.Selector) ([]Contents, error) {
+		return s.list(ctx, client.MatchingLabelsSelector{Selector: selector})
+	}
+	listed, err := s.Lists.List(ctx, s.Namespace, labels.Set{poolLabel: hash(string(pool.Cloud), pool.ID)}, list)
+	books := slices.DeleteFunc(
+		slices.Clone(listed),
+		func(b Contents) bool { return b.Pool != pool && b.Name != s.NameOf(pool) },
+	)
 	if err != nil || slices.ContainsFunc(books, s.Ours) {
 		return books, err
 	}
+	if err := turns.Acquire(ctx, 1); err != nil {
+		return nil, err
+	}
+	defer turns.Release(1)
 	// A ledger that lost its label is still a ledger.
 	var l v1beta1.TargetLedger
 	err = s.Client.Get(ctx, types.NamespacedName{Namespace: s.Namespace, Name: Name(s.Cluster, pool)}, &l)
@@ -88,17 +104,15 @@ func (s Store) decode(l *v1beta1.TargetLedger) Contents {
 	return b
 }
 
-// saveTurns bounds the ledgers that are encoded and written at once, and so the memory of a first start.
-var saveTurns = make(chan struct{}, 16)
+// turns bounds the single ledgers that are read or written at once, and so the memory of a first start.
+var turns = semaphore.NewWeighted(16)
 
 // Save stores b if the stored version is b.Version, and returns the new version.
 func (s Store) Save(ctx context.Context, b Contents) (string, error) {
-	select {
-	case saveTurns <- struct{}{}:
-		defer func() { <-saveTurns }()
-	case <-ctx.Done():
-		return "", ctx.Err()
+	if err := turns.Acquire(ctx, 1); err != nil {
+		return "", err
 	}
+	defer turns.Release(1)
 	b.Cluster = s.Cluster
 	l, err := Encode(b)
 	if err != nil || s.DryRun {
