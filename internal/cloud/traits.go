@@ -35,6 +35,8 @@ type Traits struct {
 	Timings Timings
 	// Drains means that a deregistered target stays listed, as Draining, for a while.
 	Drains bool
+	// Marks means that a member shows whether this cluster added it. See Member.Marked.
+	Marks bool
 	// MayBeZoned, if set, reports whether only a Zoning description can tell if a pool is Zoned.
 	MayBeZoned func(Info) bool
 	// Misplaced, if set, reports whether a target that was given this zone goes against a placement.

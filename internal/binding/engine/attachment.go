@@ -127,7 +127,7 @@ func (a *attachment) wants(t cloud.Target) bool {
 // dropDetail frees what grows with the pool. The next pass works it out afresh.
 func (a *attachment) dropDetail() {
 	a.result.Wanted, a.result.Evidence, a.result.Lagging, a.result.Unlisted = nil, nil, nil, nil
-	a.standing.Wanted, a.standing.Drained = nil, nil
+	a.result.Expected, a.standing.Wanted, a.standing.Drained = nil, nil, nil
 }
 
 // refresh brings its role and its spec up to date.

@@ -59,11 +59,10 @@ func Encode(c Contents) (*v1beta1.TargetLedger, error) {
 	for range c.Ours {
 		ours++
 	}
-	room := resolve.MaxTargets - ours
-	spec.Targets = slices.Grow(spec.Targets, ours)
+	room := resolve.MaxTargets - ours - len(c.Expected)
+	spec.Targets = slices.Grow(spec.Targets, ours+len(c.Expected))
 	var others []v1beta1.LedgerTarget
-	for i := range c.Targets {
-		e := &c.Targets[i]
+	for e := range c.ToStore {
 		if !e.Phase.Ours() && !e.Pending() && e.Phase != plan.Evicting {
 			if room--; room < 0 {
 				continue
@@ -92,7 +91,10 @@ func Encode(c Contents) (*v1beta1.TargetLedger, error) {
 }
 
 // packers are kept, since each takes most of a megabyte, and every ledger of a shared pool needs one.
-var packers = sync.Pool{New: func() any { return gzip.NewWriter(nil) }}
+var packers = sync.Pool{New: func() any {
+	writer, _ := gzip.NewWriterLevel(nil, gzip.BestSpeed) // Only a level that does not exist is an error.
+	return writer
+}}
 
 func pack(targets []v1beta1.LedgerTarget) ([]byte, error) {
 	var packed bytes.Buffer

@@ -51,7 +51,8 @@ func (c *Call) StoredIn(stored Record) bool {
 	switch {
 	case c.Action == cloud.Register:
 		e := stored.Entry(c.Target)
-		return e.Phase.Ours() && e.Pending()
+		use, expected := stored.expectation(c.Target)
+		return e.Phase.Ours() && e.Pending() || expected && use.Binding == c.Through
 	case c.Reason == NotOurs:
 		return stored.Entry(c.Target).Phase == Evicting
 	}

@@ -25,7 +25,7 @@ func (s *step) followPool() {
 		case Planned, Unsure, Registered:
 			t.Health.observe(t.state, s.pool)
 		case Unrecorded, Removed:
-			if t.present && t.LateUntil == 0 && !s.isStray(t) {
+			if t.present && t.LateUntil == 0 && !s.isStray(t) || s.isAnothers(t) {
 				s.disown(t)
 			}
 		case Foreign:
@@ -62,7 +62,12 @@ func (s *step) disown(t *target) {
 
 // returned reports whether a late registration has put a removed target back.
 func (s *step) returned(t *target) bool {
-	return t.Phase == Removed && t.LateUntil != 0 && (t.present || s.pool.Failed[t.Target])
+	return t.Phase == Removed && t.LateUntil != 0 && (t.present || s.pool.Failed[t.Target]) && !s.isAnothers(t)
+}
+
+// isAnothers reports whether the pool itself says that someone else has added a target.
+func (s *step) isAnothers(t *target) bool {
+	return s.pool.Traits.Marks && t.present && !s.pool.Members[t.Target].Marked
 }
 
 // watcher returns a binding that could remove a returned target, or nil.

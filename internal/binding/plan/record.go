@@ -27,6 +27,8 @@ type Record struct {
 	// Bindings are in the order of their keys, and Targets in that of cloud.CompareTargets.
 	Bindings []Bound
 	Targets  []Entry
+	// Expected are not ready yet, and may be registered once they are. They are in order, and none is ours.
+	Expected []resolve.Known
 	// Contested names a foreign target that came back after Exclusive had removed it.
 	Contested cloud.Target
 	// Holding means that a target which serves is held, so that time does not lower the floor.

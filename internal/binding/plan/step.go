@@ -7,7 +7,7 @@ package plan
 import (
 	"slices"
 	"sort"
-	"sync"
+	"sync/atomic"
 	"time"
 
 	"hawser.dev/hawser/api/v1beta1"
@@ -77,12 +77,15 @@ func (r *Result) Decision(t cloud.Target) Decision {
 
 // Step works out all that follows for a pool. It is pure, and runs whenever anything about the pool may have changed.
 func Step(record Record, cluster Snapshot, pool PoolRead, now time.Time) Result {
-	room := scratch.Get().(*[]target)
+	room := scratch.Swap(nil)
+	if room == nil {
+		room = new([]target)
+	}
 	s := newStep(record, cluster, pool, now, *room)
 	defer func() {
 		clear(s.targets)
 		*room = s.targets[:0]
-		scratch.Put(room)
+		scratch.Store(room)
 	}()
 
 	// Whose is each target, and who wants it?
@@ -111,7 +114,8 @@ func Step(record Record, cluster Snapshot, pool PoolRead, now time.Time) Result 
 }
 
 // scratch has room for a step's targets, which are the most of what it would allocate. No Result points into them.
-var scratch = sync.Pool{New: func() any { return new([]target) }}
+// A sync.Pool would lose it, since one step of a large pool is enough to start a collection.
+var scratch atomic.Pointer[[]target]
 
 // step is the working state of one Step.
 type step struct {
@@ -282,6 +286,7 @@ func (s *step) finish() {
 		return
 	}
 	s.out.Record.Targets = s.entries()
+	s.expect()
 }
 
 // entries returns the old Record's own slice if nothing has changed, as in most steps.

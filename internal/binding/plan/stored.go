@@ -22,7 +22,7 @@ func (r Record) Empty() bool {
 // Equal reports whether two records say the same.
 func (r Record) Equal(other Record) bool {
 	if r.Contested != other.Contested || r.Holding != other.Holding || !sameBindings(r.Bindings, other.Bindings) ||
-		len(r.Targets) != len(other.Targets) {
+		len(r.Targets) != len(other.Targets) || !sameExpected(r.Expected, other.Expected) {
 		return false
 	}
 	if len(r.Targets) == 0 || &r.Targets[0] == &other.Targets[0] {
@@ -48,6 +48,11 @@ func (r Record) Outdates(stored Record) bool {
 	if r.Contested != stored.Contested || !sameBindings(r.Bindings, stored.Bindings) {
 		return true
 	}
+	for _, k := range r.Expected {
+		if use, _ := stored.expectation(k.Target); use != k.Uses[0] {
+			return true // It is of no use once its pod is ready.
+		}
+	}
 	for e := range stored.Ours {
 		if !r.Entry(e.Target).Phase.Ours() {
 			return true
@@ -55,6 +60,9 @@ func (r Record) Outdates(stored Record) bool {
 	}
 	for i := range r.Targets {
 		e := &r.Targets[i]
+		if use, expected := stored.expectation(e.Target); expected && e.Phase == Planned && e.UsedBy(use.Binding) {
+			continue // The write after its call will do.
+		}
 		was := stored.Entry(e.Target)
 		differs := !was.Phase.Ours() || e.Origin != was.Origin || !slices.Equal(e.Uses, was.Uses)
 		evicts := (e.Phase == Evicting || e.Phase == Evicted) && e.Phase != was.Phase
@@ -90,7 +98,7 @@ func (r Record) Merged(other Record, known func(cloud.Target) bool) Record {
 		}
 	}
 	// Of two entries for one target, the stable sort and Compact keep the added one.
-	r.Targets = slices.Concat(added, r.Targets)
+	r.Targets, r.Expected = slices.Concat(added, r.Targets), nil
 	slices.SortStableFunc(r.Targets, func(a, b Entry) int { return cloud.CompareTargets(a.Target, b.Target) })
 	r.Targets = slices.CompactFunc(r.Targets, func(a, b Entry) bool { return a.Target == b.Target })
 

@@ -142,6 +142,28 @@ func (r *resolver) readyEndpoints(yield func(Slice, Endpoint) bool) {
 	}
 }
 
+// noteExpected finds the pods that may turn ready at any moment.
+func (r *resolver) noteExpected() {
+	if !r.Traits.Marks || r.Mode != v1beta1.ModePod {
+		return
+	}
+	for _, s := range r.Slices {
+		if !r.usable(s, r.Choice) {
+			continue
+		}
+		for _, e := range s.Endpoints {
+			if e.Ready || e.Terminating || e.Address == "" {
+				continue
+			}
+			if r.out.Expected == nil {
+				r.out.Expected = map[cloud.Target]Origin{}
+			}
+			t, want := r.place(s, e)
+			r.out.Expected[t] = want.Origin
+		}
+	}
+}
+
 // nodeEndpoints yields each node, as an endpoint that leads to any pod.
 func (r *resolver) nodeEndpoints(yield func(Slice, Endpoint) bool) {
 	for name := range r.Nodes {

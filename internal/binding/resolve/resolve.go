@@ -151,6 +151,8 @@ type Result struct {
 	Wanted      map[cloud.Target]Want
 	Gates       []Gate
 	Unprotected *int32
+	// Expected has the targets of pods that are listed and not ready, if the pool marks its members.
+	Expected map[cloud.Target]Origin
 	// Passed counts the pods that run and wait at no gate, if the pods have been read.
 	Passed int
 	// Unready means that the Service has a pod or an endpoint which is neither ready nor terminating.
@@ -217,6 +219,7 @@ func (r *resolver) resolve() Result {
 	} else {
 		r.noteService()
 		r.noteLeftOut()
+		r.noteExpected()
 	}
 	r.findGates()
 	r.findUnprotected()

@@ -63,8 +63,8 @@ var timings = cloud.Timings{
 	RegisterLag: time.Second, DeregisterLag: time.Second, HealthLag: time.Second,
 	// A check's timeouts are the user's, and are not read. This covers three tries of 20 s each.
 	FailAfter: 70 * time.Second,
-	// What a hung node does later than this is put right when it catches up.
-	LateBy:       10 * time.Second,
+	// A hung node carries out what it was sent when it wakes. Catching up puts that right, unless the leader has changed.
+	LateBy:       2 * time.Minute,
 	LongestDrain: time.Hour,
 	FirstChecks:  time.Minute,
 }
@@ -79,6 +79,7 @@ func (b *Backend) Traits(ref cloud.Ref) cloud.Traits {
 		MaxDescribed: 1,
 		Timings:      timings,
 		Drains:       true,
+		Marks:        true,
 		Advice:       func(cloud.Member, cloud.Info) string { return "" },
 		Watch:        b.watch,
 	}
