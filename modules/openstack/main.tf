@@ -42,6 +42,8 @@ resource "openstack_lb_pool_v2" "this" {
   tls_enabled     = try(var.octavia.pool_options[each.key].alpn, null) == null ? null : true
   alpn_protocols  = try(var.octavia.pool_options[each.key].alpn, null)
 
+  ca_tls_container_ref = try(var.octavia.pool_options[each.key].ca, null)
+
   dynamic "persistence" {
     for_each = try(var.octavia.pool_options[each.key].persistence, null)[*]
     content {

@@ -36,7 +36,7 @@ variable "octavia" {
     connection_limit    = number
     security_group      = bool
     monitors            = map(object({ type = string, path = string, codes = string }))
-    pool_options        = optional(map(object({ alpn = optional(list(string)), persistence = optional(string) })), {})
+    pool_options        = optional(map(object({ alpn = optional(list(string)), ca = optional(string), persistence = optional(string) })), {})
     monitor             = object({ delay = number, timeout = number, max_retries = number })
     timeouts            = object({ client_data = number, member_connect = number, member_data = number, tcp_inspect = number })
     listeners = map(object({

@@ -155,3 +155,12 @@ func (b *Bundle) PKCS12() ([]byte, error) {
 	}
 	return data, nil
 }
+
+// Authorities returns the certificates in a ca.crt as PEM, without anything else that it holds.
+func Authorities(data []byte) (string, error) {
+	all, err := certificates([]byte(lenient.Text(data)))
+	if err != nil || len(all) == 0 {
+		return "", errors.New("its ca.crt is missing, or is not a list of PEM certificates")
+	}
+	return string(encode(all...)), nil
+}

@@ -1,7 +1,6 @@
 package gateway
 
 import (
-	"cmp"
 	"errors"
 	"fmt"
 	"maps"
@@ -93,25 +92,6 @@ func (d *describer) checkRoute(a *attachedRoute) error {
 	subject := guard.Subject{Kind: string(a.kind), Name: a.GetName(), Annotations: a.GetAnnotations()}
 	if err := subject.Check(d.exposureOf(a)); err != nil {
 		return fmt.Errorf("the route is refused: %w", err)
-	}
-	return nil
-}
-
-// checkTLSPolicies refuses a pool with a Service's port that a BackendTLSPolicy asks to be reached over TLS.
-func (d *describer) checkTLSPolicies(pool model.Pool) error {
-	for _, feed := range pool.Feeds() {
-		targets := func(ref gatewayv1.LocalPolicyTargetReferenceWithSectionName) bool {
-			return ref.Group == "" && ref.Kind == "Service" && string(ref.Name) == feed.Service &&
-				(ref.SectionName == nil || string(*ref.SectionName) == feed.PortName)
-		}
-		for _, policy := range d.tlsPolicies {
-			if policy.Namespace == cmp.Or(feed.Namespace, d.gateway.Namespace) &&
-				slices.ContainsFunc(policy.Spec.TargetRefs, targets) {
-				return fmt.Errorf("Service %s is refused: BackendTLSPolicy %s asks that its certificate be checked "+
-					"for a hostname, which neither Octavia nor an ALB can do; for TLS without that check, "+
-					"give the port the appProtocol https in place of the policy", feed.Service, policy.Name)
-			}
-		}
 	}
 	return nil
 }

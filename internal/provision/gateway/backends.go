@@ -118,18 +118,22 @@ func (d *describer) resolve(
 		return model.Pool{}, faultf(gatewayv1.RouteReasonRefNotPermitted, "Service %s: %s", key, refused.Message)
 	}
 	port := intstr.FromInt32(ptr.Deref(ref.Port, 0))
+	if policy := d.tlsPolicyFor(key, d.portName(key, port.IntVal)); policy != nil {
+		options.TLS, options.CA = true, policy.ca
+	}
 	found, unusable := d.finder().Backend(lookup.Ref{
 		Namespace: key.Namespace, Service: key.Name, Port: port, Protocol: r.kind.protocol(),
 		Options: options, ReadsVersion: true,
 	}, d.exposureOf(a))
+	// The pool of a Service that has gone may be older than the policy.
+	if err := d.checkTLSPolicies(found.Pool); err != nil {
+		return model.Pool{}, faultf(model.ReasonProtection, "%v", err)
+	}
 	if unusable != nil {
 		return found.Pool, &fault{reason: reasons[unusable.Cause], message: unusable.Message}
 	}
 	for _, warning := range found.Warnings {
 		d.report(model.ReasonAnnotation, "%s", warning)
-	}
-	if err := d.checkTLSPolicies(found.Pool); err != nil {
-		return model.Pool{}, faultf(model.ReasonProtection, "%v", err)
 	}
 	return found.Pool, nil
 }

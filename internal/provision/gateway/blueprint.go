@@ -35,6 +35,7 @@ type findings struct {
 	described bool
 	listeners []*listener
 	attached  []*attachedRoute
+	policies  []*tlsPolicy
 	// wanted is nil if no load balancer could be described.
 	wanted *model.LoadBalancer
 	// problems have no condition, and become events.

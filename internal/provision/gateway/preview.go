@@ -160,5 +160,8 @@ func (found *findings) warnings(gateway string) (all []string) {
 		}
 		warn(a.String(), a.refusal(), a.partialRefusal(), a.unresolved)
 	}
+	for _, p := range found.policies {
+		warn(TLSPolicies+" "+client.ObjectKeyFromObject(p).String(), p.conflict, cmp.Or(p.refusal, p.unresolved))
+	}
 	return all
 }

@@ -44,7 +44,7 @@ func statusEdits(
 		}
 		edits = append(edits, provision.StatusEdit{Object: r.Object, Change: report.write})
 	}
-	return edits
+	return append(edits, policyEdits(balancer, in, found)...)
 }
 
 // gatewayReport is all that a Gateway's status is made from.

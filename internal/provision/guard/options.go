@@ -41,7 +41,7 @@ var appProtocols = map[string]model.Options{
 // overlaid returns base with what top asks for.
 func overlaid(base, top model.Options) model.Options {
 	return model.Options{
-		TLS: base.TLS || top.TLS, Version: cmp.Or(top.Version, base.Version),
+		TLS: base.TLS || top.TLS, CA: cmp.Or(top.CA, base.CA), Version: cmp.Or(top.Version, base.Version),
 		TargetType: cmp.Or(top.TargetType, base.TargetType), Affinity: cmp.Or(top.Affinity, base.Affinity),
 	}
 }

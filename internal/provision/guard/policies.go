@@ -44,7 +44,7 @@ func (r targetRef) names(target model.Served, policyNamespace string) bool {
 func Unenforced(objects []unstructured.Unstructured, served []model.Served) (warnings []string) {
 	for _, obj := range objects {
 		var policy attachment
-		// The Gateway front end refuses the targets of a BackendTLSPolicy.
+		// The Gateway front end honours a BackendTLSPolicy, or refuses its targets.
 		if obj.GetKind() == "BackendTLSPolicy" ||
 			runtime.DefaultUnstructuredConverter.FromUnstructured(obj.Object, &policy) != nil {
 			continue

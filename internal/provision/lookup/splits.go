@@ -42,6 +42,10 @@ func (f Finder) Split(protocol model.Protocol, shares []model.Share, name ...str
 			return model.Pool{}, errors.New("the backends of one rule must all be valid and speak the same protocol, " +
 				"if one has TLS or HTTP/2")
 		}
+		if f.Limits.MixesServices && share.CA != first.CA {
+			return model.Pool{}, errors.New("on this cloud the backends of one rule share a pool, " +
+				"so their certificates must be checked against the same CA")
+		}
 		// A client that stayed with its member would go on reaching a canary that has lost its weight.
 		shares[i].Affinity = model.Affinity{}
 		name = append(name, share.Key)
@@ -49,7 +53,7 @@ func (f Finder) Split(protocol model.Protocol, shares []model.Share, name ...str
 	split := model.Pool{
 		Key:      strings.ToLower(string(protocol)) + "_split_" + model.Hash(name...),
 		Protocol: first.Protocol, Shares: shares, Mixed: f.Limits.MixesServices,
-		Options: model.Options{TLS: first.TLS, Version: first.Version, TargetType: first.TargetType},
+		Options: model.Options{TLS: first.TLS, CA: first.CA, Version: first.Version, TargetType: first.TargetType},
 	}
 	if split.Mixed && protocol == model.HTTP {
 		split.Check = checkOfSplit(shares)

@@ -11,6 +11,7 @@ const (
 	PathRewrites     Feature = "rewriting a path"
 	HostRewrites     Feature = "rewriting the host"
 	BackendTLS       Feature = "TLS to a backend"
+	BackendCAs       Feature = "checking a backend's certificate"
 	BackendHTTP2     Feature = "HTTP/2 to a backend"
 	TargetTypes      Feature = "choosing the target type"
 	CookieAffinity   Feature = "session affinity by a cookie"

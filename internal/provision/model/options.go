@@ -8,8 +8,9 @@ import (
 
 // Options say how a load balancer reaches a pool's members, and how it picks one.
 type Options struct {
-	// TLS encrypts the way to the members. Their certificates are not checked.
+	// TLS encrypts the way to the members. Their certificates are checked only if there is a CA.
 	TLS     bool        `json:"tls,omitempty"`
+	CA      CA          `json:"ca,omitempty"`
 	Version HTTPVersion `json:"version,omitempty"`
 	// TargetType is empty for the class's own.
 	TargetType TargetType `json:"targetType,omitempty"`
@@ -50,11 +51,15 @@ const (
 	ByClientIP AffinityKind = "ClientIP"
 )
 
-// WithOptions returns a new pool with options. Its key has all but the affinity, which is changed in place.
+// WithOptions returns a new pool with options. Its key has all but the affinity and the CA's certificates, which are
+// changed in place.
 func (p Pool) WithOptions(options Options) Pool {
 	p.Options = options
 	if options.TLS {
 		p.Key += "_tls"
+	}
+	if options.CA != "" {
+		p.Key += "_ca"
 	}
 	p.Key += map[HTTPVersion]string{HTTP2: "_h2", GRPC: "_grpc"}[options.Version]
 	if options.TargetType != "" {

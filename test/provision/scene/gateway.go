@@ -123,11 +123,12 @@ func (s *Scene) Conditions(kind, name string) string {
 			Conditions []metav1.Condition `json:"conditions"`
 			Listeners  []part             `json:"listeners"`
 			Parents    []part             `json:"parents"`
+			Ancestors  []part             `json:"ancestors"`
 		} `json:"status"`
 	}
 	s.Must(runtime.DefaultUnstructuredConverter.FromUnstructured(obj.Object, &parsed))
 	status, lines := parsed.Status, ""
-	for _, p := range append(append(status.Listeners, status.Parents...), part{Conditions: status.Conditions}) {
+	for _, p := range slices.Concat(status.Listeners, status.Parents, status.Ancestors, []part{{Conditions: status.Conditions}}) {
 		for _, c := range p.Conditions {
 			if c.ObservedGeneration == obj.GetGeneration() {
 				lines += strings.TrimSpace(

@@ -13,6 +13,7 @@ func featuresOf(class config.Class) model.Features {
 		model.PathRewrites:     {Input: "url_rewrite_config"},
 		model.HostRewrites:     {Input: "host_rewrite"},
 		model.BackendTLS:       {Input: "target_groups"},
+		model.BackendCAs:       {Refusal: errors.New("an ALB does not check a backend's certificate")},
 		model.BackendHTTP2:     {Input: "target_groups"},
 		model.TargetTypes:      {Input: "target_groups"},
 		model.CookieAffinity:   {Input: "target_groups"},

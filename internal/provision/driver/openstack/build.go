@@ -7,6 +7,7 @@ import (
 
 	"hawser.dev/hawser/internal/cloud/octavia"
 	"hawser.dev/hawser/internal/provision/driver"
+	"hawser.dev/hawser/internal/provision/model"
 	"hawser.dev/hawser/internal/provision/tofu"
 )
 
@@ -33,6 +34,11 @@ func (d *Driver) Prepare(ctx context.Context, job *driver.Job) (prepared driver.
 	if err != nil {
 		return prepared, err
 	}
+	caRefs, err := c.uploadCAs(ctx)
+	if err != nil {
+		return prepared, err
+	}
+	v.referToCAs(job.LoadBalancer, func(ca model.CA) string { return caRefs[ca] })
 	for key, l := range v.Listeners {
 		// A new load balancer has no members until its policies are whole, so its listeners can be on from the start.
 		l.On, l.DefaultPool = job.Record.Serving == nil, l.pool

@@ -87,11 +87,21 @@ func findUploads(ctx context.Context, barbican *gophercloud.ServiceClient, name 
 }
 
 func (c *cloud) upload(ctx context.Context, certificate model.Certificate) (string, error) {
+	name, what := uploadName(c.Record.Identity, certificate), "the certificate of Secret "+certificate.Secret
+	return c.store(ctx, name, what, func() ([]byte, error) {
+		if certificate.Bundle == nil {
+			return nil, fmt.Errorf("%s is neither there nor in Barbican; restore the Secret", what)
+		}
+		return certificate.Bundle.PKCS12()
+	})
+}
+
+// store returns the reference of the secret with this name in Barbican, and makes that if it is missing.
+func (c *cloud) store(ctx context.Context, name, what string, content func() ([]byte, error)) (string, error) {
 	barbican, err := c.Barbican()
 	if err != nil {
 		return "", err
 	}
-	name := uploadName(c.Record.Identity, certificate)
 	if !slices.Contains(c.Record.Uploads, name) {
 		c.Record.Uploads = append(c.Record.Uploads, name)
 		if err := c.Save(ctx); err != nil {
@@ -104,29 +114,26 @@ func (c *cloud) upload(ctx context.Context, certificate model.Certificate) (stri
 		return "", err
 	case len(refs) > 0:
 		return refs[0], nil
-	case certificate.Bundle == nil:
-		return "", fmt.Errorf("the certificate of Secret %s is neither there nor in Barbican; restore the Secret",
-			certificate.Secret)
 	}
-	bundle, err := certificate.Bundle.PKCS12()
+	payload, err := content()
 	if err != nil {
 		return "", err
 	}
 	secret, err := secrets.Create(ctx, barbican, secrets.CreateOpts{
-		Name: name, SecretType: secrets.OpaqueSecret, Payload: base64.StdEncoding.EncodeToString(bundle),
+		Name: name, SecretType: secrets.OpaqueSecret, Payload: base64.StdEncoding.EncodeToString(payload),
 		PayloadContentType: "application/octet-stream", PayloadContentEncoding: "base64",
 	}).Extract()
 	if err == nil && (secret == nil || secret.SecretRef == "") {
 		err = errors.New("the reply is empty")
 	}
 	if err != nil {
-		return "", octavia.Explain(err, "upload the certificate of Secret "+certificate.Secret)
+		return "", octavia.Explain(err, "upload "+what)
 	}
 	return secret.SecretRef, nil
 }
 
-// certificatesInUse returns the IDs that any listener refers to. A listener whose certificate is deleted locks its
-// load balancer for good.
+// certificatesInUse returns the IDs that any listener or pool refers to. A listener whose certificate is deleted
+// locks its load balancer for good.
 func (c *cloud) certificatesInUse(ctx context.Context) (map[string]bool, error) {
 	used := map[string]bool{}
 	for _, lb := range c.state.Instances(TypeLoadBalancer) {
@@ -141,9 +148,16 @@ func (c *cloud) certificatesInUse(ctx context.Context) (map[string]bool, error) 
 			if l.Status != octavia.Active {
 				return nil, fmt.Errorf("listener %s is %s, so old certificates are kept for now", l.Name, l.Status)
 			}
-			for _, ref := range append(l.SNI, l.Certificate) {
+			for _, ref := range append(l.SNI, l.Certificate, l.ClientCA) {
 				used[path.Base(ref)] = true
 			}
+		}
+		pools, err := c.parts(ctx, "pools", lb.Text("id"))
+		if err != nil {
+			return nil, err
+		}
+		for _, pool := range pools {
+			used[path.Base(pool.PoolCA)] = true
 		}
 	}
 	return used, nil

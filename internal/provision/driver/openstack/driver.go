@@ -172,6 +172,8 @@ type object struct {
 	Pool                                     string   `json:"redirect_pool_id"`
 	Certificate                              string   `json:"default_tls_container_ref"`
 	SNI                                      []string `json:"sni_container_refs"`
+	PoolCA                                   string   `json:"ca_tls_container_ref"`
+	ClientCA                                 string   `json:"client_ca_tls_container_ref"`
 	Address                                  string   `json:"floating_ip_address"`
 	Port                                     string   `json:"port_id"`
 	Listener                                 string   `json:"listener_id"`

@@ -11,6 +11,8 @@ type poolOptions struct {
 	// ALPN is set for a pool with TLS.
 	ALPN        []string `json:"alpn,omitempty"`
 	Persistence string   `json:"persistence,omitempty"`
+	// CA is a reference to Barbican.
+	CA string `json:"ca,omitempty"`
 }
 
 var persistences = map[model.AffinityKind]string{model.ByCookie: "HTTP_COOKIE", model.ByClientIP: "SOURCE_IP"}

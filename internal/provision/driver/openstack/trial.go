@@ -67,7 +67,7 @@ func (c *cloud) uploads(ctx context.Context) ([]upload, error) {
 		return nil, err
 	}
 	var found []upload
-	for _, name := range c.Record.Uploads {
+	for _, name := range slices.DeleteFunc(slices.Clone(c.Record.Uploads), isCAName) {
 		refs, err := findUploads(ctx, barbican, name)
 		if err != nil {
 			return nil, err

@@ -80,6 +80,7 @@ func (*Driver) Limits(class config.Class) model.Limits {
 			model.PathRewrites:     {Refusal: errors.New("Octavia cannot rewrite a path")},
 			model.HostRewrites:     {Refusal: errors.New("Octavia cannot rewrite the host")},
 			model.BackendTLS:       {Input: "pool_options"},
+			model.BackendCAs:       {Input: "ca_tls_container_ref"},
 			model.BackendHTTP2:     {Input: "pool_options"},
 			model.CookieAffinity:   {Input: "pool_options"},
 			model.ClientIPAffinity: {Input: "pool_options"},
@@ -120,6 +121,7 @@ func (*Driver) Describe(in driver.Input) (described driver.Description, err erro
 		}
 		all = append(all, policies...)
 	}
+	v.referToCAs(in.LoadBalancer, func(ca model.CA) string { return "barbican:" + caName(in.Identity, ca) })
 	uncertified := *v
 	uncertified.Listeners = listenersOf(in.LoadBalancer)
 	extras := map[string]any{"policies": all, "default_pool": in.LoadBalancer.DefaultPool()}
@@ -200,7 +202,9 @@ func monitorsOf(t config.Terraform, lb *model.LoadBalancer) map[string]monitor {
 			if t.Monitors() || check.Path != "" {
 				monitors[pool.Key] = monitor{Type: "TCP"}
 			}
-		case check.Path != "" && pool.TLS:
+		// An HTTPS monitor adds "verify none" to each member, which would switch the CA off for requests too. An HTTP
+		// one goes over the pool's own TLS.
+		case check.Path != "" && pool.TLS && pool.CA == "":
 			monitors[pool.Key] = monitor{Type: "HTTPS", Path: check.Path, Codes: check.Codes()}
 		case check.Path != "":
 			monitors[pool.Key] = monitor{Type: "HTTP", Path: check.Path, Codes: check.Codes()}
