@@ -55,6 +55,8 @@ var (
 		"Redirects HTTP to HTTPS, and serves nothing in plain text but ACME challenges.")
 	IngressCertificateARNs = onIngress("hawser.dev/certificate-arns", "ARNs separated by commas",
 		"the class's `certificate_arns`", "The ACM certificates of an ALB. The first is the default.")
+	IngressMinTLSVersion = onIngress("hawser.dev/tls-min-version", "`1.2` or `1.3`", "the cloud's, which is 1.2",
+		"The lowest version of TLS that the HTTPS listeners take.")
 	IngressBarbicanCertificates = onIngress(
 		"hawser.dev/barbican-certificates",
 		"URLs separated by commas",

@@ -70,7 +70,8 @@ func (c *converger) rebuildLast(ctx context.Context, asked *model.LoadBalancer, 
 	c.reportUpkeep(ctx, c.orderBuild(ctx, last), failure)
 }
 
-// tightened closes a load balancer to the routes, the plain HTTP and the sources that asked shuts out, as far as its module can.
+// tightened closes a load balancer to the routes, the plain HTTP, the peers and the sources that asked shuts out,
+// as far as its module can.
 func (c *converger) tightened(last *state.Blueprint, asked *model.LoadBalancer) *state.Blueprint {
 	take := func(lb *model.LoadBalancer) {
 		if _, err := c.Renderer.Render(c.record.Identity, last.With(lb), c.cluster.Nodes); err == nil {
@@ -81,6 +82,7 @@ func (c *converger) tightened(last *state.Blueprint, asked *model.LoadBalancer) 
 		take(model.Shut(last.LoadBalancer, asked))
 	}
 	take(model.ShutPlainHTTP(last.LoadBalancer, asked))
+	take(model.TightenTLS(last.LoadBalancer, asked))
 	fewerSources := *last.LoadBalancer
 	fewerSources.Settings.SourceRanges = guard.Tighten(fewerSources.Settings, asked.Settings)
 	take(&fewerSources)

@@ -117,18 +117,56 @@ resource "aws_lb_target_group" "this" {
   }
 }
 
+# Hawser has put each CA into the bucket. Another CA is another store, so that a listener changes over in one step.
+resource "aws_lb_trust_store" "this" {
+  for_each = var.alb.trust_stores
+
+  name                             = "hawser-${substr(var.unique_id, 0, 8)}${substr(sha256("${var.unique_id} ${each.key}"), 0, 16)}"
+  ca_certificates_bundle_s3_bucket = var.trust_store_bucket
+  ca_certificates_bundle_s3_key    = each.value
+  tags                             = merge(local.tags, { "hawser.dev/resource" = "aws_lb_trust_store.this/${each.key}" })
+
+  lifecycle {
+    create_before_destroy = true
+  }
+}
+
+data "aws_lb_trust_store" "named" {
+  for_each = toset([for listener in var.alb.listeners : listener.mutual_authentication.trust_store
+  if !can(regex("^(arn:|$)", listener.mutual_authentication.trust_store))])
+
+  name = each.key
+}
+
 resource "aws_lb_listener" "this" {
   for_each = var.alb.listeners
 
   load_balancer_arn = aws_lb.this.arn
   protocol          = each.value.protocol
   port              = each.value.port
-  ssl_policy        = each.value.protocol == "HTTPS" ? coalesce(var.alb.tls_policy, var.ssl_policy) : null
+  ssl_policy        = each.value.protocol == "HTTPS" ? coalesce(each.value.tls_policy, var.alb.tls_policy, var.ssl_policy) : null
   certificate_arn   = each.value.protocol == "HTTPS" ? each.value.certificate_arns[0] : null
   tags              = merge(local.tags, { "hawser.dev/resource" = "aws_lb_listener.this/${each.key}" })
 
   # No new listener or rule takes a request that the web ACL has not seen.
   depends_on = [aws_wafv2_web_acl_association.this]
+
+  # Always stated for HTTPS, because the provider keeps an omitted one as it is.
+  dynamic "mutual_authentication" {
+    for_each = each.value.protocol == "HTTPS" ? [each.value.mutual_authentication] : []
+    iterator = clients
+    content {
+      mode = clients.value.mode
+      trust_store_arn = (
+        clients.value.mode != "verify" ? null :
+        clients.value.ca != "" ? aws_lb_trust_store.this[clients.value.ca].arn :
+        startswith(clients.value.trust_store, "arn:") ? clients.value.trust_store :
+        data.aws_lb_trust_store.named[clients.value.trust_store].arn
+      )
+      ignore_client_certificate_expiry = clients.value.mode != "verify" ? null : clients.value.allows_expired
+      advertise_trust_store_ca_names   = clients.value.mode != "verify" ? null : clients.value.advertises_cas ? "on" : "off"
+    }
+  }
 
   default_action {
     type             = each.value.redirect ? "redirect" : var.default_pool == "" ? "fixed-response" : "forward"

@@ -90,6 +90,12 @@ variable "ssl_policy" {
   default = "ELBSecurityPolicy-TLS13-1-2-2021-06"
 }
 
+variable "trust_store_bucket" {
+  description = "An S3 bucket in the same region, through which the CAs for client certificates get to AWS."
+  type        = string
+  default     = null
+}
+
 variable "tags" {
   type    = map(string)
   default = {}
@@ -136,7 +142,21 @@ variable "alb" {
     tls_policy       = optional(string)
     checks           = map(object({ path = string, matcher = string }))
     standby          = map(object({ listener = string, priority = number }))
-    listeners        = map(object({ protocol = string, port = number, redirect = bool, certificate_arns = list(string) }))
+    trust_stores     = optional(map(string), {})
+    listeners = map(object({
+      protocol         = string
+      port             = number
+      redirect         = bool
+      certificate_arns = list(string)
+      tls_policy       = optional(string)
+      mutual_authentication = optional(object({
+        mode           = string
+        ca             = optional(string, "") # A key of trust_stores.
+        trust_store    = optional(string, "") # Or the name or ARN of one that exists.
+        allows_expired = optional(bool, false)
+        advertises_cas = optional(bool, false)
+      }), { mode = "off" })
+    }))
     target_groups = optional(map(object({
       protocol         = optional(string)
       protocol_version = optional(string)

@@ -83,6 +83,10 @@ resource "openstack_lb_listener_v2" "this" {
   default_tls_container_ref = try(each.value.certificates[0], null)
   sni_container_refs        = length(each.value.certificates) > 1 ? sort(each.value.certificates) : []
 
+  tls_versions                = each.value.tls_versions
+  client_authentication       = each.value.client_ca == null ? null : "MANDATORY"
+  client_ca_tls_container_ref = each.value.client_ca
+
   timeout_client_data    = each.value.protocol == "UDP" ? null : var.octavia.timeouts.client_data
   timeout_member_connect = each.value.protocol == "UDP" ? null : var.octavia.timeouts.member_connect
   timeout_member_data    = each.value.protocol == "UDP" ? null : var.octavia.timeouts.member_data

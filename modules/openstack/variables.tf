@@ -44,6 +44,8 @@ variable "octavia" {
       port         = number
       headers      = map(string)
       certificates = list(string)
+      tls_versions = optional(list(string))
+      client_ca    = optional(string)
       on           = bool
       default_pool = string
     }))

@@ -3,7 +3,10 @@
 package openstack
 
 import (
+	"cmp"
+	"crypto/tls"
 	"fmt"
+	"net/http"
 	"slices"
 	"strings"
 	"testing"
@@ -46,7 +49,8 @@ func TestSoakABackendTLSPolicyHasTheBackendsCAChecked(t *testing.T) {
 	w.Start()
 	v := visitor{address: w.Programmed("edge"), trust: trusted}
 	const plain, answer = "http://foo.com/", "secure HTTP/1.1"
-	w.HasCondition("BackendTLSPolicy", "tls", "Accepted=False/Invalid", "hawser.dev/verify: ca", "ResolvedRefs=True")
+	said := w.HasCondition("BackendTLSPolicy", "tls", "Accepted=False/Invalid", "ResolvedRefs=True")
+	w.Must(scene.Equal("the fix in "+said, strings.Contains(said, "hawser.dev/verify: ca"), true))
 	w.reaches(v, map[string]string{plain: "503"})
 
 	t.Log("Octavia checks the name that the client sent, and never the policy's")
@@ -72,4 +76,108 @@ func TestSoakABackendTLSPolicyHasTheBackendsCAChecked(t *testing.T) {
 
 	w.destroyGateway("edge")
 	w.Eventually(func() error { return scene.Equal("the policy's status", w.Conditions("BackendTLSPolicy", "tls"), "") })
+}
+
+// showing returns the visitor with a certificate of its own.
+func (w *world) showing(v visitor, chain certs.Chain) visitor {
+	pair, err := tls.X509KeyPair(chain.Secret()["tls.crt"], chain.Key)
+	w.Must(err)
+	v.shows = []tls.Certificate{pair}
+	return v
+}
+
+// turnsAway waits until the load balancer ends a visitor's handshake with this alert.
+func (w *world) turnsAway(v visitor, url, alert string) {
+	w.Helper()
+	w.Eventually(func() error {
+		got := v.get(w.Context(), url)
+		return scene.Equal(got+" has the alert "+alert, strings.Contains(got, "remote error: tls: "+alert), true)
+	})
+}
+
+func TestSoakAGatewayDemandsClientCertificatesAndAVersionOfTLS(t *testing.T) {
+	w := newWorld(t, guarded)
+	w.ServeGateways()
+	w.backends("one")
+	alice, bob := certs.Issue(t, "alice", certs.ECDSASEC1), certs.Issue(t, "bob", certs.RSAPKCS1)
+	w.caMap("clients", alice)
+	served := w.Certificate("foo", "foo.com", certs.ECDSASEC1)
+	edge := func(frontend, options string) {
+		w.ApplyAPI("Gateway", "edge", fmt.Sprintf(`{gatewayClassName: %s, tls: {frontend: %s}, listeners: [
+			{name: strict, protocol: HTTPS, port: 443, tls: {certificateRefs: [{name: foo}], options: {%s}}},
+			{name: open, protocol: HTTPS, port: 9000, tls: {certificateRefs: [{name: foo}]}}]}`,
+			w.Namespace, frontend, options))
+	}
+	edge(`{default: {validation: {caCertificateRefs: [{group: "", kind: ConfigMap, name: clients}]}},
+		perPort: [{port: 9000, tls: {}}]}`, `hawser.dev/tls-min-version: "1.3"`)
+	w.HTTPRoute("shop", "edge", "{backendRefs: [{name: one, port: 80}]}")
+	w.Start()
+	const strict, open = "https://foo.com/", "https://foo.com:9000/"
+	nobody := visitor{address: w.Programmed("edge"), trust: []certs.Chain{served}}
+	known, old := w.showing(nobody, alice), w.showing(nobody, alice)
+	known.header, old.newest = http.Header{"X-Ssl-Client-Dn": {"/CN=admin"}}, tls.VersionTLS12
+	w.reaches(known, map[string]string{strict: "one"})
+	reply, err := known.do(w.Context(), http.MethodGet, strict)
+	w.Must(err)
+	w.Must(scene.Equal("the client that the backend sees", reply.Header.Get("Client"), `"/CN=alice"`))
+	w.turnsAway(nobody, strict, "certificate required")
+	w.turnsAway(w.showing(nobody, bob), strict, "unknown certificate authority")
+	w.turnsAway(old, strict, "protocol version")
+	w.reaches(old, map[string]string{open: "one"})
+	w.reaches(nobody, map[string]string{open: "one"})
+
+	t.Log("another CA takes the place of the first")
+	mark := w.gatewayMark("edge")
+	w.caMap("clients", bob)
+	w.reaches(w.showing(nobody, bob), map[string]string{strict: "one"})
+	w.turnsAway(known, strict, "unknown certificate authority")
+	w.expectUploads(mark, 2)
+
+	t.Log("without the demands, everyone gets in")
+	edge("{default: {}}", "")
+	old.shows = nil
+	w.reaches(old, map[string]string{strict: "one"})
+	w.expectUploads(mark, 1)
+
+	t.Log("a CA that is missing closes the port")
+	edge(`{default: {}, perPort: [{port: 443,
+		tls: {validation: {caCertificateRefs: [{group: "", kind: ConfigMap, name: missing}]}}}]}`, "")
+	w.HasCondition("Gateway", "edge",
+		"strict Accepted=False/NoValidCACertificate", "strict ResolvedRefs=False/InvalidCACertificateRef")
+	w.Eventually(func() error {
+		_, err := nobody.do(w.Context(), http.MethodGet, strict)
+		return cmp.Or(scene.Equal("port 443 is closed", err != nil, true),
+			scene.Equal("port 9000", nobody.get(w.Context(), open), "one"))
+	})
+	w.destroyGateway("edge")
+}
+
+func TestSoakAnIngressThatServesStartsToDemandClientCertificates(t *testing.T) {
+	w := newWorld(t, guarded)
+	const nginx, site = "nginx.ingress.kubernetes.io/", "https://foo.com/"
+	w.backends("one")
+	alice := certs.Issue(t, "alice", certs.ECDSASEC1)
+	served := w.Certificate("foo", "foo.com", certs.ECDSASEC1)
+	w.Ingress("web", nil, "foo.com Prefix / one", "tls foo")
+	w.Start()
+	nobody := visitor{address: w.Address("web"), trust: []certs.Chain{served}}
+	w.reaches(nobody, map[string]string{site: "one"})
+
+	w.Annotate("web", map[string]any{
+		nginx + "auth-tls-secret": w.Namespace + "/clients", nginx + "auth-tls-verify-client": "on",
+		"hawser.dev/tls-min-version": "1.3",
+	})
+	w.Event("web", "ProtectionMissing", "clients does not exist")
+	w.reaches(nobody, map[string]string{site: "503"})
+
+	answers := w.record(nobody, site)
+	w.Secret(w.Namespace, "clients", map[string][]byte{"ca.crt": alice.Root})
+	known := w.showing(nobody, alice)
+	w.reaches(known, map[string]string{site: "one", "http://foo.com/": "301https://foo.com/"})
+	w.turnsAway(nobody, site, "certificate required")
+	w.Must(scene.Equal("a client without a certificate got in", slices.Contains(answers(), "one"), false))
+	known.newest = tls.VersionTLS12
+	w.turnsAway(known, site, "protocol version")
+	w.Settled()
+	w.destroy("web")
 }

@@ -46,6 +46,7 @@ func (w *world) answer(service string) (stop func()) {
 		rw.Header().Set("Server", "echo")
 		rw.Header().Set("Seen", fmt.Sprint(r.Method, " ", r.Host, " ", r.URL.Path, " ", r.Proto, " ", r.UserAgent()))
 		rw.Header().Set("Forwarded", fmt.Sprint(r.Header["X-Forwarded-For"], r.Header["X-Forwarded-Proto"]))
+		rw.Header().Set("Client", r.Header.Get("X-SSL-Client-DN"))
 		rw.Header().Set("Node", fmt.Sprint(r.Context().Value(http.LocalAddrContextKey)))
 		_, _ = io.WriteString(rw, service)
 	})}
@@ -94,6 +95,9 @@ type visitor struct {
 	from   string
 	trust  []certs.Chain
 	header http.Header
+	// shows is its own certificate, if it has one. newest is the last version of TLS that it speaks, or 0.
+	shows  []tls.Certificate
+	newest uint16
 }
 
 type answer struct {
@@ -118,7 +122,7 @@ func (v visitor) do(ctx context.Context, method, url string) (answer, error) {
 	transport := &http.Transport{
 		// A reload closes idle connections, which a client that reuses one sees as a failure.
 		DisableKeepAlives: true,
-		TLSClientConfig:   &tls.Config{RootCAs: roots},
+		TLSClientConfig:   &tls.Config{RootCAs: roots, MaxVersion: v.newest, GetClientCertificate: v.certificate},
 		DialContext: func(ctx context.Context, network, address string) (net.Conn, error) {
 			_, port, _ := net.SplitHostPort(address)
 			// 9000 is a Gateway's own. Any other is there to be sent in the Host header.
@@ -143,6 +147,11 @@ func (v visitor) do(ctx context.Context, method, url string) (answer, error) {
 	defer reply.Body.Close()
 	body, err := io.ReadAll(reply.Body)
 	return answer{reply, string(body)}, err
+}
+
+// certificate is shown whichever CAs the server names, so that it is the server that turns it down.
+func (v visitor) certificate(*tls.CertificateRequestInfo) (*tls.Certificate, error) {
+	return &append(slices.Clone(v.shows), tls.Certificate{})[0], nil
 }
 
 // get returns who answered, or the error.

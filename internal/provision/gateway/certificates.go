@@ -2,8 +2,6 @@ package gateway
 
 import (
 	"cmp"
-	"maps"
-	"slices"
 
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/utils/ptr"
@@ -12,33 +10,31 @@ import (
 	"hawser.dev/hawser/internal/annotation"
 	"hawser.dev/hawser/internal/provision/lookup"
 	"hawser.dev/hawser/internal/provision/model"
-	"hawser.dev/hawser/internal/provision/settings"
 )
 
 const badCertificate = gatewayv1.ListenerReasonInvalidCertificateRef
 
-// readCertificates finds the certificates of an HTTPS listener.
-func (d *describer) readCertificates(l *listener) {
-	tls := ptr.Deref(l.TLS, gatewayv1.ListenerTLSConfig{})
-	l.section.Stored, l.refusal = d.storedCertificates(tls.Options)
+// readCertificates finds the certificates of an HTTPS listener. own are the settings with its options.
+func (d *describer) readCertificates(l *listener, refs []gatewayv1.SecretObjectReference, own model.Settings) {
+	l.section.Stored = d.storedCertificates(own)
 	if d.limits.IgnoresSecrets {
 		if len(l.section.Stored) == 0 {
 			l.unresolved = faultf(badCertificate, "this cloud takes no certificate from a Secret; "+
 				"name one of ACM's in tls.options, under the key %s", annotation.IngressCertificateARNs)
-		} else if len(tls.CertificateRefs) > 0 {
+		} else if len(refs) > 0 {
 			l.note = "certificateRefs are not read, since this cloud takes certificates by their ARNs"
 		}
 		return
 	}
 
 	var named []types.NamespacedName
-	for _, ref := range tls.CertificateRefs {
+	for _, ref := range refs {
 		key := types.NamespacedName{Namespace: namespaceOr(ref.Namespace, d.gateway.Namespace), Name: string(ref.Name)}
 		var found *fault
 		switch {
 		case ptr.Deref(ref.Group, "") != "" || ptr.Deref(ref.Kind, "Secret") != "Secret":
 			found = faultf(badCertificate, "the certificate %s is not a Secret", ref.Name)
-		case !d.mayReadSecret(key):
+		case !d.mayRead("Secret", key):
 			found = faultf(gatewayv1.ListenerReasonRefNotPermitted,
 				"no ReferenceGrant in namespace %s lets this Gateway use Secret %s", key.Namespace, key.Name)
 		case !d.secrets[key] && len(d.secrets) >= lookup.MaxSecrets:
@@ -64,46 +60,27 @@ func (d *describer) readCertificates(l *listener) {
 }
 
 // storedCertificates returns the certificates in the cloud's own store: the listener's, or else the Gateway's.
-func (d *describer) storedCertificates(
-	options map[gatewayv1.AnnotationKey]gatewayv1.AnnotationValue,
-) (stored []string, refusal *fault) {
-	own := d.settings
-	for _, key := range slices.Sorted(maps.Keys(options)) {
-		name := string(key)
-		arns := name == annotation.IngressCertificateARNs && !d.limits.IgnoresARNs
-		refs := name == annotation.IngressBarbicanCertificates && d.limits.TakesRefs
-		// Another implementation's option may be one that keeps clients out.
-		if !arns && !refs {
-			return nil, faultf(gatewayv1.ListenerReasonUnsupportedValue,
-				"the TLS option %s is not supported on this cloud; remove it", name)
-		}
-		if err := settings.Set(&own, name, string(options[key])); err != nil {
-			return nil, faultf(gatewayv1.ListenerReasonUnsupportedValue, "the TLS option %s: %v", name, err)
-		}
-	}
-	if refused := d.tenant().CheckNames(own); refused != nil {
-		return nil, faultf(gatewayv1.ListenerReasonUnsupportedValue, "%s", refused.Message)
-	}
+func (d *describer) storedCertificates(own model.Settings) []string {
 	switch {
 	case d.limits.TakesRefs:
-		return own.CertificateRefs, nil
+		return own.CertificateRefs
 	case d.limits.IgnoresARNs:
-		return nil, nil
+		return nil
 	case len(own.CertificateARNs) > 0:
-		return own.CertificateARNs, nil
+		return own.CertificateARNs
 	}
-	return d.limits.DefaultARNs, nil
+	return d.limits.DefaultARNs
 }
 
-func (d *describer) mayReadSecret(key types.NamespacedName) bool {
-	return d.permits(reference{fromKind: "Gateway", fromNamespace: d.gateway.Namespace, toKind: "Secret", to: key})
+func (d *describer) mayRead(kind string, key types.NamespacedName) bool {
+	return d.permits(reference{fromKind: "Gateway", fromNamespace: d.gateway.Namespace, toKind: kind, to: key})
 }
 
 // servedCertificates returns those that a listener serves now, as far as it may still use them.
 func (d *describer) servedCertificates(l *listener) (served []model.Certificate) {
 	section, _ := l.sectionIn(d.serving)
 	for _, name := range section.Certificates {
-		if old, exists := d.serving.Certificate(name); exists && d.mayReadSecret(d.finder().SecretOf(old)) {
+		if old, exists := d.serving.Certificate(name); exists && d.mayRead("Secret", d.finder().SecretOf(old)) {
 			served = append(served, old)
 		}
 	}

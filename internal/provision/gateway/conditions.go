@@ -19,6 +19,7 @@ const (
 	partiallyInvalid conditionType = "PartiallyInvalid"
 	overlappingTLS   conditionType = "OverlappingTLSConfig"
 	supportedVersion conditionType = "SupportedVersion"
+	insecureFrontend conditionType = "InsecureFrontendValidationMode"
 	// This one is Hawser's own.
 	unhealthy conditionType = "hawser.dev/Unhealthy"
 )

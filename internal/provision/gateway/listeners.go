@@ -26,6 +26,8 @@ type listener struct {
 	// kinds are those of the routes that it allows, and that its protocol is for.
 	kinds   []RouteKind
 	section model.Section
+	// handshake is what it asks of its port. Another listener there may ask for a later version of TLS.
+	handshake model.Handshake
 	// note goes into the condition ResolvedRefs.
 	note string
 	// waitsForPort means that a listener of another protocol has to go first.
@@ -89,7 +91,9 @@ func (l *listener) servedBy(lb *model.LoadBalancer) bool {
 		return slices.ContainsFunc(lb.Ports, func(p model.Port) bool { return p.Key() == l.key() })
 	}
 	served, found := l.sectionIn(lb)
+	has := lb.Settings.Handshakes[l.key()]
 	return found && served.Host == l.section.Host &&
+		has.Clients == l.handshake.Clients && has.MinVersion >= l.handshake.MinVersion &&
 		slices.Equal(served.Certificates, l.section.Certificates) && slices.Equal(served.Stored, l.section.Stored)
 }
 
@@ -99,10 +103,13 @@ func (d *describer) readListeners() {
 		l.section = model.Section{Name: string(l.Name), Host: l.host()}
 		l.refusal = d.checkListener(l)
 		if l.refusal == nil && l.Protocol == gatewayv1.HTTPSProtocolType {
-			d.readCertificates(l)
+			d.readTLS(l)
 		}
 		if l.refusal == nil {
 			l.readKinds(d.kindsFor(l))
+		}
+		if l.refusal == nil && l.Protocol == gatewayv1.HTTPSProtocolType {
+			d.readClientCheck(l)
 		}
 		d.listeners = append(d.listeners, l)
 	}
@@ -132,9 +139,6 @@ func (d *describer) checkListener(l *listener) *fault {
 		return faultf(gatewayv1.ListenerReasonPortUnavailable, "%v", errBasic)
 	case ptr.Deref(tls.Mode, gatewayv1.TLSModeTerminate) != gatewayv1.TLSModeTerminate:
 		return faultf(gatewayv1.ListenerReasonUnsupportedValue, "to pass TLS through, use a TCP listener")
-	case l.Protocol == gatewayv1.HTTPSProtocolType && d.validatesClients(l.Port):
-		return faultf(gatewayv1.ListenerReasonUnsupportedValue,
-			"spec.tls.frontend asks for client certificates, which Hawser cannot check")
 	}
 	return nil
 }
@@ -145,19 +149,6 @@ func (d *describer) isOnlyUsualPort(l *listener) bool {
 		return earlier.refusal == nil && earlier.routeKind() == HTTPRoute && earlier.key() != l.key()
 	}
 	return (l.key() == model.HTTPKey || l.key() == model.HTTPSKey) && !slices.ContainsFunc(d.listeners, other)
-}
-
-func (d *describer) validatesClients(port gatewayv1.PortNumber) bool {
-	frontend := ptr.Deref(d.gateway.Spec.TLS, gatewayv1.GatewayTLSConfig{}).Frontend
-	if frontend == nil {
-		return false
-	}
-	for _, own := range frontend.PerPort {
-		if own.Port == port {
-			return own.TLS.Validation != nil
-		}
-	}
-	return frontend.Default.Validation != nil
 }
 
 // kindsFor returns the kinds of route that a listener could take.

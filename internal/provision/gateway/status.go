@@ -65,6 +65,7 @@ func (g gatewayReport) write(obj client.Object) (changed bool) {
 		for _, l := range g.listeners {
 			status.Listeners = append(status.Listeners, g.listenerStatus(l, before.Listeners))
 		}
+		g.flag(&status.Conditions, insecureFrontend, g.insecureValidation())
 	}
 	g.setAccepted(&status.Conditions)
 	g.set(&status.Conditions, programmed, g.whyNotProgrammed(), "the load balancer answers")

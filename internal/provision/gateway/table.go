@@ -34,6 +34,7 @@ func (d *describer) newTable(forbidden map[string]bool) *table {
 		pools: model.PoolSet{}, holders: map[model.Match]holder{}, refused: map[*claim]error{},
 	}
 	t.addListeners()
+	t.addHandshakes()
 	t.assignMatches()
 	t.addRoutes()
 	t.addPorts()

@@ -5,7 +5,9 @@ import (
 
 	"hawser.dev/hawser/internal/annotation"
 	"hawser.dev/hawser/internal/config"
+	"hawser.dev/hawser/internal/lenient"
 	"hawser.dev/hawser/internal/provision/model"
+	"hawser.dev/hawser/internal/provision/settings"
 )
 
 // The annotations of the AWS Load Balancer Controller that the front end for Ingresses reads by itself.
@@ -32,10 +34,17 @@ func (s Subject) readsItself(key string) bool {
 		return s.Features.Has(model.Expressions)
 	case strings.HasPrefix(key, ActionPrefix):
 		return s.Features.Has(model.Actions)
+	case key == verifyClient:
+		return s.verifiesClientsItself()
 	case key == healthCheckPath:
 		return s.hasOwnCheck()
 	}
 	return key == GroupName || key == UseRegex || key == RewriteTarget
+}
+
+// verifiesClientsItself is false where the annotation asks for client certificates, and no other names their CA.
+func (s Subject) verifiesClientsItself() bool {
+	return lenient.Word(s.Annotations[verifyClient]) == "on" && !switchedOff(s.Annotations[settings.ClientCASecret])
 }
 
 // IsForALB reports whether the subject has an annotation of that controller, and does not waive it.

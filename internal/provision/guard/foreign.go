@@ -21,6 +21,10 @@ type equivalent struct {
 	convert func(string) (string, error)
 	// needs is empty if every load balancer has the setting.
 	needs model.Feature
+	// ingressOnly means that no other front end reads the setting.
+	ingressOnly bool
+	// offSwitch is another annotation, whose value "off" leaves this one without effect.
+	offSwitch string
 }
 
 const albPrefix, octaviaPrefix = "alb.ingress.kubernetes.io/", "octavia.ingress.kubernetes.io/"
@@ -31,6 +35,10 @@ const (
 	UseRegex      = NginxPrefix + "use-regex"
 	RewriteTarget = NginxPrefix + "rewrite-target"
 )
+
+// verifyClient says what ingress-nginx does with a client's certificate. Its optional modes leave the decision to the
+// backend, by headers that no cloud sets, and so stay refused.
+const verifyClient = NginxPrefix + "auth-tls-verify-client"
 
 // equivalents are keyed by the whole key, or by the name alone where controllers agree on what it means.
 var equivalents = map[string]equivalent{
@@ -76,6 +84,11 @@ var equivalents = map[string]equivalent{
 	},
 	settings.WebACL:    {key: settings.WebACL, convert: unlessSwitchedOff, needs: model.WebACLs},
 	settings.TLSPolicy: {key: settings.TLSPolicy, needs: model.TLSPolicies},
+
+	settings.MutualAuthentication: {key: settings.MutualAuthentication, needs: model.MutualAuthentication},
+	settings.ClientCASecret: {
+		key: settings.ClientCASecret, convert: unlessSwitchedOff, ingressOnly: true, offSwitch: verifyClient,
+	},
 
 	octaviaPrefix + "internal":               {key: annotation.IngressInternal},
 	octaviaPrefix + "floatingip":             {key: annotation.IngressFloatingIP},
@@ -217,7 +230,7 @@ func foreignOf(s Subject) foreign {
 		}
 		found.active[lower] = lenient.Word(value)
 		same, has := equivalentOf(key)
-		has = has && (same.needs == "" || s.Features.Has(same.needs))
+		has = has && (same.needs == "" || s.Features.Has(same.needs)) && (!same.ingressOnly || s.Kind == Ingress)
 		_, overridden, _ := settings.Lookup(s.Annotations, same.key)
 		switch {
 		case s.readsItself(lower):
@@ -318,6 +331,9 @@ func (f foreign) valueOf(setting string) (value, key string, err error) {
 	}
 	for _, next := range keys {
 		same, _ := equivalentOf(next)
+		if f.active[same.offSwitch] == "off" {
+			continue
+		}
 		converted := lenient.Word(f.Annotations[next])
 		if same.convert != nil {
 			converted, err = same.convert(converted)

@@ -28,6 +28,12 @@ func Tighten(applied, wanted model.Settings) []string {
 
 // Narrows reports whether wanted lets fewer clients connect than applied does.
 func Narrows(applied, wanted model.Settings) bool {
+	for listener, asked := range wanted.Handshakes {
+		has := applied.Handshakes[listener]
+		if asked.MinVersion > has.MinVersion || asked.Clients.Verifies() && asked.Clients != has.Clients {
+			return true
+		}
+	}
 	return wanted.Internal && !applied.Internal ||
 		len(wanted.SourceRanges) > 0 && !within(applied.SourceRanges, wanted.SourceRanges)
 }

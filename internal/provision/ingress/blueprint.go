@@ -101,6 +101,7 @@ func newInput(
 	for name, why := range turnedAway {
 		in.Refused[name] = why.Error()
 	}
+	in.settleHandshake()
 	if limits.NeedsFallback {
 		in.Fallback, in.FallbackErr = render.Fallback(class, objects)
 	}

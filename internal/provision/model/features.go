@@ -16,12 +16,16 @@ const (
 	TargetTypes      Feature = "choosing the target type"
 	CookieAffinity   Feature = "session affinity by a cookie"
 	ClientIPAffinity Feature = "session affinity by the client's address"
+	TLSVersions      Feature = "choosing a listener's TLS versions"
+	ClientCAs        Feature = "checking a client's certificate against a CA"
 	// These are what the AWS Load Balancer Controller's annotations ask for.
 	Actions      Feature = "actions in annotations"
 	RuleOrders   Feature = "an order of rules"
 	IdleTimeouts Feature = "one idle timeout"
 	TLSPolicies  Feature = "choosing a TLS policy"
-	WebACLs      Feature = "a web ACL"
+	// MutualAuthentication is a trust store that exists, or passing a client's certificate on unchecked.
+	MutualAuthentication Feature = "letting a client in whose certificate only the backend checks"
+	WebACLs              Feature = "a web ACL"
 )
 
 // Support is what a driver says of a feature.

@@ -21,6 +21,8 @@ type Limits struct {
 	TakesExpression func(Match) bool
 	// CheckPool refuses options that the cloud cannot give together. exposure is that of the pool's route. It may be nil.
 	CheckPool func(options Options, exposure Settings) error
+	// CheckTLSVersion refuses a lowest version that is at odds with other settings. It may be nil.
+	CheckTLSVersion func(TLSVersion, Settings) error
 	// Quota refuses a load balancer that is larger than the cloud allows. It may be nil.
 	Quota func(*LoadBalancer) error
 	// ChecksPools means that each pool can have a Check.
@@ -66,6 +68,17 @@ func (l Limits) CheckMatch(m Match) error {
 		return nil
 	}
 	return l.Check(m)
+}
+
+// CheckMinVersion says why a listener cannot turn the versions of TLS before this one away. It may be empty.
+func (l Limits) CheckMinVersion(version TLSVersion, settings Settings) error {
+	if version == "" {
+		return nil
+	}
+	if err := l.Features.Require(TLSVersions); err != nil || l.CheckTLSVersion == nil {
+		return err
+	}
+	return l.CheckTLSVersion(version, settings)
 }
 
 // CheckQuota refuses a change that the cloud has no room for at some moment on the way. serving may be nil.

@@ -103,6 +103,12 @@ type Settings struct {
 	// WebACL is the ARN of the firewall in front of an ALB, and TLSPolicy the name of its listeners' security policy.
 	WebACL    string `json:"webACL,omitempty"`
 	TLSPolicy string `json:"tlsPolicy,omitempty"`
+	// MinTLSVersion, ClientCASecret and Clients are as annotations ask. A front end makes Handshakes of them, which are
+	// by the key of a listener. Those are here and not in Listeners, since only a build can change them.
+	MinTLSVersion  TLSVersion           `json:"minTLSVersion,omitempty"`
+	ClientCASecret string               `json:"clientCASecret,omitempty"`
+	Clients        ClientCheck          `json:"clients,omitzero"`
+	Handshakes     map[string]Handshake `json:"handshakes,omitempty"`
 	// Annotations remembers who set what, so that a bad edit or an owner's departure changes nothing.
 	Annotations map[string]AnnotationValue `json:"opinions,omitempty"`
 	// Unsafe is set when a value that limits who can connect was unreadable. Nothing new is built then.

@@ -21,16 +21,21 @@ type setting struct {
 	limitsAccess bool
 }
 
-// These settings have no annotation of Hawser's, so they go by the AWS Load Balancer Controller's, and are read only
-// through Owner.Foreign.
+// These settings have no annotation of Hawser's, so they go by another controller's, and are read only through
+// Owner.Foreign.
 const (
-	WebACL    = "alb.ingress.kubernetes.io/wafv2-acl-arn"
-	TLSPolicy = "alb.ingress.kubernetes.io/ssl-policy"
+	WebACL               = "alb.ingress.kubernetes.io/wafv2-acl-arn"
+	TLSPolicy            = "alb.ingress.kubernetes.io/ssl-policy"
+	MutualAuthentication = "alb.ingress.kubernetes.io/mutual-authentication"
+	ClientCASecret       = "nginx.ingress.kubernetes.io/auth-tls-secret"
 )
 
 var settings = []setting{
 	{WebACL, setWebACL, true},
 	{TLSPolicy, word(func(s *model.Settings) *string { return &s.TLSPolicy }), false},
+	{MutualAuthentication, setMutualAuthentication, true},
+	{ClientCASecret, word(func(s *model.Settings) *string { return &s.ClientCASecret }), true},
+	{annotation.IngressMinTLSVersion, setMinTLSVersion, true},
 	{annotation.IngressFloatingIP, setFloatingIP, true},
 	{annotation.IngressInternal, boolean(func(s *model.Settings) *bool { return &s.Internal }), true},
 	{annotation.IngressSourceRanges, setSourceRanges, true},
@@ -69,6 +74,7 @@ func LimitsAccess(key string) bool {
 var lasting = []string{
 	annotation.IngressFloatingIP, annotation.IngressInternal, annotation.IngressSourceRanges,
 	annotation.IngressTemplate, annotation.IngressSkipHTTP, WebACL,
+	MutualAuthentication, ClientCASecret, annotation.IngressMinTLSVersion,
 	annotation.IngressCertificateARNs, annotation.IngressBarbicanCertificates,
 	annotation.IngressFlavor, annotation.IngressAvailabilityZone, annotation.IngressMemberSubnet,
 }

@@ -24,7 +24,7 @@ import (
 
 const (
 	// Version is the newest format. This release reads each earlier one, since a format only adds fields.
-	Version = 5
+	Version = 6
 	// MaxSize is the compressed size past which no apply starts. It leaves a run room below a Secret's 1 MiB.
 	MaxSize = 700 << 10
 
@@ -50,6 +50,8 @@ type Record struct {
 	Region  string   `json:"region,omitempty"`
 	// Uploads names certificates, each listed here before it is sent.
 	Uploads []string `json:"uploads,omitempty"`
+	// Bundles are the files of CAs in S3, each as BUCKET/KEY, and listed here before it is sent.
+	Bundles []string `json:"bundles,omitempty"`
 	// Imported is set if another controller built it. Inherited is what that left, to be removed once replaced.
 	Imported  bool     `json:"imported,omitempty"`
 	Inherited []Object `json:"inherited,omitempty"`

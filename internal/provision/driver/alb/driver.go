@@ -87,13 +87,17 @@ func (d *Driver) Environment(ctx context.Context, credentials string, base []str
 		"AWS_SESSION_TOKEN="+keys.SessionToken, "AWS_REGION="+cfg.Region), "", nil
 }
 
-// Prepare implements driver.Builder. There is nothing to upload, and a rule is never half there.
+// Prepare implements driver.Builder. A rule is never half there, so nothing is retired.
 func (d *Driver) Prepare(ctx context.Context, job *driver.Job) (prepared driver.Preparation, err error) {
 	if err := d.recover(ctx, job); err != nil || job.Active != name {
 		return prepared, err
 	}
-	prepared.Value, err = valueOf(job.Class, job.LoadBalancer)
-	return prepared, err
+	v, err := valueOf(job.Class, job.LoadBalancer)
+	if err != nil {
+		return prepared, err
+	}
+	v.TrustStores = trustStoresOf(job.Record.Identity, job.LoadBalancer)
+	return driver.Preparation{Value: v}, d.uploadCAs(ctx, job)
 }
 
 // Check implements driver.Server.
@@ -105,8 +109,20 @@ func (*Driver) Check(
 
 // Serve implements driver.Server. The module keeps the rules, and the pools' bindings the targets' security groups.
 func (d *Driver) Serve(ctx context.Context, job *driver.Job, part driver.Part) error {
-	if part != driver.Weights || job.Active != name {
-		return nil
+	switch {
+	case part == driver.Weights && job.Active == name:
+		return d.weigh(ctx, job)
+	case part == driver.Leftovers:
+		return d.tidy(ctx, job)
 	}
-	return d.weigh(ctx, job)
+	return nil
+}
+
+// tidy removes what was uploaded and is no longer needed. After a destroy, that is all of it.
+func (d *Driver) tidy(ctx context.Context, job *driver.Job) error {
+	needed := &model.LoadBalancer{}
+	if job.Active == name {
+		needed = job.LoadBalancer
+	}
+	return d.removeCAs(ctx, job, needed)
 }

@@ -14,7 +14,7 @@ import (
 	elbtypes "github.com/aws/aws-sdk-go-v2/service/elasticloadbalancingv2/types"
 
 	"hawser.dev/hawser/internal/provision/driver"
-	"hawser.dev/hawser/internal/provision/model"
+	"hawser.dev/hawser/internal/provision/state"
 	"hawser.dev/hawser/internal/provision/tofu"
 )
 
@@ -22,19 +22,21 @@ import (
 const ownerTag, resourceTag = "hawser.dev/owner", "hawser.dev/resource"
 
 var dependencies = map[string][]string{
-	"aws_lb":          {"aws_security_group.this"},
-	"aws_lb_listener": {"aws_lb.this", "aws_lb_target_group.this", "aws_security_group.this"},
+	"aws_lb": {"aws_security_group.this"},
+	"aws_lb_listener": {
+		"aws_lb.this", "aws_lb_target_group.this", "aws_lb_trust_store.this", "aws_security_group.this",
+	},
 	"aws_lb_listener_rule": {
 		"aws_lb.this", "aws_lb_listener.this", "aws_lb_target_group.this", "aws_security_group.this",
 	},
 }
 
-// Demolish implements driver.Builder. It puts everything into the state, so nothing is left to sweep.
+// Demolish implements driver.Builder. It puts all that the module builds into the state.
 func (d *Driver) Demolish(ctx context.Context, job *driver.Job) (func(context.Context) error, error) {
 	if !slices.Contains(job.Record.Drivers, name) {
 		return nil, nil
 	}
-	return nil, d.recover(ctx, job)
+	return func(ctx context.Context) error { return d.tidy(ctx, job) }, d.recover(ctx, job)
 }
 
 // recover adopts all that a run left out of the state, since a rule takes requests from the moment it exists.
@@ -46,11 +48,11 @@ func (d *Driver) recover(ctx context.Context, job *driver.Job) error {
 	if err != nil {
 		return err
 	}
-	state, err := job.Record.State()
+	built, err := job.Record.State()
 	if err != nil {
 		return err
 	}
-	found, err := findTagged(ctx, cfg, job.Record.Identity, state.IDs())
+	found, err := findTagged(ctx, cfg, job.Record, built.IDs())
 	if err != nil {
 		return fmt.Errorf("look for what an earlier run left: %w", err)
 	}
@@ -63,25 +65,25 @@ func (d *Driver) recover(ctx context.Context, job *driver.Job) error {
 		}
 		// A second object for one address goes where the module has nothing, so that the apply removes it.
 		provider := tofu.Registry + "/hashicorp/aws"
-		adopted := driver.Adopt(state, provider, kind, resourceName, key, id, dependencies[kind]...)
+		adopted := driver.Adopt(built, provider, kind, resourceName, key, id, dependencies[kind]...)
 		if !adopted {
-			driver.Adopt(state, provider, kind, "hawser_leftover", id, id, dependencies[kind]...)
+			driver.Adopt(built, provider, kind, "hawser_leftover", id, id, dependencies[kind]...)
 		}
 	}
-	untainted := untaint(state)
+	untainted := untaint(built)
 	if !untainted && len(found) == 0 {
 		return nil
 	}
-	completeAdopted(state, found)
-	return job.SaveState(ctx, state)
+	completeAdopted(built, found)
+	return job.SaveState(ctx, built)
 }
 
-// untaint keeps the target groups whose creation was interrupted; an update completes them.
+// untaint keeps the target groups and trust stores whose creation was interrupted; an update completes them.
 // A replacement is made before its predecessor goes, and would fail for good on the name.
-func untaint(state *tofu.State) (changed bool) {
-	for _, group := range state.Instances("aws_lb_target_group") {
-		if group["status"] == "tainted" {
-			delete(group, "status")
+func untaint(built *tofu.State) (changed bool) {
+	for _, named := range slices.Concat(built.Instances("aws_lb_target_group"), built.Instances("aws_lb_trust_store")) {
+		if named["status"] == "tainted" {
+			delete(named, "status")
 			changed = true
 		}
 	}
@@ -89,8 +91,8 @@ func untaint(state *tofu.State) (changed bool) {
 }
 
 // completeAdopted adds what the provider wants besides an ID.
-func completeAdopted(state *tofu.State, found map[string]string) {
-	for _, r := range state.Resources {
+func completeAdopted(built *tofu.State, found map[string]string) {
+	for _, r := range built.Resources {
 		for _, instance := range r.Instances {
 			switch id := instance.Text("id"); {
 			case found[id] == "" || r.Mode != "managed":
@@ -105,7 +107,7 @@ func completeAdopted(state *tofu.State, found map[string]string) {
 
 // findTagged maps the ID of each object that has this owner and is not known to its address.
 func findTagged(
-	ctx context.Context, cfg aws.Config, lb model.Identity, known map[string]bool,
+	ctx context.Context, cfg aws.Config, lb *state.Record, known map[string]bool,
 ) (map[string]string, error) {
 	found, owner := map[string]string{}, lb.OwnerTag()
 	note := func(id string, tags map[string]string) {
@@ -132,6 +134,14 @@ func findTagged(
 	arns, err := candidates(ctx, client, "hawser-"+lb.CloudID())
 	if err != nil {
 		return nil, err
+	}
+	// A trust store is made only once its CA has been uploaded.
+	if len(lb.Bundles) > 0 {
+		stores, err := trustStoreARNs(ctx, client, lb.Identity)
+		if err != nil {
+			return nil, err
+		}
+		arns = append(arns, stores...)
 	}
 	// One at a time, since a batch fails as a whole when another load balancer's group has just been deleted.
 	for _, arn := range slices.DeleteFunc(arns, func(arn string) bool { return known[arn] }) {

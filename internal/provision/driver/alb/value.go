@@ -35,6 +35,8 @@ type value struct {
 	// Checks and Groups are keyed as the pools are.
 	Checks map[string]check `json:"checks"`
 	Groups map[string]group `json:"target_groups,omitempty"`
+	// TrustStores has the key of each one's object in the class's bucket, by the fingerprint of its CA.
+	TrustStores map[string]string `json:"trust_stores,omitempty"`
 }
 
 type standby struct {
@@ -48,6 +50,9 @@ type listener struct {
 	Redirect bool   `json:"redirect"`
 	// CertificateARNs starts with the default one.
 	CertificateARNs []string `json:"certificate_arns"`
+	// TLSPolicy comes before the load balancer's.
+	TLSPolicy string  `json:"tls_policy,omitempty"`
+	Clients   clients `json:"mutual_authentication,omitzero"`
 }
 
 // reaches reports whether AWS lets the listener name a pool. Only HTTPS can have HTTP/2 behind it.
@@ -106,6 +111,10 @@ func (*Driver) Limits(class config.Class) model.Limits {
 		Timeout: func(s model.Settings) (time.Duration, string) {
 			return time.Duration(idleTimeout(s)) * time.Second, annotation.IngressTimeoutClientData
 		},
+		CheckTLSVersion: func(version model.TLSVersion, s model.Settings) error {
+			_, err := policyFor(version, class, s)
+			return err
+		},
 		Quota: func(lb *model.LoadBalancer) error { return checkQuotas(class, lb) },
 	}
 }
@@ -124,6 +133,7 @@ func (*Driver) Describe(in driver.Input) (driver.Description, error) {
 	if err != nil {
 		return driver.Description{}, err
 	}
+	v.TrustStores = trustStoresOf(in.Identity, in.LoadBalancer)
 	unweighted, err := valueOf(in.Class, model.Unweighted(in.LoadBalancer))
 	return driver.Description{Value: v, Built: unweighted}, err
 }
@@ -171,6 +181,12 @@ func valueOf(class config.Class, lb *model.LoadBalancer) (*value, error) {
 		if !described.TLS {
 			l.Protocol, l.Redirect = "HTTP", settings.RedirectToHTTPS && canRedirect
 		}
+		handshake := settings.Handshakes[described.Key()]
+		var err error
+		if l.TLSPolicy, err = policyFor(handshake.MinVersion, class, settings); err != nil {
+			return nil, err
+		}
+		l.Clients = clientsOf(handshake.Clients)
 		if !described.TLS || len(l.CertificateARNs) > 0 {
 			v.Listeners[described.Key()] = l
 		}

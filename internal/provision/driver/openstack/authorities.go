@@ -20,6 +20,9 @@ func casOf(lb *model.LoadBalancer) (all []model.CA) {
 	for _, pool := range lb.Pools {
 		all = append(all, pool.CA)
 	}
+	for _, l := range lb.HTTPListeners() {
+		all = append(all, lb.Settings.Handshakes[l.Key()].Clients.CA)
+	}
 	slices.Sort(all)
 	return slices.DeleteFunc(slices.Compact(all), func(ca model.CA) bool { return ca == "" })
 }
@@ -43,6 +46,14 @@ func (v *value) referToCAs(lb *model.LoadBalancer, ref func(model.CA) string) {
 		if options := v.Pools[pool.Key]; pool.CA != "" {
 			options.CA = ref(pool.CA)
 			v.Pools[pool.Key] = options
+		}
+	}
+	for key, l := range v.Listeners {
+		if ca := lb.Settings.Handshakes[key].Clients.CA; ca != "" {
+			// These tell the backend who the client is, and replace any that the client sends.
+			l.Headers["X-SSL-Client-DN"], l.Headers["X-SSL-Client-SHA1"] = "true", "true"
+			l.ClientCA = ref(ca)
+			v.Listeners[key] = l
 		}
 	}
 }

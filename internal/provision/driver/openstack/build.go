@@ -42,6 +42,10 @@ func (d *Driver) Prepare(ctx context.Context, job *driver.Job) (prepared driver.
 	for key, l := range v.Listeners {
 		// A new load balancer has no members until its policies are whole, so its listeners can be on from the start.
 		l.On, l.DefaultPool = job.Record.Serving == nil, l.pool
+		// The provider keeps omitted versions as they are, and Octavia cannot be told to go back to its own.
+		if last := job.Record.Serving; l.Versions == nil && last != nil && last.Settings.Handshakes[key].MinVersion != "" {
+			l.Versions = versionsFrom[model.TLS12]
+		}
 		v.Listeners[key] = l
 	}
 	prepared.Value = v

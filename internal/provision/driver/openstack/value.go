@@ -61,6 +61,9 @@ type listener struct {
 	Port         int               `json:"port"`
 	Headers      map[string]string `json:"headers"`
 	Certificates []string          `json:"certificates"`
+	// Versions is empty for the cloud's own. ClientCA is a reference to Barbican.
+	Versions []string `json:"tls_versions,omitempty"`
+	ClientCA string   `json:"client_ca,omitempty"`
 	// On and DefaultPool matter only when the listener is created. Prepare sets them, so that they start no run.
 	On          bool   `json:"on"`
 	DefaultPool string `json:"default_pool"`
@@ -81,6 +84,8 @@ func (*Driver) Limits(class config.Class) model.Limits {
 			model.HostRewrites:     {Refusal: errors.New("Octavia cannot rewrite the host")},
 			model.BackendTLS:       {Input: "pool_options"},
 			model.BackendCAs:       {Input: "ca_tls_container_ref"},
+			model.TLSVersions:      {Input: "tls_versions"},
+			model.ClientCAs:        {Input: "client_ca_tls_container_ref"},
 			model.BackendHTTP2:     {Input: "pool_options"},
 			model.CookieAffinity:   {Input: "pool_options"},
 			model.ClientIPAffinity: {Input: "pool_options"},
@@ -124,8 +129,9 @@ func (*Driver) Describe(in driver.Input) (described driver.Description, err erro
 	v.referToCAs(in.LoadBalancer, func(ca model.CA) string { return "barbican:" + caName(in.Identity, ca) })
 	uncertified := *v
 	uncertified.Listeners = listenersOf(in.LoadBalancer)
+	built := []any{uncertified, in.LoadBalancer.Settings.Handshakes}
 	extras := map[string]any{"policies": all, "default_pool": in.LoadBalancer.DefaultPool()}
-	return driver.Description{Value: v, Built: uncertified, Extras: extras}, nil
+	return driver.Description{Value: v, Built: built, Extras: extras}, nil
 }
 
 // check refuses what the module could not honour.
@@ -169,10 +175,14 @@ func valueOf(in driver.Input, ref func(model.Certificate) string) (*value, error
 	for _, described := range lb.HTTPListeners() {
 		l := v.Listeners[described.Key()]
 		l.Certificates = refsOf(lb, described, ref)
+		l.Versions = versionsFrom[settings.Handshakes[described.Key()].MinVersion]
 		v.Listeners[described.Key()] = l
 	}
 	return v, nil
 }
+
+// versionsFrom lists the versions of TLS that a listener takes, by the lowest.
+var versionsFrom = map[model.TLSVersion][]string{model.TLS12: {"TLSv1.2", "TLSv1.3"}, model.TLS13: {"TLSv1.3"}}
 
 // timeoutsOf states them all, because the provider keeps an omitted one as it is. They are in milliseconds.
 func timeoutsOf(settings model.Settings) map[string]int {
