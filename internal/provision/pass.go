@@ -61,6 +61,7 @@ func (r *reconciler) Reconcile(parent context.Context, key reconcile.Request) (r
 	p.history.turn.Lock()
 	defer p.history.turn.Unlock()
 	cluster.Remembered = &p.history.pods
+	cluster.Store = func(credentials, host string) ([]string, error) { return p.searchStore(ctx, credentials, host) }
 	if build := p.history.build; build != nil {
 		build.latest = nil // This pass says what is still needed.
 	}
@@ -94,6 +95,17 @@ func (r *reconciler) Reconcile(parent context.Context, key reconcile.Request) (r
 	p.history.endPass()
 	r.tracker.keep(key, read)
 	return reconcile.Result{RequeueAfter: p.next.after}, nil
+}
+
+// searchStore asks for another pass too, since no watch tells of a new certificate in the cloud.
+func (p *pass) searchStore(ctx context.Context, credentials, host string) ([]string, error) {
+	p.next.within(time.Minute)
+	for _, d := range p.Drivers {
+		if store, has := d.(driver.CertificateStore); has {
+			return store.StoredCertificates(ctx, credentials, host)
+		}
+	}
+	return nil, nil
 }
 
 // begin starts a pass or a build. It reports false during a shutdown.

@@ -49,6 +49,9 @@ func (c *converger) serve(
 	}
 	target := model.Gate(c.serving(), lb, c.survey.Obstacles)
 	if !switches {
+		if !c.built.SwitchesRoutes {
+			errs = append(errs, c.serveCertificates(ctx, target))
+		}
 		errs = append(errs, c.serveLeftovers(ctx))
 		return goal.With(target.Without(c.survey.Closed)), cmp.Or(errs...)
 	}
@@ -203,7 +206,8 @@ func (c *converger) serveCertificates(ctx context.Context, target *model.LoadBal
 		return nil
 	}
 	err := c.servePart(ctx, driver.Certificates, c.job(target), target.Certificates, target.HTTPListeners())
-	if err == nil && c.record.Serving != nil {
+	// Any other driver only renews in place, and a new certificate serves once a build has attached it.
+	if err == nil && c.record.Serving != nil && c.built.SwitchesRoutes {
 		renewed := *c.record.Serving
 		renewed.Certificates = target.Certificates
 		c.record.Serving = &renewed

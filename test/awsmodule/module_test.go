@@ -18,10 +18,12 @@ import (
 
 	"github.com/aws/aws-sdk-go-v2/aws"
 	"github.com/aws/aws-sdk-go-v2/credentials"
+	"github.com/aws/aws-sdk-go-v2/service/acm"
 	"github.com/aws/aws-sdk-go-v2/service/ec2"
 	ec2types "github.com/aws/aws-sdk-go-v2/service/ec2/types"
 	elb "github.com/aws/aws-sdk-go-v2/service/elasticloadbalancingv2"
 	elbtypes "github.com/aws/aws-sdk-go-v2/service/elasticloadbalancingv2/types"
+	"github.com/aws/aws-sdk-go-v2/service/s3"
 	corev1 "k8s.io/api/core/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
@@ -40,6 +42,9 @@ type world struct {
 	recorder *recorder
 	elb      *elb.Client
 	ec2      *ec2.Client
+	acm      *acm.Client
+	s3       *s3.Client
+	trust    *trustStores
 	vpc      string
 	// rewrites are the last ones that a rule was given.
 	rewrites atomic.Value
@@ -53,7 +58,7 @@ func newWorld(t *testing.T) *world {
 		t.Fatal(err)
 	}
 	t.Cleanup(cluster.Stop)
-	w := &world{Scene: scene.New(t, cluster), recorder: &recorder{calls: map[call]bool{}}}
+	w := &world{Scene: scene.New(t, cluster), recorder: &recorder{calls: map[call]bool{}}, trust: newTrustStores()}
 	kubelet, err := cluster.StartKubelet(t.Context(), sandbox.KubeletOptions{})
 	w.Must(err)
 	_, err = kubelet.AddNode(t.Context(), sandbox.Node{})
@@ -69,7 +74,7 @@ func newWorld(t *testing.T) *world {
 	t.Cleanup(moto.Kill)
 	w.Must(moto.Await(t.Context(), proc.Answers(http.DefaultClient, "http://"+proc.Loopback(port)+"/moto-api/")))
 	front := httptest.NewServer(refusingToDeleteNamedGroups(
-		withExpressions(proc.Loopback(port), w.see),
+		w.trust.before(withExpressions(proc.Loopback(port), w.see), w.see),
 		func(group string) bool { return len(w.rulesFrom(group)) > 0 },
 	))
 	t.Cleanup(front.Close)
@@ -80,6 +85,7 @@ func newWorld(t *testing.T) *world {
 		Credentials:  credentials.NewStaticCredentialsProvider("test", "test", ""),
 	}
 	w.elb, w.ec2 = elb.NewFromConfig(cfg), ec2.NewFromConfig(cfg)
+	w.acm, w.s3 = acm.NewFromConfig(cfg), s3.NewFromConfig(cfg)
 
 	vpc, err := w.ec2.CreateVpc(t.Context(), &ec2.CreateVpcInput{CidrBlock: new("10.0.0.0/16")})
 	w.Must(err)
@@ -99,7 +105,8 @@ func newWorld(t *testing.T) *world {
 	}
 	w.Config += fmt.Sprintf(`credentials: {edge: {aws: {credentials-file: %q}}}
 classes:
-  alb: {module: aws, credentials: edge, variables: {subnet_ids: [%s], health_check: {path: /healthz}}}
+  alb: {module: aws, credentials: edge, variables: {subnet_ids: [%s], health_check: {path: /healthz},
+    trust_store_bucket: hawser-trust-stores-test}}
 `, w.File("credentials", "[default]\naws_access_key_id="+hawsersKey+"\naws_secret_access_key=edge-secret-key\n"),
 		strings.Join(slices.Sorted(maps.Values(w.subnets)), ", "))
 	w.Apply(
@@ -138,9 +145,9 @@ func (w *world) callJSON(service, target, input string, output any) {
 
 // certificate asks moto's ACM for one.
 func (w *world) certificate(domain string) string {
-	var out struct{ CertificateArn string }
-	w.callJSON("acm", "CertificateManager.RequestCertificate", fmt.Sprintf(`{"DomainName": %q}`, domain), &out)
-	return out.CertificateArn
+	out, err := w.acm.RequestCertificate(w.Context(), &acm.RequestCertificateInput{DomainName: &domain})
+	w.Must(err)
+	return *out.CertificateArn
 }
 
 func (w *world) balancers() []elbtypes.LoadBalancer {
@@ -240,7 +247,8 @@ func TestAnApplicationLoadBalancerFromCreateToDelete(t *testing.T) {
 	}
 	w.Ingress("web",
 		map[string]string{"hawser.dev/allowed-source-ranges": "192.0.2.0/24", scene.Legacy + "internal": "true"},
-		"class alb", "foo.com Prefix /a one", "tls unused")
+		"class alb", "foo.com Prefix /a one")
+	w.Patch("web", map[string]any{"spec": map[string]any{"tls": []any{map[string]any{"hosts": []string{"foo.com"}}}}})
 	w.Start()
 	w.Event("web", "InvalidConfiguration", "hawser.dev/certificate-arns")
 	w.Must(scene.Equal("load balancers without a certificate", len(w.balancers()), 0))

@@ -33,7 +33,17 @@ func (r *recorder) see(request *http.Request, body []byte) {
 		return
 	}
 	c := call{action: service[1] + ":" + form.Get("Action")}
-	for _, key := range []string{"ResourceArns.member.1", "TargetGroupArn", "LoadBalancerArn", "ListenerArn", "RuleArn"} {
+	if _, action, isJSON := strings.Cut(request.Header.Get("X-Amz-Target"), "."); isJSON && service[1] == "acm" {
+		var input struct{ CertificateArn string }
+		_ = json.Unmarshal(body, &input) // moto reports a body that is none.
+		c = call{"acm:" + action, input.CertificateArn}
+	}
+	if service[1] == "s3" {
+		c = call{"s3:" + request.URL.Query().Get("x-id"), "arn:aws:s3:::" + request.URL.Path[1:]}
+	}
+	for _, key := range []string{
+		"ResourceArns.member.1", "TargetGroupArn", "LoadBalancerArn", "ListenerArn", "RuleArn", "TrustStoreArn",
+	} {
 		if form.Has(key) {
 			c.resource = form.Get(key)
 		}

@@ -119,7 +119,7 @@ func TestSoakAGatewayDemandsClientCertificatesAndAVersionOfTLS(t *testing.T) {
 	w.reaches(known, map[string]string{strict: "one"})
 	reply, err := known.do(w.Context(), http.MethodGet, strict)
 	w.Must(err)
-	w.Must(scene.Equal("the client that the backend sees", reply.Header.Get("Client"), `"/CN=alice"`))
+	w.Must(scene.Equal("the client that the backend sees", reply.Header.Get("Client"), "/CN=alice"))
 	w.turnsAway(nobody, strict, "certificate required")
 	w.turnsAway(w.showing(nobody, bob), strict, "unknown certificate authority")
 	w.turnsAway(old, strict, "protocol version")
@@ -173,7 +173,7 @@ func TestSoakAnIngressThatServesStartsToDemandClientCertificates(t *testing.T) {
 	answers := w.record(nobody, site)
 	w.Secret(w.Namespace, "clients", map[string][]byte{"ca.crt": alice.Root})
 	known := w.showing(nobody, alice)
-	w.reaches(known, map[string]string{site: "one", "http://foo.com/": "301https://foo.com/"})
+	w.reaches(known, map[string]string{site: "one", "http://foo.com/": "308https://foo.com/"})
 	w.turnsAway(nobody, site, "certificate required")
 	w.Must(scene.Equal("a client without a certificate got in", slices.Contains(answers(), "one"), false))
 	known.newest = tls.VersionTLS12

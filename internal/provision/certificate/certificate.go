@@ -4,6 +4,8 @@ package certificate
 import (
 	"bytes"
 	"crypto"
+	"crypto/ecdsa"
+	"crypto/rsa"
 	"crypto/sha256"
 	"crypto/tls"
 	"crypto/x509"
@@ -145,6 +147,18 @@ func (b *Bundle) ChainPEM() string { return string(encode(b.chain...)) }
 func (b *Bundle) Fingerprint() string {
 	sum := sha256.Sum256([]byte(b.LeafPEM() + b.ChainPEM()))
 	return hex.EncodeToString(sum[:10])
+}
+
+// Kind names the type and the size of the key, and what it may be used for.
+func (b *Bundle) Kind() string {
+	size := 0
+	switch key := b.leaf.PublicKey.(type) {
+	case *rsa.PublicKey:
+		size = key.N.BitLen()
+	case *ecdsa.PublicKey:
+		size = key.Params().BitSize
+	}
+	return fmt.Sprintf("%s-%d %d %d", b.leaf.PublicKeyAlgorithm, size, b.leaf.KeyUsage, b.leaf.ExtKeyUsage)
 }
 
 // PKCS12 encodes the bundle with no passphrase. Its cipher is the one that OpenSSL 1 and 3 both read.

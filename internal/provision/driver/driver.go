@@ -25,7 +25,7 @@ type Traits struct {
 	Provider    string
 	Parallelism int
 	// SwitchesRoutes says that Serve moves requests and renews certificates. Otherwise an apply does, and Serve only
-	// sets weights.
+	// sets weights and renews the certificates that keep their place.
 	SwitchesRoutes bool
 	// AddressTypes are the resource types that are a load balancer or its address. Losing one needs approval.
 	AddressTypes []string
@@ -111,6 +111,12 @@ type Server interface {
 	Check(ctx context.Context, job *Job, pool model.Pool, counts v1beta1.TargetCounts) (Health, error)
 	// Serve makes one part of what has been built match job.LoadBalancer. A cloud that has no such part does nothing.
 	Serve(ctx context.Context, job *Job, part Part) error
+}
+
+// CertificateStore is a driver whose Limits have FindsCertificates.
+type CertificateStore interface {
+	// StoredCertificates answers the method of model.Objects.
+	StoredCertificates(ctx context.Context, credentials, host string) ([]string, error)
 }
 
 // Part is something that a Server keeps.

@@ -64,6 +64,8 @@ type describer struct {
 	// certificates are those that the listeners name.
 	certificates map[string]model.Certificate
 	secrets      map[types.NamespacedName]bool
+	// foundARNs are by the hostname of a listener that names no certificate.
+	foundARNs map[string]string
 	// interim means that the description is about to change with no edit by anyone.
 	interim bool
 }
@@ -72,7 +74,7 @@ func newDescriber(r *render.Renderer, in *input, objects model.Objects, record *
 	return &describer{
 		input: in, findings: &findings{}, renderer: r, objects: objects, record: record,
 		serving: cmp.Or(record.Serving, &model.LoadBalancer{}), certificates: map[string]model.Certificate{},
-		secrets: map[types.NamespacedName]bool{},
+		secrets: map[types.NamespacedName]bool{}, foundARNs: map[string]string{},
 	}
 }
 

@@ -214,7 +214,9 @@ func TestListenersThatCannotBeServedSayWhy(t *testing.T) {
 	const https = "{name: b, protocol: HTTPS, port: 443, tls: "
 	for _, c := range []struct{ class, listeners, said string }{
 		{"aws", "{name: b, protocol: TCP, port: 5432}", "UnsupportedProtocol: an Application Load Balancer has no TCP"},
-		{"aws", https + "{certificateRefs: [{name: tls}]}}", "InvalidCertificateRef: this cloud takes no certificate"},
+		{"aws", https + "{certificateRefs: [{name: tls}]}}", "InvalidCertificateRef: Secret tls: it does not exist"},
+		{"aws", https + "{}}", "neither a certificate nor a hostname"},
+		{"octavia", https + "{options: {hawser.dev/tls-min-version: '1.1'}}}", "neither 1.2 nor 1.3"},
 		{"octavia", https + "{options: {example.com/min-version: '1.3'}}}", "UnsupportedValue: the TLS option"},
 		{"octavia", "{name: b, protocol: TLS, port: 443}", "UnsupportedProtocol"},
 		{"octavia", "{name: b, protocol: TCP, port: 81}, {name: c, protocol: HTTP, port: 81}", "ProtocolConflict"},
@@ -247,7 +249,7 @@ func TestWhatWouldLeaveAGatewayMoreOpenThanItAsksBuildsNothing(t *testing.T) {
 	o := describe(t, nil, secret(t, "infra", "tls"), object("Gateway", "edge", `{gatewayClassName: octavia,
 		listeners: [{name: https, protocol: HTTPS, port: 443, tls: {certificateRefs: [{name: tls}]}}],
 		tls: {frontend: {default: {validation: {caCertificateRefs: [{group: "", kind: ConfigMap, name: ca}]}}}}}`))
-	o.says(t, "client certificates")
+	o.says(t, "NoValidCACertificate", "ConfigMap infra/ca does not exist")
 	if o.err == nil {
 		t.Error("a listener that should check its clients is built")
 	}

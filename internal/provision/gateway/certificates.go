@@ -2,6 +2,7 @@ package gateway
 
 import (
 	"cmp"
+	"errors"
 
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/utils/ptr"
@@ -17,13 +18,15 @@ const badCertificate = gatewayv1.ListenerReasonInvalidCertificateRef
 // readCertificates finds the certificates of an HTTPS listener. own are the settings with its options.
 func (d *describer) readCertificates(l *listener, refs []gatewayv1.SecretObjectReference, own model.Settings) {
 	l.section.Stored = d.storedCertificates(own)
-	if d.limits.IgnoresSecrets {
-		if len(l.section.Stored) == 0 {
-			l.unresolved = faultf(badCertificate, "this cloud takes no certificate from a Secret; "+
-				"name one of ACM's in tls.options, under the key %s", annotation.IngressCertificateARNs)
-		} else if len(refs) > 0 {
-			l.note = "certificateRefs are not read, since this cloud takes certificates by their ARNs"
+	switch {
+	case !d.limits.FindsCertificates:
+	case len(l.section.Stored) > 0:
+		if len(refs) > 0 {
+			l.note = "certificateRefs are not read, since certificates are named by their ARNs"
 		}
+		return
+	case len(refs) == 0:
+		d.findCertificate(l)
 		return
 	}
 
@@ -56,6 +59,21 @@ func (d *describer) readCertificates(l *listener, refs []gatewayv1.SecretObjectR
 	}
 	if !l.hasCertificate() && l.unresolved == nil {
 		l.unresolved = faultf(badCertificate, "the listener has no certificate; name a Secret in tls.certificateRefs")
+	}
+}
+
+// findCertificate looks in the cloud's store for the certificate of a listener that names none.
+func (d *describer) findCertificate(l *listener) {
+	arn, err := "", errors.New("the listener has neither a certificate nor a hostname to find one by")
+	if l.host() != "" {
+		arn, err = d.finder().StoredCertificate(d.tenant(), l.host())
+	}
+	if err != nil {
+		l.unresolved = faultf(badCertificate, "%v; name a Secret in tls.certificateRefs, or an ARN in tls.options "+
+			"under the key %s", err, annotation.IngressCertificateARNs)
+	}
+	if arn != "" {
+		l.section.Stored, d.foundARNs[l.host()] = []string{arn}, arn
 	}
 }
 

@@ -55,6 +55,7 @@ func (d *describer) newTable(forbidden map[string]bool) *table {
 
 func (t *table) addListeners() {
 	lb := t.lb
+	lb.Found = t.foundARNs
 	// A listener for any host goes first, so that its certificate is the one for clients that send no known name.
 	anyHostFirst := func(a, b *listener) int { return cmp.Compare(min(len(a.host()), 1), min(len(b.host()), 1)) }
 	for _, l := range slices.SortedStableFunc(slices.Values(t.listeners), anyHostFirst) {

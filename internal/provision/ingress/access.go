@@ -6,7 +6,6 @@ import (
 
 	networkingv1 "k8s.io/api/networking/v1"
 
-	"hawser.dev/hawser/internal/annotation"
 	"hawser.dev/hawser/internal/provision/guard"
 	"hawser.dev/hawser/internal/provision/model"
 )
@@ -69,30 +68,6 @@ func (b *modelBuilder) forbid(pool model.Pool) {
 		b.lb.Forbidden = map[string]bool{}
 	}
 	b.lb.Forbidden[pool.Key] = true
-}
-
-// checkHTTPS reports each Ingress whose annotations ask for HTTPS while nothing names a certificate.
-func (b *modelBuilder) checkHTTPS(ingresses []*networkingv1.Ingress) {
-	// A Secret that is named and unusable has been reported.
-	if b.lb.ServesHTTPS() || b.lb.WantsTLS && !b.Limits.IgnoresSecrets || b.Limits.NoHTTP != nil {
-		return
-	}
-	fix := "name a Secret in spec.tls"
-	if b.Limits.IgnoresSecrets {
-		fix = "name one of ACM's in the annotation " + annotation.IngressCertificateARNs
-	}
-	for _, ingress := range ingresses {
-		hasHTTP := len(ingress.Spec.Rules) > 0 || ingress.Spec.DefaultBackend != nil
-		onlyHTTPS := hasHTTP && (b.Settings.RedirectToHTTPS || b.Settings.SkipHTTP)
-		if !isSolver(ingress) && (onlyHTTPS || subjectOf(ingress).ListensOnHTTPS()) {
-			b.lb.WantsTLS = true
-			b.report(ingress.Name, model.ReasonCertificate, "it asks for HTTPS and has no certificate; %s", fix)
-		}
-	}
-	// An ALB refuses the whole change for want of a certificate, which would leave plain HTTP open.
-	if b.Serving != nil && !b.Serving.ServesHTTPS() && (b.Settings.RedirectToHTTPS || b.Settings.SkipHTTP) {
-		b.lb.WantsTLS = false
-	}
 }
 
 // Served lists an Ingress and its Services.

@@ -95,7 +95,7 @@ func TestOtherControllersLimitsOnAccessAreHonoured(t *testing.T) {
 
 func TestNothingIsBuiltWithoutAProtectionUntilItIsWaived(t *testing.T) {
 	for _, key := range []string{
-		nginx + "auth-type", nginx + "auth-url", nginx + "auth-tls-secret", nginx + "denylist-source-range",
+		nginx + "auth-type", nginx + "auth-url", nginx + "auth-tls-match-cn", nginx + "denylist-source-range",
 		nginx + "enable-modsecurity", nginx + "enable-owasp-core-rules", nginx + "server-snippet", nginx + "canary",
 		albPrefix + "auth-type", albPrefix + "wafv2-acl-arn", albPrefix + "web-acl-id", albPrefix + "security-groups",
 		albPrefix + "security-group-prefix-lists", albPrefix + "mutual-authentication", albPrefix + "conditions.web",

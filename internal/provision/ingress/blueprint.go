@@ -40,14 +40,15 @@ func Blueprint(
 			unreadableIn(problems))
 	}
 
-	if refused := tenantOf(r, decider.Namespace, b.Class, record).CheckNames(settings); refused != nil {
+	tenant := tenantOf(r, decider.Namespace, b.Class, record)
+	if refused := tenant.CheckNames(settings); refused != nil {
 		return nil, problems, refused
 	}
 
 	if templateErr != nil {
 		return nil, problems, problem.Errorf(problem.Invalid, render.ReasonTemplate, "%v", templateErr)
 	}
-	in := newInput(served, turnedAway, settings, b.Class, limits, objects, record)
+	in := newInput(served, turnedAway, settings, tenant, limits, objects, record)
 	problems = append(problems, refusalProblems(in.Refused)...)
 	isServed := func(i *networkingv1.Ingress) bool { return !isSolver(i) && in.Refused[i.Name] == "" }
 	if record.Serving == nil && !slices.ContainsFunc(served, isServed) {
@@ -82,7 +83,8 @@ func asBuilt(
 	settings, _ := readSettings(admitted(served, turnedAway), record.Serving, byDefault, limits.Features)
 	// No other can be attached now, so an Ingress that asks for one is refused.
 	settings.WebACL = record.Serving.Settings.WebACL
-	lb, _ := Build(newInput(served, turnedAway, settings, class, limits, objects, record))
+	tenant := tenantOf(r, served[0].Namespace, class, record)
+	lb, _ := Build(newInput(served, turnedAway, settings, tenant, limits, objects, record))
 	return lb
 }
 
@@ -91,12 +93,14 @@ func tenantOf(r *render.Renderer, namespace string, class config.Class, record *
 }
 
 func newInput(
-	served []*networkingv1.Ingress, turnedAway map[string]error, settings model.Settings, class config.Class,
+	served []*networkingv1.Ingress, turnedAway map[string]error, settings model.Settings, tenant guard.Tenant,
 	limits model.Limits, objects model.Objects, record *state.Record,
 ) Input {
+	class := tenant.Class
 	in := Input{
 		Ingresses: served, Settings: render.WithDefaults(settings, class), Objects: objects, Serving: record.Serving,
 		Refused: refusals(served, settings, limits.Features), RefusedCertificates: record.Refused, Limits: limits,
+		Tenant: tenant,
 	}
 	for name, why := range turnedAway {
 		in.Refused[name] = why.Error()

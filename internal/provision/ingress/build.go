@@ -5,9 +5,9 @@ import (
 	"slices"
 
 	networkingv1 "k8s.io/api/networking/v1"
-	"k8s.io/apimachinery/pkg/types"
 
 	"hawser.dev/hawser/internal/annotation"
+	"hawser.dev/hawser/internal/provision/guard"
 	"hawser.dev/hawser/internal/provision/lookup"
 	"hawser.dev/hawser/internal/provision/model"
 )
@@ -22,6 +22,7 @@ type Input struct {
 	Settings  model.Settings
 	Objects   model.Objects
 	Limits    model.Limits
+	Tenant    guard.Tenant
 	// Serving is what the load balancer does now, if it exists. Bad input leaves those parts as they are.
 	Serving *model.LoadBalancer
 	// Refused has the names of the Ingresses whose paths must answer with an error.
@@ -151,35 +152,6 @@ func (b *modelBuilder) tooLarge() bool {
 		}
 	}
 	return false
-}
-
-func (b *modelBuilder) addCertificates() {
-	var named []types.NamespacedName
-	var namedBy []string
-	for _, ingress := range b.Ingresses {
-		for _, entry := range ingress.Spec.TLS {
-			b.lb.WantsTLS = true
-			key := types.NamespacedName{Namespace: b.namespace, Name: entry.SecretName}
-			if key.Name != "" && !b.Limits.IgnoresSecrets && !slices.Contains(named, key) {
-				named, namedBy = append(named, key), append(namedBy, ingress.Name)
-			}
-		}
-	}
-	var faults map[types.NamespacedName]error
-	b.lb.Certificates, faults = b.finder.Certificates(named, b.serving().Certificates)
-	for i, key := range named {
-		if faults[key] != nil {
-			b.report(namedBy[i], model.ReasonCertificate, "%v", faults[key])
-		}
-	}
-	if !b.Limits.TakesRefs {
-		b.lb.Settings.CertificateRefs = nil
-	}
-	if b.Limits.IgnoresARNs {
-		b.lb.Settings.CertificateARNs = nil
-	} else if len(b.lb.Settings.CertificateARNs) == 0 {
-		b.lb.Settings.CertificateARNs = b.Limits.DefaultARNs
-	}
 }
 
 func outcome(kept bool) string {

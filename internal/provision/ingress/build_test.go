@@ -43,6 +43,8 @@ func (n namespace) Secret(_, name string) *corev1.Secret {
 
 func (namespace) Pods(*corev1.Service) []corev1.PodSpec { return nil }
 
+func (namespace) StoredCertificates(string, string) ([]string, error) { return nil, nil }
+
 func (n namespace) ConfigMap(_, _ string) *corev1.ConfigMap {
 	if n.ports == nil {
 		return nil

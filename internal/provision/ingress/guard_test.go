@@ -205,8 +205,8 @@ func TestPathsAreRewrittenAsIngressNginxDoes(t *testing.T) {
 
 func TestAnALBThatServesPlainHTTPStopsWhenAskedToRedirectWithoutACertificate(t *testing.T) {
 	record, asking := &state.Record{}, shop(redirect, withTLS, "a.test", "/staff")
-	if _, err := renderAll(renderer(t, withALB), &state.Record{}, asking); err == nil {
-		t.Error("a new one is built")
+	if _, err := renderAll(renderer(t, withALB), &state.Record{}, shop(redirect, "", "", "/staff")); err == nil {
+		t.Error("a new one is built, although it has no Secret to wait for")
 	}
 	serve(t, withALB, record, shop("", "", "a.test", "/staff"))
 	rendering, err := renderAll(renderer(t, withALB), record, asking)

@@ -2,11 +2,14 @@ package lookup
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
 	"slices"
 
 	"k8s.io/apimachinery/pkg/types"
 
+	"hawser.dev/hawser/internal/problem"
+	"hawser.dev/hawser/internal/provision/guard"
 	"hawser.dev/hawser/internal/provision/model"
 )
 
@@ -61,4 +64,28 @@ func indexOf(certificates []model.Certificate, name string) int {
 // SecretOf returns the Secret of a certificate that serves.
 func (f Finder) SecretOf(c model.Certificate) types.NamespacedName {
 	return types.NamespacedName{Namespace: cmp.Or(c.Namespace, f.Namespace), Name: c.Secret}
+}
+
+// StoredCertificate finds a host's certificate in the cloud's store, among those that the tenant may use. The one that
+// serves stays while there is no other, and is then returned with the error.
+func (f Finder) StoredCertificate(tenant guard.Tenant, host string) (arn string, _ error) {
+	found, err := f.Objects.StoredCertificates(tenant.Class.Credentials, host)
+	if errors.Is(err, model.ErrOffline) {
+		return "acm:" + host, nil
+	}
+	check := func(arn string) *problem.Error {
+		return tenant.CheckNames(model.Settings{CertificateARNs: []string{arn}})
+	}
+	for _, arn := range found {
+		refused := check(arn)
+		if refused == nil {
+			return arn, nil
+		}
+		err = cmp.Or(err, errors.New(refused.Message))
+	}
+	err = fmt.Errorf("host %s: %w", host, cmp.Or(err, errors.New("ACM has no issued certificate for it")))
+	if last := f.Serving.Found[host]; last != "" && check(last) == nil {
+		return last, fmt.Errorf("%w; its last certificate keeps serving", err)
+	}
+	return "", err
 }

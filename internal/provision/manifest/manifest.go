@@ -198,5 +198,8 @@ func (f *Files) Pods(service *corev1.Service) (specs []corev1.PodSpec) {
 	return specs
 }
 
+// StoredCertificates implements render.Cluster.
+func (*Files) StoredCertificates(string, string) ([]string, error) { return nil, model.ErrOffline }
+
 // Nodes implements render.Cluster.
 func (f *Files) Nodes() []model.Node { return model.NodesOf(All[corev1.Node](f), f.LeavingTaints) }

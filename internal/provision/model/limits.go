@@ -10,9 +10,12 @@ type Limits struct {
 	NeedsNodePorts bool
 	// TargetType is that of a pool whose options name none. It is empty on a cloud that has no such types.
 	TargetType TargetType
-	// A module may take its certificates only from Secrets, or only by ARN. DefaultARNs apply if no owner names any.
-	IgnoresSecrets, IgnoresARNs bool
-	DefaultARNs                 []string
+	// A module may take no certificate by its ARN. DefaultARNs apply if no owner names any.
+	IgnoresARNs bool
+	DefaultARNs []string
+	// FindsCertificates means that a host without a Secret gets its certificate from the cloud's store. Where ARNs are
+	// named, those are then the only certificates.
+	FindsCertificates bool
 	// NoHTTP and NoPorts give the reason why there can be no HTTP listeners, or no TCP and UDP ones.
 	NoHTTP, NoPorts error
 	// Check refuses a match that the cloud cannot express. It is nil for a template, which gets paths as written.

@@ -64,6 +64,8 @@ type LoadBalancer struct {
 	Default *Backend `json:"default,omitempty"`
 	// Certificates starts with the one for clients that send no known name.
 	Certificates []Certificate `json:"certificates,omitempty"`
+	// Found has the ARN of each certificate that was found in the cloud's store, by the host that it was found for.
+	Found map[string]string `json:"found,omitempty"`
 	// WantsTLS is set if an owner asks for HTTPS, whether or not its certificates are usable.
 	WantsTLS bool `json:"wantsTLS,omitempty"`
 	// Forbidden has the keys of serving pools that must lose their requests now, whether or not others are ready.
@@ -216,6 +218,8 @@ type Certificate struct {
 	// Namespace is the Secret's, if that is not the load balancer's.
 	Namespace   string `json:"namespace,omitempty"`
 	Fingerprint string `json:"fingerprint"`
+	// Kind is that of its Bundle. ACM renews a certificate in place only with one of the same kind.
+	Kind string `json:"kind,omitempty"`
 	// Hosts are the names that it is for. Some may be wildcards.
 	Hosts []string `json:"hosts,omitempty"`
 	// Bundle is nil when the Secret has gone bad and the copy in the cloud keeps serving.

@@ -20,7 +20,13 @@ type Objects interface {
 	ConfigMap(namespace, name string) *corev1.ConfigMap
 	// Pods returns those that a Service selects. They may be some minutes old.
 	Pods(service *corev1.Service) []corev1.PodSpec
+	// StoredCertificates returns the ARNs of a host's certificates in the store of the account that the named
+	// credentials are for, the best first. They may be a minute old.
+	StoredCertificates(credentials, host string) ([]string, error)
 }
+
+// ErrOffline is what Objects that reach no cloud say of its store.
+var ErrOffline = errors.New("the cloud is not asked")
 
 // Refusal is why a cloud does not take a certificate.
 type Refusal struct {
@@ -44,7 +50,9 @@ func ReadCertificate(objects Objects, refused Refusals, namespace, name string) 
 	if refusal, found := refused[bundle.Fingerprint()]; found {
 		return Certificate{}, errors.New(refusal.Why)
 	}
-	return Certificate{Secret: name, Fingerprint: bundle.Fingerprint(), Hosts: bundle.Hosts(), Bundle: bundle}, nil
+	return Certificate{
+		Secret: name, Fingerprint: bundle.Fingerprint(), Kind: bundle.Kind(), Hosts: bundle.Hosts(), Bundle: bundle,
+	}, nil
 }
 
 // Renew returns lb with the present contents of the Secrets that it already serves.

@@ -1,6 +1,9 @@
 package model
 
-import "maps"
+import (
+	"maps"
+	"slices"
+)
 
 // CA is the certificates, in PEM, of which one must have signed a peer's. It holds nothing secret.
 type CA string
@@ -66,4 +69,9 @@ func TightenTLS(lb, wanted *LoadBalancer) *LoadBalancer {
 		tight.Settings.SetHandshake(key, h)
 	}
 	return tight
+}
+
+// NamesCover reports whether a certificate with these names, in lower case, is valid for a host or for a wildcard.
+func NamesCover(names []string, host string) bool {
+	return slices.ContainsFunc(names, func(name string) bool { return name != "" && Match{Host: name}.TakesHost(host) })
 }

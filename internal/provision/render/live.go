@@ -56,7 +56,9 @@ type Live struct {
 	BeforeRead func(Dependency)
 	// Remembered may be nil.
 	Remembered *PodMemory
-	Err        error
+	// Store answers StoredCertificates. It may be nil.
+	Store func(credentials, host string) ([]string, error)
+	Err   error
 }
 
 // rememberPodsFor is how long what was read of pods is believed, and doubtPodsAfter the same while a check fails.
@@ -143,6 +145,14 @@ func (l *Live) Secret(namespace, name string) *corev1.Secret {
 // ConfigMap implements Cluster.
 func (l *Live) ConfigMap(namespace, name string) *corev1.ConfigMap {
 	return get(l, l.Direct, &corev1.ConfigMap{}, ConfigMaps, namespace, name)
+}
+
+// StoredCertificates implements Cluster.
+func (l *Live) StoredCertificates(credentials, host string) ([]string, error) {
+	if l.Store == nil {
+		return nil, model.ErrOffline
+	}
+	return l.Store(credentials, host)
 }
 
 // Nodes implements Cluster.

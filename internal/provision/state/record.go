@@ -50,6 +50,8 @@ type Record struct {
 	Region  string   `json:"region,omitempty"`
 	// Uploads names certificates, each listed here before it is sent.
 	Uploads []string `json:"uploads,omitempty"`
+	// ACM has the certificates that were imported there, each listed here before it is sent.
+	ACM map[string]ImportedCertificate `json:"acm,omitempty"`
 	// Bundles are the files of CAs in S3, each as BUCKET/KEY, and listed here before it is sent.
 	Bundles []string `json:"bundles,omitempty"`
 	// Imported is set if another controller built it. Inherited is what that left, to be removed once replaced.
@@ -76,6 +78,12 @@ type Record struct {
 	Tofu json.RawMessage `json:"tofu,omitempty"`
 
 	stored
+}
+
+// ImportedCertificate is empty until ACM has answered. Fingerprint is that of what ACM was last given.
+type ImportedCertificate struct {
+	ARN         string `json:"arn,omitempty"`
+	Fingerprint string `json:"fingerprint,omitempty"`
 }
 
 // Run is an apply that has ended. Error is empty if it succeeded.

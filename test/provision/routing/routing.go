@@ -172,6 +172,8 @@ func (anyService) Service(_, _ string) *corev1.Service {
 func (anyService) Secret(_, _ string) *corev1.Secret     { return nil }
 func (anyService) Pods(*corev1.Service) []corev1.PodSpec { return nil }
 
+func (anyService) StoredCertificates(string, string) ([]string, error) { return nil, nil }
+
 func (anyService) ConfigMap(_, _ string) *corev1.ConfigMap { return nil }
 
 // Rule is one of Octavia's L7 rules.

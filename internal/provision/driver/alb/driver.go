@@ -2,7 +2,9 @@ package alb
 
 import (
 	"context"
+	"errors"
 	"fmt"
+	"sync"
 	"time"
 
 	"github.com/aws/aws-sdk-go-v2/aws"
@@ -22,9 +24,15 @@ type Driver struct {
 	Config *config.Config
 	// SecurityGroups says that the engine keeps the rules that bindings ask for.
 	SecurityGroups bool
+
+	// catalogues has a *catalogue for each name of credentials.
+	catalogues sync.Map
 }
 
-var _ driver.Driver = (*Driver)(nil)
+var (
+	_ driver.Driver           = (*Driver)(nil)
+	_ driver.CertificateStore = (*Driver)(nil)
+)
 
 // Traits implements driver.Describer.
 func (*Driver) Traits() driver.Traits {
@@ -97,6 +105,9 @@ func (d *Driver) Prepare(ctx context.Context, job *driver.Job) (prepared driver.
 		return prepared, err
 	}
 	v.TrustStores = trustStoresOf(job.Record.Identity, job.LoadBalancer)
+	if err := d.importAll(ctx, job, v); err != nil {
+		return prepared, err
+	}
 	return driver.Preparation{Value: v}, d.uploadCAs(ctx, job)
 }
 
@@ -112,6 +123,8 @@ func (d *Driver) Serve(ctx context.Context, job *driver.Job, part driver.Part) e
 	switch {
 	case part == driver.Weights && job.Active == name:
 		return d.weigh(ctx, job)
+	case part == driver.Certificates && job.Active == name && len(job.Record.ACM) > 0:
+		return d.renew(ctx, job)
 	case part == driver.Leftovers:
 		return d.tidy(ctx, job)
 	}
@@ -124,5 +137,5 @@ func (d *Driver) tidy(ctx context.Context, job *driver.Job) error {
 	if job.Active == name {
 		needed = job.LoadBalancer
 	}
-	return d.removeCAs(ctx, job, needed)
+	return errors.Join(d.removeImports(ctx, job, needed), d.removeCAs(ctx, job, needed))
 }

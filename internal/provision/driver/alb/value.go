@@ -97,7 +97,7 @@ func (*Driver) Limits(class config.Class) model.Limits {
 		Features:    featuresOf(class),
 		DefaultARNs: class.CertificateARNs(),
 		TargetType:  classTargetType(class), CheckPool: checkPool,
-		NeedsNodePorts: classTargetType(class) == model.TargetInstance, IgnoresSecrets: true,
+		NeedsNodePorts: classTargetType(class) == model.TargetInstance, FindsCertificates: true,
 		NoPorts: errors.New("an Application Load Balancer has no TCP or UDP listeners"),
 		Check: func(m model.Match) error {
 			_, err := ruleOf(m)
@@ -159,9 +159,9 @@ func valueOf(class config.Class, lb *model.LoadBalancer) (*value, error) {
 		}
 	}
 	switch {
-	case lb.WantsTLS && len(v.CertificateARNs) == 0:
-		return nil, fmt.Errorf("HTTPS is asked for, but an ALB takes certificates from ACM and not from Secrets; "+
-			"set the annotation %s or the class's variable certificate_arns", annotation.IngressCertificateARNs)
+	case lb.WantsTLS && !lb.ServesHTTPS():
+		return nil, fmt.Errorf("HTTPS is asked for, but there is no certificate; name a Secret in spec.tls, "+
+			"have ACM issue one for the host, or set the annotation %s", annotation.IngressCertificateARNs)
 	case settings.ProxyProtocol:
 		return nil, fmt.Errorf("an ALB does not speak the PROXY protocol; remove the annotation %s",
 			annotation.IngressProxyProtocol)
@@ -174,10 +174,14 @@ func valueOf(class config.Class, lb *model.LoadBalancer) (*value, error) {
 		v.Algorithm = "least_outstanding_requests"
 	}
 	// What an earlier release stored has no such route while it lacks a certificate, and serves as it did.
-	canRedirect := len(v.CertificateARNs) > 0 ||
+	canRedirect := lb.ServesHTTPS() ||
 		slices.ContainsFunc(lb.Routes, func(r model.Route) bool { return r.Redirect })
 	for _, described := range lb.HTTPListeners() {
-		l := listener{Protocol: "HTTPS", Port: described.Port, CertificateARNs: described.Stored()}
+		l := listener{Protocol: "HTTPS", Port: described.Port, CertificateARNs: []string{}}
+		for _, c := range lb.CertificatesOf(described) {
+			l.CertificateARNs = append(l.CertificateARNs, slotOf(c)) // Prepare puts the ARN in its place.
+		}
+		l.CertificateARNs = append(l.CertificateARNs, described.Stored()...)
 		if !described.TLS {
 			l.Protocol, l.Redirect = "HTTP", settings.RedirectToHTTPS && canRedirect
 		}
