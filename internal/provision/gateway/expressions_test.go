@@ -73,3 +73,17 @@ func TestARouteThatAsksForALoginIsClosedEvenWhereItsMatchCannotBeExpressed(t *te
 		}
 	}
 }
+
+func TestAWidenedMatchLosesNoRequestToARuleThatItCameBefore(t *testing.T) {
+	older := httpRoute("a-shop", rule("/", "one"), rule("/api", "one"), rule("/a/path/that/is/longer", "one"))
+	for match, want := range map[string]string{
+		"path: {type: RegularExpression, value: '/(?!public).*'}": "/a/path/that/is/longer http_one_80; " +
+			"/api fallback_error; / fallback_error; / fallback_error",
+		"method: POST":                      "/a/path/that/is/longer http_one_80; /api http_one_80; / fallback_error",
+		"path: {value: /api}, method: POST": "/a/path/that/is/longer http_one_80; /api fallback_error; / http_one_80",
+	} {
+		staff := annotated(httpRoute("staff", "{matches: [{"+match+"}], backendRefs: [{name: two, port: 80}]}"), login)
+		describe(t, nil, gatewayOf("octavia", plainListener), older, staff).
+			expect(t, want, "a-shop: UnsupportedValue: Dropped Rule", "infra/staff keeps clients out")
+	}
+}

@@ -19,6 +19,8 @@ type claim struct {
 	// rule is its index in the route.
 	rule int
 	action
+	// written is set if the cloud cannot express it, and match is a wider one that closes its requests.
+	written *model.Match
 }
 
 // droppedMatch is a match that the cloud cannot express, and the index of its rule.
@@ -94,7 +96,7 @@ func (d *describer) addClaims(a *attachedRoute, rule int, written gatewayv1.HTTP
 			refusal := cmp.Or(unsupported, d.checkMatch(c.match))
 			// What asks for a login must not fall to a rule that has none.
 			if refusal != nil && a.unprotected != nil {
-				c.match = c.match.Around()
+				c.match, c.written = c.match.Around(), new(c.match)
 				refusal = d.checkMatch(c.match)
 			}
 			if refusal != nil {

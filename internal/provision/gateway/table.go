@@ -2,6 +2,7 @@ package gateway
 
 import (
 	"cmp"
+	"fmt"
 	"net/http"
 	"slices"
 	"strconv"
@@ -16,7 +17,7 @@ type table struct {
 	pools model.PoolSet
 	// holders says which claim each match went to.
 	holders map[model.Match]holder
-	// refused are the redirects that the cloud cannot give beside these other routes.
+	// refused are the claims that cannot be served beside these other routes.
 	refused map[*claim]error
 }
 
@@ -43,6 +44,7 @@ func (d *describer) newTable(forbidden map[string]bool) *table {
 			t.keepServing(a)
 		}
 	}
+	t.closeRivals()
 	t.addBarriers()
 	slices.SortFunc(t.lb.Routes, model.ByPrecedence)
 	t.checkRedirects()
@@ -154,6 +156,31 @@ func (t *table) addPorts() {
 		// A template that was written for Ingresses expects a pool.
 		if port.Backend.Pool != "" || !t.limits.Basic {
 			t.lb.Ports = append(t.lb.Ports, port)
+		}
+	}
+}
+
+// closeRivals closes each route that would get requests of a widened claim only because that was widened. The match as
+// it was written comes before such a route, and the wider one does not.
+func (t *table) closeRivals() {
+	for _, a := range t.attached {
+		for _, c := range a.claims {
+			if c.written == nil {
+				continue
+			}
+			written, widened := model.Route{Match: *c.written}, model.Route{Match: c.match}
+			for i := range t.lb.Routes {
+				route := &t.lb.Routes[i]
+				overtakes := !route.Precedes(written) && !widened.Precedes(*route)
+				if route.IsError() || route.Reply.IsRedirect() || !overtakes ||
+					!written.Overlaps(route.Match) || !widened.Overlaps(route.Match) {
+					continue
+				}
+				route.Backend = model.Backend{}
+				t.answer(route, http.StatusInternalServerError)
+				t.refused[t.holders[route.Match].claim] = fmt.Errorf(
+					"%s keeps clients out of a part of this rule that the cloud cannot match", a)
+			}
 		}
 	}
 }

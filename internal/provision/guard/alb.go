@@ -57,6 +57,12 @@ func (s Subject) IsForALB() bool {
 	return false
 }
 
+// SkipsHTTPForItself reports whether it is that controller's annotation that leaves port 80 out. That speaks only for
+// its own Ingress, where Hawser's speaks for the group.
+func SkipsHTTPForItself(s model.Settings) bool {
+	return s.SkipHTTP && strings.HasPrefix(strings.ToLower(s.Annotations[annotation.IngressSkipHTTP].Foreign), albPrefix)
+}
+
 // hasOwnCheck is true in that controller's groups, where each Ingress names the check of its own Services.
 func (s Subject) hasOwnCheck() bool {
 	return s.Annotations[GroupName] != "" && s.Annotations[annotation.IngressMonitorPath] == ""

@@ -76,6 +76,12 @@ func (f foreign) defaultFor(setting string) string {
 // Foreign returns the value of another controller's annotation. It is empty if that is waived.
 func (s Subject) Foreign(key string) string { return foreignOf(s).active[key] }
 
+// ListensOnHTTP reports whether an annotation lists port 80.
+func (s Subject) ListensOnHTTP() bool {
+	skipHTTP, err := fromListenPorts(s.Foreign(albPrefix + "listen-ports"))
+	return err == nil && skipHTTP == ""
+}
+
 // ListensOnHTTPS reports whether an annotation asks for an HTTPS listener, whatever certificates there are.
 func (s Subject) ListensOnHTTPS() bool {
 	return strings.Contains(s.Foreign(albPrefix+"listen-ports"), "HTTPS")

@@ -25,15 +25,14 @@ func subjectOn(features model.Features, ingress *networkingv1.Ingress) guard.Sub
 	return subject
 }
 
-// refusals says, by name, why each Ingress that would be more open than it asks is not served.
-func refusals(ingresses []*networkingv1.Ingress, group model.Settings, features model.Features) map[string]string {
-	refused := map[string]string{}
-	for _, ingress := range ingresses {
-		if err := subjectOn(features, ingress).Check(group); err != nil {
-			refused[ingress.Name] = err.Error()
+// refuseTooOpen refuses each Ingress that would be more open than it asks.
+func (in *Input) refuseTooOpen() {
+	for _, ingress := range in.Ingresses {
+		err := subjectOn(in.Limits.Features, ingress).Check(in.exposureOf(ingress.Name))
+		if err != nil && in.Refused[ingress.Name] == "" {
+			in.Refused[ingress.Name] = err.Error()
 		}
 	}
-	return refused
 }
 
 func refusalProblems(refused map[string]string) []model.Problem {

@@ -218,3 +218,36 @@ func TestStatusCallsAWebACLMissingOnlyWhereTheLoadBalancerIsNoALB(t *testing.T) 
 		}
 	}
 }
+
+func TestListenPortsCountsForItsOwnIngress(t *testing.T) {
+	on := func(ports string) string {
+		return inGroup + withCertificate + ", " + albPrefix + "listen-ports: '[" + ports + "]'"
+	}
+	plain, secure, both := on(`{"HTTP": 80}`), on(`{"HTTPS": 443}`), on(`{"HTTP": 80}, {"HTTPS": 443}`)
+	withDefault := strings.Replace(withPaths("a", secure, " /a staff"), "rules:",
+		"defaultBackend: {service: {name: staff, port: {number: 80}}}, rules:", 1)
+	for want, manifests := range map[string][]string{
+		"[http https] http / http_web_80, https /a http_staff_80, https / http_web_80": {
+			withPaths("a", secure, " /a staff"), withPaths("b", both, " / web"),
+		},
+		"[http https] http / http_web_80, https / http_staff_80": {
+			withPaths("a", secure, " / staff"), withPaths("b", plain, " / web"),
+		},
+		"[http https] http /b http_web_80, https /a http_staff_80, https /c http_web_80": {
+			withPaths("a", secure, " /a staff"), withPaths("b", plain, " /b web"), withPaths("c", inGroup, " /c web"),
+		},
+		"[http https] http /b http_web_80, https /a http_staff_80, https  http_staff_80": {
+			withDefault, withPaths("b", plain, " /b web"),
+		},
+		"[http https] /a http_staff_80, / http_web_80": {withPaths("a", both, " /a staff"), withPaths("b", both, " / web")},
+		"[https] /a http_staff_80, / http_web_80": {
+			withPaths("a", secure+", terraform.ingress.kubernetes.io/skip-http-listener: 'true'", " /a staff"),
+			withPaths("b", both, " / web"),
+		},
+	} {
+		lb := serve(t, withALB, &state.Record{}, append(manifests, staff("", "", ""))...)
+		if got := fmt.Sprint(lb.ListenerKeys(), " ", answersOf(lb)); got != want || lb.Default != nil {
+			t.Errorf("got %s and the default %v, want %s", got, lb.Default, want)
+		}
+	}
+}

@@ -56,7 +56,7 @@ func (b *modelBuilder) poolOf(ingress string, protocol model.Protocol, name, por
 	found, fault := b.finder.Backend(lookup.Ref{
 		Namespace: b.namespace, Service: name, Port: intstr.Parse(port), Protocol: protocol, Options: asked.options,
 		Check: asked.check,
-	}, b.Settings)
+	}, b.exposureOf(ingress))
 	switch {
 	case fault != nil && fault.Cause != lookup.Gone:
 		return model.Pool{}, fault

@@ -99,12 +99,14 @@ func newInput(
 	class := tenant.Class
 	in := Input{
 		Ingresses: served, Settings: render.WithDefaults(settings, class), Objects: objects, Serving: record.Serving,
-		Refused: refusals(served, settings, limits.Features), RefusedCertificates: record.Refused, Limits: limits,
+		Refused: map[string]string{}, RefusedCertificates: record.Refused, Limits: limits,
 		Tenant: tenant,
 	}
 	for name, why := range turnedAway {
 		in.Refused[name] = why.Error()
 	}
+	in.settlePorts()
+	in.refuseTooOpen()
 	in.settleHandshake()
 	if limits.NeedsFallback {
 		in.Fallback, in.FallbackErr = render.Fallback(class, objects)

@@ -28,6 +28,8 @@ type Input struct {
 	// Refused has the names of the Ingresses whose paths must answer with an error.
 	Refused             map[string]string
 	RefusedCertificates model.Refusals
+	// HTTPSOnly has the names of the Ingresses that stay off port 80, where others of their group are on it.
+	HTTPSOnly map[string]bool
 	// Fallback is the pool for the requests that nothing else takes, or nil. FallbackErr is why it cannot be had.
 	Fallback    *model.Pool
 	FallbackErr error
@@ -67,7 +69,7 @@ func Build(in Input) (*model.LoadBalancer, []model.Problem) {
 	}
 	if !b.lb.Settings.SkipHTTP || b.lb.ServesHTTPS() {
 		b.addDefault()
-		for _, e := range b.entries {
+		for _, e := range b.onTheirListeners(b.entries) {
 			b.addEntry(e)
 		}
 		b.reportHidden()

@@ -98,7 +98,7 @@ func (b *modelBuilder) findFor(ingress *networkingv1.Ingress, entry networkingv1
 // asksForHTTPS goes by the annotations alone.
 func (b *modelBuilder) asksForHTTPS(ingress *networkingv1.Ingress) bool {
 	hasHTTP := len(ingress.Spec.Rules) > 0 || ingress.Spec.DefaultBackend != nil
-	onlyHTTPS := hasHTTP && (b.Settings.RedirectToHTTPS || b.Settings.SkipHTTP)
+	onlyHTTPS := hasHTTP && (b.Settings.RedirectToHTTPS || b.exposureOf(ingress.Name).SkipHTTP)
 	return !isSolver(ingress) && (onlyHTTPS || subjectOf(ingress).ListensOnHTTPS())
 }
 

@@ -18,6 +18,8 @@ type entry struct {
 	networkingv1.HTTPIngressPath
 	ingress *networkingv1.Ingress
 	host    string
+	// listener is the key of the one that has the path, or empty for all.
+	listener string
 	// wholeHost marks a rule without http, which has no path and no backend.
 	wholeHost bool
 	nginx     nginxPaths

@@ -5,6 +5,7 @@ import (
 	"strings"
 	"testing"
 
+	"hawser.dev/hawser/internal/provision/model"
 	"hawser.dev/hawser/internal/provision/state"
 	"hawser.dev/hawser/modules"
 )
@@ -53,6 +54,22 @@ func TestACopyOfTheModuleIsNotAskedForWhatItWouldOverlook(t *testing.T) {
 		serve(t, withALB, record, web, staff("", "", ""), copyOfAWSModule(t, lacking))
 		if got := routesOf(record.Blueprint); got != want {
 			t.Errorf("without %s the routes are %s", lacking, got)
+		}
+	}
+}
+
+func TestWithUseRegexAPlainPrefixGoesOnPastItsSegment(t *testing.T) {
+	for _, c := range []struct {
+		annotations, pathType string
+		want                  model.PathType
+	}{
+		{nginx + "use-regex: 'true'", "Prefix", model.PathText},
+		{nginx + "use-regex: 'false'", "Prefix", model.PathPrefix},
+		{nginx + "use-regex: 'true'", "Exact", model.PathExact},
+	} {
+		web := strings.Replace(withPaths("shop", c.annotations, "a.test /api web"), "ImplementationSpecific", c.pathType, 1)
+		if got := serve(t, configuration, &state.Record{}, web).Routes[0].Type; got != c.want {
+			t.Errorf("%+v: got %s", c, got)
 		}
 	}
 }

@@ -38,7 +38,8 @@ func (b *modelBuilder) addDefault() {
 					"the default backend is ignored, because the older Ingress %s has one", owner.Name)
 			}
 		// Only a rule can take an action, so it gets one that comes last and fits every request.
-		case b.isAction(*written) && b.Limits.Features.Has(model.Actions):
+		// The same goes for a default backend that is on only one port.
+		case b.isAction(*written) && b.Limits.Features.Has(model.Actions), b.onlyListener(ingress) != "":
 			last := entry{HTTPIngressPath: networkingv1.HTTPIngressPath{Backend: *written}, ingress: ingress}
 			if b.isOrdered() {
 				last.rank = len(b.entries) + 1
@@ -92,7 +93,9 @@ func (b *modelBuilder) matchOf(e entry) (model.Match, error) {
 	}
 	pathType := ptr.Deref(e.PathType, specific)
 	// To ingress-nginx, even plain text is then an expression, which goes on past the end of a segment.
-	if e.nginx.areExpressions && pathType == networkingv1.PathTypePrefix && b.closes(e) {
+	// An exact path is widened only to keep clients out, and a template gets a path that serves as it was written.
+	widens := pathType == networkingv1.PathTypePrefix && e.Path != "/" && b.Limits.Check != nil
+	if e.nginx.areExpressions && (widens || b.closes(e)) {
 		pathType = specific
 	}
 	match := model.Match{Host: strings.ToLower(e.host), Path: e.Path, Type: model.PathType(pathType)}
@@ -119,6 +122,7 @@ func (b *modelBuilder) matchOf(e entry) (model.Match, error) {
 func (b *modelBuilder) addEntry(e entry) {
 	name := e.ingress.Name
 	match, err := b.matchOf(e)
+	match.Listener = e.listener
 	route := model.Route{Match: match, Rank: e.rank, Source: name}
 	refused := b.Refused[name] != ""
 	if refused && !e.wholeHost {
@@ -160,7 +164,8 @@ func (b *modelBuilder) addRoute(e entry, route model.Route) {
 	name := e.ingress.Name
 	act, actionErr := b.actionOf(e)
 	listener, applies := act.listenerOn(b.lb)
-	route.Listener = listener
+	applies = applies && (listener == "" || route.On(listener))
+	route.Listener = cmp.Or(route.Listener, listener)
 	match := route.Match
 	if !applies || !b.claim(name, match, match.String()) {
 		return

@@ -45,7 +45,9 @@ func Summaries(ctx context.Context, c client.Reader, namespace string) ([]Summar
 		features := likelyFeatures(&ingress)
 		own, problems := readSettings(alone, nil, false, features)
 		if !own.Unsafe { // The problems say what is unreadable.
-			problems = append(problems, refusalProblems(refusals(alone, own, features))...)
+			in := Input{Ingresses: alone, Settings: own, Limits: model.Limits{Features: features}, Refused: map[string]string{}}
+			in.refuseTooOpen()
+			problems = append(problems, refusalProblems(in.Refused)...)
 		}
 		summaries[i] = Summary{
 			Namespace:    ingress.Namespace,
@@ -67,6 +69,6 @@ func likelyFeatures(ingress *networkingv1.Ingress) model.Features {
 		return nil
 	}
 	return model.Features{
-		model.Actions: {}, model.RuleOrders: {}, model.IdleTimeouts: {}, model.TLSPolicies: {}, model.WebACLs: {},
+		model.Actions: {}, model.RuleOrders: {}, model.IdleTimeouts: {}, model.TLSPolicies: {}, model.WebACLs: {}, model.MutualAuthentication: {},
 	}
 }

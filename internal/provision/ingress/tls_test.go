@@ -32,7 +32,7 @@ func TestAnIngressGetsTheHandshakeThatItAsksForOrIsRefused(t *testing.T) {
 	)
 	for _, c := range []struct{ config, annotations, value, warning string }{
 		{configuration, clientCA + nginx + "auth-tls-verify-client: 'on'", `"client_ca":"barbican:`, ""},
-		{configuration, clientCA + nginx + "auth-tls-verify-client: 'off'", `"certificates":["barbican:`, "no effect"},
+		{configuration, clientCA + nginx + "auth-tls-verify-client: 'off'", `"],"on":false`, "no effect"},
 		{configuration, clientCA + nginx + "auth-tls-verify-client: optional", "", "cannot give the protection"},
 		{configuration, nginx + "auth-tls-verify-client: 'on'", "", "cannot give the protection"},
 		{configuration, clientCA + nginx + "auth-tls-verify-depth: '1'", "", "cannot give the protection"},
@@ -52,7 +52,8 @@ func TestAnIngressGetsTheHandshakeThatItAsksForOrIsRefused(t *testing.T) {
 		{withALB, minVersion + albPrefix + "ssl-policy: ELBSecurityPolicy-TLS13-1-2-2021-06", "", "takes versions before"},
 		{oldPolicy, minVersion, "", "takes versions before"},
 	} {
-		expectPreview(t, c.config, c.value, c.warning, ingressYAML("web", "public", "/", c.annotations), tlsSecrets(t, ""))
+		web := strings.Replace(ingressYAML("web", "public", "/", c.annotations), "{http:", "{host: a.test, http:", 1)
+		expectPreview(t, c.config, c.value, c.warning, web, tlsSecrets(t, ""))
 	}
 	expectPreview(t, configuration, "", "ca.crl", ingressYAML("web", "public", "/", clientCA), tlsSecrets(t, "ca.crl: x"))
 }

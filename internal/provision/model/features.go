@@ -20,6 +20,7 @@ const (
 	ClientCAs        Feature = "checking a client's certificate against a CA"
 	// These are what the AWS Load Balancer Controller's annotations ask for.
 	Actions      Feature = "actions in annotations"
+	OwnPorts     Feature = "ports for one Ingress of a group"
 	RuleOrders   Feature = "an order of rules"
 	IdleTimeouts Feature = "one idle timeout"
 	TLSPolicies  Feature = "choosing a TLS policy"

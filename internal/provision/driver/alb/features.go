@@ -19,6 +19,7 @@ func featuresOf(class config.Class) model.Features {
 		model.CookieAffinity:       {Input: "target_groups"},
 		model.ClientIPAffinity:     {Refusal: errors.New("an ALB cannot keep a client with a target by its address")},
 		model.Actions:              {Input: "media_type"},
+		model.OwnPorts:             {},
 		model.RuleOrders:           {},
 		model.IdleTimeouts:         {},
 		model.TLSVersions:          {Input: "each.value.tls_policy"},
