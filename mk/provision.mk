@@ -10,6 +10,7 @@ LAB = $(CURDIR)/test/openstack/lab/openstack-lab
 IN_LAB = -exec '$(LAB) $(if $(HAWSER_LAB),enter $(HAWSER_LAB),isolate)'
 
 .PHONY: bench-provision openstack-tools test-openstack soak-openstack demo-openstack test-aws-module conformance
+.PHONY: aws-module-tools soak-aws-module
 
 # The provider is built while the packages download. The race detector has no business in it.
 openstack-tools:
@@ -50,7 +51,12 @@ bench: $(if $(BENCHFLAGS)$(PEER),,bench-provision)
 demo-openstack: build openstack-tools ## Show an Ingress getting its address from a local OpenStack
 	$(PROVISION_ENV) go run $(IN_LAB) ./test/openstack/demo
 
-test-aws-module: build ## Test the AWS module with the real provider against moto
+aws-module-tools:
 	@$(TOOLS) $(CLUSTER_TOOLS) tofu moto
 	@HAWSER_PROVIDERS=$(PROVIDERS) hack/providers.sh aws >/dev/null
+
+test-aws-module: build aws-module-tools ## Test the AWS module with the real provider against moto
 	$(PROVISION_TEST) -timeout 30m -tags awsmodule ./test/awsmodule/
+
+soak-aws-module: build aws-module-tools ## Run the longer tests against it: certificates in ACM, and trust stores
+	$(PROVISION_TEST) -timeout 1h -tags awsmodule,soak -v -run '^TestSoak' ./test/awsmodule/

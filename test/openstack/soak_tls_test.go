@@ -102,14 +102,12 @@ func TestSoakAGatewayDemandsClientCertificatesAndAVersionOfTLS(t *testing.T) {
 	alice, bob := certs.Issue(t, "alice", certs.ECDSASEC1), certs.Issue(t, "bob", certs.RSAPKCS1)
 	w.caMap("clients", alice)
 	served := w.Certificate("foo", "foo.com", certs.ECDSASEC1)
-	edge := func(frontend, options string) {
-		w.ApplyAPI("Gateway", "edge", fmt.Sprintf(`{gatewayClassName: %s, tls: {frontend: %s}, listeners: [
-			{name: strict, protocol: HTTPS, port: 443, tls: {certificateRefs: [{name: foo}], options: {%s}}},
-			{name: open, protocol: HTTPS, port: 9000, tls: {certificateRefs: [{name: foo}]}}]}`,
-			w.Namespace, frontend, options))
-	}
-	edge(`{default: {validation: {caCertificateRefs: [{group: "", kind: ConfigMap, name: clients}]}},
-		perPort: [{port: 9000, tls: {}}]}`, `hawser.dev/tls-min-version: "1.3"`)
+	w.ApplyAPI("Gateway", "edge", fmt.Sprintf(`{gatewayClassName: %s, tls: {frontend: {
+		default: {validation: {caCertificateRefs: [{group: "", kind: ConfigMap, name: clients}]}},
+		perPort: [{port: 9000, tls: {}}]}}, listeners: [
+		{name: strict, protocol: HTTPS, port: 443,
+			tls: {certificateRefs: [{name: foo}], options: {hawser.dev/tls-min-version: "1.3"}}},
+		{name: open, protocol: HTTPS, port: 9000, tls: {certificateRefs: [{name: foo}]}}]}`, w.Namespace))
 	w.HTTPRoute("shop", "edge", "{backendRefs: [{name: one, port: 80}]}")
 	w.Start()
 	const strict, open = "https://foo.com/", "https://foo.com:9000/"
@@ -134,14 +132,15 @@ func TestSoakAGatewayDemandsClientCertificatesAndAVersionOfTLS(t *testing.T) {
 	w.expectUploads(mark, 2)
 
 	t.Log("without the demands, everyone gets in")
-	edge("{default: {}}", "")
+	w.PatchAPI("Gateway", "edge", `[{"op": "remove", "path": "/spec/tls/frontend/default/validation"},
+		{"op": "remove", "path": "/spec/listeners/0/tls/options"}]`)
 	old.shows = nil
 	w.reaches(old, map[string]string{strict: "one"})
 	w.expectUploads(mark, 1)
 
 	t.Log("a CA that is missing closes the port")
-	edge(`{default: {}, perPort: [{port: 443,
-		tls: {validation: {caCertificateRefs: [{group: "", kind: ConfigMap, name: missing}]}}}]}`, "")
+	w.PatchAPI("Gateway", "edge", `[{"op": "add", "path": "/spec/tls/frontend/default/validation",
+		"value": {"caCertificateRefs": [{"group": "", "kind": "ConfigMap", "name": "missing"}]}}]`)
 	w.HasCondition("Gateway", "edge",
 		"strict Accepted=False/NoValidCACertificate", "strict ResolvedRefs=False/InvalidCACertificateRef")
 	w.Eventually(func() error {

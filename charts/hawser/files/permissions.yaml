@@ -42,7 +42,8 @@
 - {feature: gateways, scope: watched, group: "gateway.networking.k8s.io", resource: gateways, name: "", verbs: [get, list, watch, patch], readVerbs: [get, list, watch]}
 - {feature: gateways, scope: watched, group: "gateway.networking.k8s.io", resource: gateways/status, name: "", verbs: [patch], readVerbs: []}
 - {feature: gateways, scope: watched, group: "gateway.networking.k8s.io", resource: referencegrants, name: "", verbs: [list, watch], readVerbs: [list, watch]}
-- {feature: gateways, scope: watched, group: "gateway.networking.k8s.io", resource: backendtlspolicies, name: "", verbs: [list, watch], readVerbs: [list, watch]}
+- {feature: gateways, scope: watched, group: "gateway.networking.k8s.io", resource: backendtlspolicies, name: "", verbs: [get, list, watch], readVerbs: [get, list, watch]}
+- {feature: gateways, scope: watched, group: "gateway.networking.k8s.io", resource: backendtlspolicies/status, name: "", verbs: [patch], readVerbs: []}
 - {feature: gateways, scope: watched, group: "gateway.networking.k8s.io", resource: httproutes, name: "", verbs: [get, list, watch], readVerbs: [get, list, watch]}
 - {feature: gateways, scope: watched, group: "gateway.networking.k8s.io", resource: httproutes/status, name: "", verbs: [patch], readVerbs: []}
 - {feature: gateways, scope: watched, group: "gateway.networking.k8s.io", resource: grpcroutes, name: "", verbs: [get, list, watch], readVerbs: [get, list, watch]}

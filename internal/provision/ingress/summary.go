@@ -69,6 +69,7 @@ func likelyFeatures(ingress *networkingv1.Ingress) model.Features {
 		return nil
 	}
 	return model.Features{
-		model.Actions: {}, model.RuleOrders: {}, model.IdleTimeouts: {}, model.TLSPolicies: {}, model.WebACLs: {}, model.MutualAuthentication: {},
+		model.Actions: {}, model.RuleOrders: {}, model.IdleTimeouts: {}, model.TLSPolicies: {}, model.WebACLs: {},
+		model.MutualAuthentication: {},
 	}
 }

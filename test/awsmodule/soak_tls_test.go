@@ -1,4 +1,4 @@
-//go:build awsmodule
+//go:build awsmodule && soak
 
 package awsmodule
 
@@ -91,7 +91,7 @@ func (w *world) storesNoKey(chain certs.Chain) {
 	w.Hides(string(chain.Key))
 }
 
-func TestASecretIsImportedRenewedInPlaceAndRemoved(t *testing.T) {
+func TestSoakASecretIsImportedRenewedInPlaceAndRemoved(t *testing.T) {
 	t.Parallel()
 	w := newWorld(t)
 	w.Put(sandbox.Deployment(w.Namespace, "one", 1))
@@ -126,7 +126,7 @@ func TestASecretIsImportedRenewedInPlaceAndRemoved(t *testing.T) {
 	w.checkPolicy()
 }
 
-func TestCertificatesAreFoundByHostWithinThePolicy(t *testing.T) {
+func TestSoakCertificatesAreFoundByHostWithinThePolicy(t *testing.T) {
 	t.Parallel()
 	w := newWorld(t)
 	w.Put(sandbox.Deployment(w.Namespace, "one", 1))
@@ -197,7 +197,7 @@ func (w *world) expectStores(count int) {
 	})
 }
 
-func TestAGatewayChecksClientsAndSpeaksTLSToBackends(t *testing.T) {
+func TestSoakAGatewayChecksClientsAndSpeaksTLSToBackends(t *testing.T) {
 	t.Parallel()
 	w := newWorld(t)
 	_, err := w.s3.CreateBucket(w.Context(), &s3.CreateBucketInput{
@@ -213,17 +213,15 @@ func TestAGatewayChecksClientsAndSpeaksTLSToBackends(t *testing.T) {
 	imported, found := w.Certificate("foo", "foo.com", certs.ECDSASEC1), certs.Issue(t, "bar.org", certs.RSAPKCS1)
 	theirs := w.importChain(found)
 	const refs = `caCertificateRefs: [{group: "", kind: ConfigMap, name: ca}]`
-	edge := func(validation, options string) {
-		w.ApplyAPI("Gateway", "edge", fmt.Sprintf(`{gatewayClassName: alb, tls: {frontend: {default: {%s},
-			perPort: [{port: 8443, tls: {validation: {%s, mode: AllowInsecureFallback}}}]}}, listeners: [
-			{name: foo, protocol: HTTPS, port: 443, tls: {certificateRefs: [{name: foo}], options: {%s}}},
-			{name: bar, protocol: HTTPS, port: 8443, hostname: bar.org}]}`, validation, refs, options))
-	}
+	w.ApplyAPI("Gateway", "edge", fmt.Sprintf(`{gatewayClassName: alb, tls: {frontend: {default: {validation: {%s}},
+		perPort: [{port: 8443, tls: {validation: {%[1]s, mode: AllowInsecureFallback}}}]}}, listeners: [
+		{name: foo, protocol: HTTPS, port: 443,
+			tls: {certificateRefs: [{name: foo}], options: {hawser.dev/tls-min-version: "1.3"}}},
+		{name: bar, protocol: HTTPS, port: 8443, hostname: bar.org}]}`, refs))
 	policy := func(verify string) {
 		w.ApplyAPI("BackendTLSPolicy", "tls", fmt.Sprintf(`{targetRefs: [{group: "", kind: Service, name: one}],
 			validation: {hostname: one.test, %s}, options: {hawser.dev/verify: %s}}`, refs, verify))
 	}
-	edge("validation: {"+refs+"}", `hawser.dev/tls-min-version: "1.3"`)
 	policy("ca")
 	w.HTTPRoute("shop", "edge", "{backendRefs: [{name: one, port: 80}]}")
 	w.Start()
@@ -252,10 +250,12 @@ func TestAGatewayChecksClientsAndSpeaksTLSToBackends(t *testing.T) {
 		return scene.Equal("target groups", w.describeGroups(), "[HTTPS HTTP1 ip HTTPS/healthz]")
 	})
 
-	edge("", "")
+	w.PatchAPI("Gateway", "edge", `[{"op": "remove", "path": "/spec/tls/frontend/default/validation"},
+		{"op": "remove", "path": "/spec/listeners/0/tls/options"}]`)
 	has(443, "1-2-2021-06 off")
 	w.expectStores(0)
-	edge("validation: {"+refs+"}", "")
+	w.PatchAPI("Gateway", "edge", `[{"op": "add", "path": "/spec/tls/frontend/default/validation",
+		"value": {"caCertificateRefs": [{"group": "", "kind": "ConfigMap", "name": "ca"}]}}]`)
 	w.trusts(bob)
 	w.DeleteAPI("Gateway", "edge")
 	w.expectStores(0)
