@@ -101,7 +101,7 @@ func TestSoakAGatewayDemandsClientCertificatesAndAVersionOfTLS(t *testing.T) {
 	w.backends("one")
 	alice, bob := certs.Issue(t, "alice", certs.ECDSASEC1), certs.Issue(t, "bob", certs.RSAPKCS1)
 	w.caMap("clients", alice)
-	served := w.Certificate("foo", "foo.com", certs.ECDSASEC1)
+	served := w.Certificate("foo", "foo.com", certs.RSAPKCS1) // Octavia's default ciphers for TLS 1.2 all need RSA.
 	w.ApplyAPI("Gateway", "edge", fmt.Sprintf(`{gatewayClassName: %s, tls: {frontend: {
 		default: {validation: {caCertificateRefs: [{group: "", kind: ConfigMap, name: clients}]}},
 		perPort: [{port: 9000, tls: {}}]}}, listeners: [
