@@ -217,8 +217,8 @@ func (w *world) expectRules(want ...string) {
 	})
 }
 
-// taintTargetGroup records the target group as a run does that is interrupted while creating it.
-func (w *world) taintTargetGroup() {
+// editRecord changes the stored record of the Ingress web.
+func (w *world) editRecord(edit func(*state.Record)) {
 	var system corev1.Namespace
 	w.Must(w.Cluster.Client.Get(w.Context(), client.ObjectKey{Name: "kube-system"}, &system))
 	store := state.Store{
@@ -229,13 +229,19 @@ func (w *world) taintTargetGroup() {
 	}
 	record, err := store.Load(w.Context(), ingress.IDOf(w.Get("web")))
 	w.Must(err)
+	edit(record)
+	w.Must(store.Save(w.Context(), record))
+}
+
+// taintTargetGroup records the target group as a run does that is interrupted while creating it.
+func (w *world) taintTargetGroup(record *state.Record) {
 	built, err := record.State()
 	w.Must(err)
 	arn := *w.targetGroups()[0].TargetGroupArn
 	built.Forget(func(r tofu.Resource, _ tofu.Instance) bool { return r.Type == "aws_lb_target_group" })
 	built.Add(tofu.Registry+"/hashicorp/aws", "aws_lb_target_group", "this", "http_one_80",
 		tofu.Instance{"status": "tainted", "schema_version": 0, "attributes": map[string]any{"id": arn, "arn": arn}})
-	w.Must(cmp.Or(record.SetState(built), store.Save(w.Context(), record)))
+	w.Must(record.SetState(built))
 }
 
 func TestAnApplicationLoadBalancerFromCreateToDelete(t *testing.T) {
@@ -261,7 +267,7 @@ func TestAnApplicationLoadBalancerFromCreateToDelete(t *testing.T) {
 			"[1 1]")
 	})
 	w.Hawser.Kill()
-	w.taintTargetGroup()
+	w.editRecord(w.taintTargetGroup)
 	w.Start()
 	address, lb := w.Address("web"), w.balancers()
 	w.expectRules("80 [/a /a/* foo.com] 1 targets", "80 [] fixed-response", "443 [/a /a/* foo.com] 1 targets",

@@ -15,11 +15,13 @@ import (
 
 	"github.com/aws/aws-sdk-go-v2/aws"
 	"github.com/aws/aws-sdk-go-v2/service/acm"
+	acmtypes "github.com/aws/aws-sdk-go-v2/service/acm/types"
 	elb "github.com/aws/aws-sdk-go-v2/service/elasticloadbalancingv2"
 	elbtypes "github.com/aws/aws-sdk-go-v2/service/elasticloadbalancingv2/types"
 	"github.com/aws/aws-sdk-go-v2/service/s3"
 	s3types "github.com/aws/aws-sdk-go-v2/service/s3/types"
 
+	"hawser.dev/hawser/internal/provision/state"
 	"hawser.dev/hawser/test/certs"
 	"hawser.dev/hawser/test/provision/scene"
 	"hawser.dev/hawser/test/sandbox"
@@ -32,7 +34,10 @@ func (w *world) onListener(port int32, check func(elbtypes.Listener) error) (fou
 	w.Helper()
 	w.Eventually(func() error {
 		for _, lb := range w.balancers() {
-			out, err := w.elb.DescribeListeners(w.Context(), &elb.DescribeListenersInput{LoadBalancerArn: lb.LoadBalancerArn})
+			out, err := w.elb.DescribeListeners(
+				w.Context(),
+				&elb.DescribeListenersInput{LoadBalancerArn: lb.LoadBalancerArn},
+			)
 			w.Must(err)
 			for _, found = range out.Listeners {
 				if *found.Port == port {
@@ -60,9 +65,15 @@ func (w *world) presents(port int32, chain certs.Chain) string {
 }
 
 // importChain puts a certificate into ACM, as an administrator would.
-func (w *world) importChain(chain certs.Chain) string {
-	out, err := w.acm.ImportCertificate(w.Context(),
-		&acm.ImportCertificateInput{Certificate: chain.Leaf, CertificateChain: chain.Intermediate, PrivateKey: chain.Key})
+func (w *world) importChain(chain certs.Chain, tags ...acmtypes.Tag) string {
+	out, err := w.acm.ImportCertificate(
+		w.Context(),
+		&acm.ImportCertificateInput{
+			Certificate:      chain.Leaf,
+			CertificateChain: chain.Intermediate,
+			PrivateKey:       chain.Key,
+		},
+	)
 	w.Must(err)
 	return *out.CertificateArn
 }
@@ -97,7 +108,13 @@ func TestSoakASecretIsImportedRenewedInPlaceAndRemoved(t *testing.T) {
 	w.Put(sandbox.Deployment(w.Namespace, "one", 1))
 	w.Put(sandbox.Service(w.Namespace, "one"))
 	theirs := w.importChain(certs.Issue(t, "bar.org", certs.RSAPKCS1))
-	w.Ingress("web", map[string]string{"hawser.dev/redirect-to-https": "true"}, "class alb", "foo.com Prefix / one", "tls foo")
+	w.Ingress(
+		"web",
+		map[string]string{"hawser.dev/redirect-to-https": "true"},
+		"class alb",
+		"foo.com Prefix / one",
+		"tls foo",
+	)
 	w.Start()
 	t.Log("an ACME challenge can be answered before there is a certificate")
 	w.Address("web")
@@ -107,6 +124,18 @@ func TestSoakASecretIsImportedRenewedInPlaceAndRemoved(t *testing.T) {
 	arn := w.presents(443, first)
 	w.Logged("run finished", 2)
 	w.storesNoKey(first)
+
+	t.Log("an import that a kill kept out of the record is found by its tags")
+	w.Hawser.Kill()
+	w.editRecord(func(record *state.Record) {
+		for slot := range record.ACM {
+			record.ACM[slot] = state.ImportedCertificate{}
+		}
+		record.Fingerprint = ""
+	})
+	w.Start()
+	w.Logged("run finished", 1)
+	w.expectInACM(theirs, arn)
 
 	t.Log("a renewal keeps the ARN, and takes no run")
 	runs := w.Runs("apply")
@@ -135,13 +164,27 @@ func TestSoakCertificatesAreFoundByHostWithinThePolicy(t *testing.T) {
 	allowed := w.importChain(wildcard)
 	// These would be the better ones for their hosts.
 	forbidden := []string{
-		w.importChain(certs.Issue(t, "shop.foo.com", certs.RSAPKCS1)), w.importChain(certs.Issue(t, "bar.org", certs.RSAPKCS1)),
+		w.importChain(
+			certs.Issue(t, "shop.foo.com", certs.RSAPKCS1),
+		),
+		w.importChain(certs.Issue(t, "bar.org", certs.RSAPKCS1)),
 	}
+	neighbours := w.importChain(certs.Issue(t, "a.b.foo.com", certs.ECDSASEC1),
+		acmtypes.Tag{Key: new("hawser.dev/owner"), Value: new("hawser:another:one")})
 	w.Config += fmt.Sprintf(`policy: {rules: [{namespaces: ["*"], pools: ["*"], credentials: [edge], sources: ["*"],
   certificates: [%q]}]}
 `, allowed)
-	w.Ingress("web", map[string]string{alb + "listen-ports": `[{"HTTPS": 443}]`, alb + "mutual-authentication": `[{"port": 443, "mode": "verify", "trustStore": "partners", "ignoreClientCertificateExpiry": true}]`},
-		"class alb", "shop.foo.com Prefix / one", "bar.org Prefix / one", "a.b.foo.com Prefix / one")
+	w.Ingress(
+		"web",
+		map[string]string{
+			alb + "listen-ports":          `[{"HTTPS": 443}]`,
+			alb + "mutual-authentication": `[{"port": 443, "mode": "verify", "trustStore": "partners", "ignoreClientCertificateExpiry": true}]`,
+		},
+		"class alb",
+		"shop.foo.com Prefix / one",
+		"bar.org Prefix / one",
+		"a.b.foo.com Prefix / one",
+	)
 	store, err := w.elb.CreateTrustStore(w.Context(), &elb.CreateTrustStoreInput{
 		Name: new("partners"), CaCertificatesBundleS3Bucket: new("theirs"), CaCertificatesBundleS3Key: new("ca.pem"),
 	})
@@ -159,13 +202,17 @@ func TestSoakCertificatesAreFoundByHostWithinThePolicy(t *testing.T) {
 		return cmp.Or(
 			scene.Equal("a forbidden certificate", slices.ContainsFunc(all.Certificates,
 				func(c elbtypes.Certificate) bool { return *c.CertificateArn != allowed }), false),
-			scene.Equal("the clients", []any{*clients.Mode, *clients.TrustStoreArn, *clients.IgnoreClientCertificateExpiry},
-				[]any{"verify", *store.TrustStores[0].TrustStoreArn, true}))
+			scene.Equal(
+				"the clients",
+				[]any{*clients.Mode, *clients.TrustStoreArn, *clients.IgnoreClientCertificateExpiry},
+				[]any{"verify", *store.TrustStores[0].TrustStoreArn, true},
+			),
+		)
 	})
 
 	w.Delete("web")
 	w.Gone("web")
-	w.expectInACM(append(forbidden, allowed)...)
+	w.expectInACM(append(forbidden, allowed, neighbours)...)
 	w.Must(scene.Equal("trust stores", len(w.trust.bundles()), 1))
 	w.checkPolicy()
 }
@@ -193,7 +240,11 @@ func (w *world) expectStores(count int) {
 	w.Eventually(func() error {
 		files, err := w.s3.ListObjectsV2(w.Context(), &s3.ListObjectsV2Input{Bucket: new(bucket)})
 		w.Must(err)
-		return scene.Equal("trust stores and files", []int{len(w.trust.bundles()), len(files.Contents)}, []int{count, count})
+		return scene.Equal(
+			"trust stores and files",
+			[]int{len(w.trust.bundles()), len(files.Contents)},
+			[]int{count, count},
+		)
 	})
 }
 
@@ -201,7 +252,10 @@ func TestSoakAGatewayChecksClientsAndSpeaksTLSToBackends(t *testing.T) {
 	t.Parallel()
 	w := newWorld(t)
 	_, err := w.s3.CreateBucket(w.Context(), &s3.CreateBucketInput{
-		Bucket: new(bucket), CreateBucketConfiguration: &s3types.CreateBucketConfiguration{LocationConstraint: "eu-west-1"},
+		Bucket: new(
+			bucket,
+		),
+		CreateBucketConfiguration: &s3types.CreateBucketConfiguration{LocationConstraint: "eu-west-1"},
 	})
 	w.Must(err)
 	w.Args = append(w.Args, "--gateway-api")
@@ -235,7 +289,11 @@ func TestSoakAGatewayChecksClientsAndSpeaksTLSToBackends(t *testing.T) {
 	has := func(port int32, want string) {
 		t.Helper()
 		w.onListener(port, func(l elbtypes.Listener) error {
-			return scene.Equal("the listener", *l.SslPolicy+" "+*l.MutualAuthentication.Mode, "ELBSecurityPolicy-TLS13-"+want)
+			return scene.Equal(
+				"the listener",
+				*l.SslPolicy+" "+*l.MutualAuthentication.Mode,
+				"ELBSecurityPolicy-TLS13-"+want,
+			)
 		})
 	}
 	has(443, "1-3-2021-06 verify")

@@ -89,7 +89,11 @@ func (s *trustStores) answer(form url.Values) (result, refusal string) {
 		store := s.stores[form.Get("ResourceArns.member.1")]
 		for i := 1; store.Has(fmt.Sprintf("Tags.member.%d.Key", i)); i++ {
 			tag := fmt.Sprint("Tags.member.", i)
-			result += "<member><Key>" + store.Get(tag+".Key") + "</Key><Value>" + store.Get(tag+".Value") + "</Value></member>"
+			result += "<member><Key>" + store.Get(
+				tag+".Key",
+			) + "</Key><Value>" + store.Get(
+				tag+".Value",
+			) + "</Value></member>"
 		}
 		return "<TagDescriptions><member><Tags>" + result + "</Tags></member></TagDescriptions>", ""
 	case "DeleteTrustStore":

@@ -75,7 +75,9 @@ func TestSoakABackendTLSPolicyHasTheBackendsCAChecked(t *testing.T) {
 	w.expectUploads(mark, 2)
 
 	w.destroyGateway("edge")
-	w.Eventually(func() error { return scene.Equal("the policy's status", w.Conditions("BackendTLSPolicy", "tls"), "") })
+	w.Eventually(
+		func() error { return scene.Equal("the policy's status", w.Conditions("BackendTLSPolicy", "tls"), "") },
+	)
 }
 
 // showing returns the visitor with a certificate of its own.

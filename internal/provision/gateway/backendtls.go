@@ -46,7 +46,8 @@ func (d *describer) tlsPolicyFor(service types.NamespacedName, portName string) 
 		}
 		var rivals []*tlsPolicy
 		for i := range d.tlsPolicies {
-			if p := &d.tlsPolicies[i]; p.Namespace == service.Namespace && slices.ContainsFunc(p.Spec.TargetRefs, targets) {
+			if p := &d.tlsPolicies[i]; p.Namespace == service.Namespace &&
+				slices.ContainsFunc(p.Spec.TargetRefs, targets) {
 				rivals = append(rivals, d.readTLSPolicy(p))
 			}
 		}
@@ -143,8 +144,13 @@ func (d *describer) checkVerification(p *tlsPolicy) error {
 	case p.ca == "":
 		return errors.New("the load balancer has no well-known CAs; name a CA in caCertificateRefs, or, " + orNone)
 	case !set:
-		return fmt.Errorf("the load balancer can check a backend's certificate against the CA, but not for the hostname "+
-			"%s; if the CA is enough, set the option %s: %s", p.Spec.Validation.Hostname, verifyOption, verifyCA)
+		return fmt.Errorf(
+			"the load balancer can check a backend's certificate against the CA, but not for the hostname "+
+				"%s; if the CA is enough, set the option %s: %s",
+			p.Spec.Validation.Hostname,
+			verifyOption,
+			verifyCA,
+		)
 	}
 	return nil
 }

@@ -41,7 +41,14 @@ func TestABackendTLSPolicyIsServedOnlyWithAllTheChecksThatItAsksFor(t *testing.T
 		{"aws", caRefs, "", "/ 500", "an ALB does not check"},
 		{"aws", caRefs, "ca", "/ 500", "an ALB does not check"},
 	} {
-		o := describe(t, nil, gatewayOf(c.class, plainListener), shop, ca, policyOn("tls", "one", c.validation, c.verify))
+		o := describe(
+			t,
+			nil,
+			gatewayOf(c.class, plainListener),
+			shop,
+			ca,
+			policyOn("tls", "one", c.validation, c.verify),
+		)
 		if c.said == "" {
 			o.expect(t, c.routes)
 		} else {
@@ -53,9 +60,21 @@ func TestABackendTLSPolicyIsServedOnlyWithAllTheChecksThatItAsksFor(t *testing.T
 func TestAPolicyForThePortComesFirstAndThenTheOldest(t *testing.T) {
 	const service = `{apiVersion: v1, kind: Service, metadata: {namespace: infra, name: named},
 		spec: {ports: [{name: web, port: 80}]}}`
-	describe(t, nil, gatewayOf("octavia", plainListener), httpRoute("shop", rule("/", "named")), service,
-		caMap(t, "infra", "ca"), policyOn("a", "named", caRefs, "none"),
-		policyOn("b", "named, sectionName: web", caRefs, "ca"), policyOn("c", "named, sectionName: web", caRefs, "none"),
+	describe(
+		t,
+		nil,
+		gatewayOf("octavia", plainListener),
+		httpRoute("shop", rule("/", "named")),
+		service,
+		caMap(t, "infra", "ca"),
+		policyOn("a", "named", caRefs, "none"),
+		policyOn(
+			"b",
+			"named, sectionName: web",
+			caRefs,
+			"ca",
+		),
+		policyOn("c", "named, sectionName: web", caRefs, "none"),
 	).expect(t, "/ http_named_80_tls_ca", "infra/c: Conflicted")
 }
 

@@ -47,6 +47,18 @@ func (s Subject) verifiesClientsItself() bool {
 	return lenient.Word(s.Annotations[verifyClient]) == "on" && !switchedOff(s.Annotations[settings.ClientCASecret])
 }
 
+// equivalentFor is equivalentOf for one of the subject's annotations. Away from an ALB, a security policy that takes
+// only TLS 1.3 still means that version.
+func (s Subject) equivalentFor(key string) (equivalent, bool) {
+	isALB := s.Features.Has(model.Actions)
+	if strings.EqualFold(key, settings.TLSPolicy) && !isALB && s.Features.Has(model.TLSVersions) &&
+		model.LowestVersionOf(s.Annotations[key]) == model.TLS13 {
+		toVersion := func(string) (string, error) { return string(model.TLS13), nil }
+		return equivalent{key: annotation.IngressMinTLSVersion, convert: toVersion}, true
+	}
+	return equivalentOf(key)
+}
+
 // IsForALB reports whether the subject has an annotation of that controller, and does not waive it.
 func (s Subject) IsForALB() bool {
 	for key := range foreignOf(s).active {
@@ -60,7 +72,8 @@ func (s Subject) IsForALB() bool {
 // SkipsHTTPForItself reports whether it is that controller's annotation that leaves port 80 out. That speaks only for
 // its own Ingress, where Hawser's speaks for the group.
 func SkipsHTTPForItself(s model.Settings) bool {
-	return s.SkipHTTP && strings.HasPrefix(strings.ToLower(s.Annotations[annotation.IngressSkipHTTP].Foreign), albPrefix)
+	return s.SkipHTTP &&
+		strings.HasPrefix(strings.ToLower(s.Annotations[annotation.IngressSkipHTTP].Foreign), albPrefix)
 }
 
 // hasOwnCheck is true in that controller's groups, where each Ingress names the check of its own Services.

@@ -229,7 +229,7 @@ func foreignOf(s Subject) foreign {
 			continue
 		}
 		found.active[lower] = lenient.Word(value)
-		same, has := equivalentOf(key)
+		same, has := s.equivalentFor(key)
 		has = has && (same.needs == "" || s.Features.Has(same.needs)) && (!same.ingressOnly || s.Kind == Ingress)
 		_, overridden, _ := settings.Lookup(s.Annotations, same.key)
 		switch {
@@ -330,7 +330,7 @@ func (f foreign) valueOf(setting string) (value, key string, err error) {
 		return "true", shown + byDefault, nil
 	}
 	for _, next := range keys {
-		same, _ := equivalentOf(next)
+		same, _ := f.equivalentFor(next)
 		if f.active[same.offSwitch] == "off" {
 			continue
 		}

@@ -80,14 +80,19 @@ func (s Subject) Check(lb model.Settings) error {
 	case own.TLSPolicy != "" && own.TLSPolicy != lb.TLSPolicy:
 		return tooOpen(settings.TLSPolicy, "it asks for a TLS policy, and its load balancer has another")
 	case own.MinTLSVersion > lb.MinTLSVersion:
-		return tooOpen(annotation.IngressMinTLSVersion, "it asks for a later version of TLS than its load balancer does")
+		return tooOpen(
+			annotation.IngressMinTLSVersion,
+			"it asks for a later version of TLS than its load balancer does",
+		)
 	case own.ClientCASecret != "" && own.ClientCASecret != lb.ClientCASecret:
 		return tooOpen(settings.ClientCASecret, "it asks for client certificates, and its load balancer has another CA")
 	case own.Clients != (model.ClientCheck{}) && own.Clients != lb.Clients:
 		return tooOpen(settings.MutualAuthentication, "it asks for client certificates, unlike its load balancer")
 	case own.AsksForClientCertificates() && !lb.RedirectToHTTPS && !lb.SkipHTTP:
-		return fmt.Errorf("it asks for client certificates, and plain HTTP would let clients in without one; set %s=true",
-			annotation.IngressRedirect)
+		return fmt.Errorf(
+			"it asks for client certificates, and plain HTTP would let clients in without one; set %s=true",
+			annotation.IngressRedirect,
+		)
 	case len(own.SourceRanges) > 0 && !within(lb.SourceRanges, own.SourceRanges):
 		return tooOpen(annotation.IngressSourceRanges, "it allows fewer sources than its load balancer")
 	}

@@ -33,7 +33,7 @@ func TestSettingsOfTheAWSLoadBalancerControllerAreHonoured(t *testing.T) {
 		{configuration, albPrefix + "wafv2-acl-arn: " + webACL, "", "nothing is built"},
 		{withALB, policy, `"tls_policy":"ELBSecurityPolicy-TLS13-1-3-2021-06"`, ""},
 		{ownPolicy, policy, `"ssl_policy":"theirs"`, "no effect"},
-		{configuration, policy, `"http_web_80"`, "no effect"},
+		{configuration, albPrefix + "ssl-policy: ELBSecurityPolicy-2016-08", `"http_web_80"`, "no effect"},
 	} {
 		expectPreview(t, c.config, c.value, c.warning, withPaths("shop", c.annotations, " / web"))
 	}

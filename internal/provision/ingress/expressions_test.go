@@ -67,7 +67,12 @@ func TestWithUseRegexAPlainPrefixGoesOnPastItsSegment(t *testing.T) {
 		{nginx + "use-regex: 'false'", "Prefix", model.PathPrefix},
 		{nginx + "use-regex: 'true'", "Exact", model.PathExact},
 	} {
-		web := strings.Replace(withPaths("shop", c.annotations, "a.test /api web"), "ImplementationSpecific", c.pathType, 1)
+		web := strings.Replace(
+			withPaths("shop", c.annotations, "a.test /api web"),
+			"ImplementationSpecific",
+			c.pathType,
+			1,
+		)
 		if got := serve(t, configuration, &state.Record{}, web).Routes[0].Type; got != c.want {
 			t.Errorf("%+v: got %s", c, got)
 		}

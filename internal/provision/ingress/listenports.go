@@ -72,7 +72,8 @@ func (b *modelBuilder) onTheirListeners(entries []entry) (placed []entry) {
 	}
 	// What an Ingress has taken off plain HTTP ends there at once.
 	for _, old := range b.serving().Routes {
-		if b.HTTPSOnly[old.Source] && old.On(model.HTTPKey) && slices.Contains(b.serving().ListenerKeys(), model.HTTPKey) {
+		if b.HTTPSOnly[old.Source] && old.On(model.HTTPKey) &&
+			slices.Contains(b.serving().ListenerKeys(), model.HTTPKey) {
 			b.lb.Refused[old.Match] = true
 		}
 	}

@@ -45,7 +45,12 @@ func Summaries(ctx context.Context, c client.Reader, namespace string) ([]Summar
 		features := likelyFeatures(&ingress)
 		own, problems := readSettings(alone, nil, false, features)
 		if !own.Unsafe { // The problems say what is unreadable.
-			in := Input{Ingresses: alone, Settings: own, Limits: model.Limits{Features: features}, Refused: map[string]string{}}
+			in := Input{
+				Ingresses: alone,
+				Settings:  own,
+				Limits:    model.Limits{Features: features},
+				Refused:   map[string]string{},
+			}
 			in.refuseTooOpen()
 			problems = append(problems, refusalProblems(in.Refused)...)
 		}

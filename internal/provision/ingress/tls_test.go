@@ -40,6 +40,7 @@ func TestAnIngressGetsTheHandshakeThatItAsksForOrIsRefused(t *testing.T) {
 		{configuration, nginx + "auth-tls-secret: other/clients", "", "another namespace"},
 		{configuration, nginx + "auth-tls-secret: tls", "", "ca.crt is missing"},
 		{configuration, minVersion, `"tls_versions":["TLSv1.3"]`, ""},
+		{configuration, albPrefix + "ssl-policy: ELBSecurityPolicy-TLS13-1-3-2021-06", `"tls_versions":["TLSv1.3"]`, ""},
 		{configuration, "hawser.dev/tls-min-version: new", "", "limits access"},
 		{configuration, mutual + `'[{"port": 443, "mode": "passthrough"}]'`, "", "cannot give the protection"},
 		{withALB, clientCA, "", "trust_store_bucket"},
@@ -55,7 +56,14 @@ func TestAnIngressGetsTheHandshakeThatItAsksForOrIsRefused(t *testing.T) {
 		web := strings.Replace(ingressYAML("web", "public", "/", c.annotations), "{http:", "{host: a.test, http:", 1)
 		expectPreview(t, c.config, c.value, c.warning, web, tlsSecrets(t, ""))
 	}
-	expectPreview(t, configuration, "", "ca.crl", ingressYAML("web", "public", "/", clientCA), tlsSecrets(t, "ca.crl: x"))
+	expectPreview(
+		t,
+		configuration,
+		"",
+		"ca.crl",
+		ingressYAML("web", "public", "/", clientCA),
+		tlsSecrets(t, "ca.crl: x"),
+	)
 }
 
 func TestANewCheckOfClientsIsMadeAlthoughThePlanIsHeldAndNoneIsDropped(t *testing.T) {

@@ -2,6 +2,7 @@ package model
 
 import (
 	"maps"
+	"regexp"
 	"slices"
 )
 
@@ -16,6 +17,17 @@ type TLSVersion string
 
 // The versions that a listener can insist on.
 const TLS12, TLS13 TLSVersion = "1.2", "1.3"
+
+var versionInPolicy = regexp.MustCompile(`-1-([0-3])-`)
+
+// LowestVersionOf reads the name of one of AWS's security policies. It is empty for those that name no version, which
+// take TLS 1.0.
+func LowestVersionOf(policy string) TLSVersion {
+	if found := versionInPolicy.FindStringSubmatch(policy); found != nil {
+		return TLSVersion("1." + found[1])
+	}
+	return ""
+}
 
 // Handshake is what an HTTPS listener demands of its clients. The zero value has the cloud's defaults.
 type Handshake struct {

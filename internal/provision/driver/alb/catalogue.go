@@ -85,7 +85,10 @@ func (d *Driver) readCatalogue(ctx context.Context, credentials string) (entries
 		if err != nil {
 			return nil, err
 		}
-		entries = append(entries, catalogueEntry{aws.ToString(summary.CertificateArn), names, aws.ToTime(summary.NotAfter)})
+		entries = append(
+			entries,
+			catalogueEntry{aws.ToString(summary.CertificateArn), names, aws.ToTime(summary.NotAfter)},
+		)
 	}
 	slices.SortFunc(entries, func(a, b catalogueEntry) int {
 		return cmp.Or(b.expires.Compare(a.expires), cmp.Compare(a.arn, b.arn))

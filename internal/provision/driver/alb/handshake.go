@@ -3,7 +3,6 @@ package alb
 import (
 	"cmp"
 	"fmt"
-	"regexp"
 
 	"hawser.dev/hawser/internal/config"
 	"hawser.dev/hawser/internal/provision/model"
@@ -14,9 +13,6 @@ var policies = map[model.TLSVersion]string{
 	model.TLS12: "ELBSecurityPolicy-TLS13-1-2-2021-06", model.TLS13: "ELBSecurityPolicy-TLS13-1-3-2021-06",
 }
 
-// lowestVersion finds that in a policy's name. The policies that name none take TLS 1.0.
-var lowestVersion = regexp.MustCompile(`-1-([0-3])-`)
-
 // policyFor returns the policy that a listener needs for its lowest version. It is empty if the listener needs none
 // of its own. A policy that somebody has chosen is never replaced, since it decides the ciphers too.
 func policyFor(version model.TLSVersion, class config.Class, settings model.Settings) (string, error) {
@@ -25,7 +21,7 @@ func policyFor(version model.TLSVersion, class config.Class, settings model.Sett
 	if version == "" || chosen == "" {
 		return policies[version], nil
 	}
-	if found := lowestVersion.FindStringSubmatch(chosen); found == nil || model.TLSVersion("1."+found[1]) < version {
+	if model.LowestVersionOf(chosen) < version {
 		return "", fmt.Errorf("the TLS policy %s takes versions before %s; choose a policy that does not, such as %s",
 			chosen, version, policies[version])
 	}

@@ -134,7 +134,10 @@ func (i importer) send(ctx context.Context, c model.Certificate) error {
 	}
 	reply, err := i.client.ImportCertificate(ctx, input)
 	if hasCode(err, "ValidationException") {
-		return &driver.RefusedError{Fingerprint: c.Fingerprint, Why: "ACM does not take the certificate: " + err.Error()}
+		return &driver.RefusedError{
+			Fingerprint: c.Fingerprint,
+			Why:         "ACM does not take the certificate: " + err.Error(),
+		}
 	} else if err != nil {
 		return fmt.Errorf("import Secret %s into ACM: %w", c.Name(), err)
 	}

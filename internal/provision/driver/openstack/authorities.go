@@ -31,7 +31,12 @@ func casOf(lb *model.LoadBalancer) (all []model.CA) {
 func (c *cloud) uploadCAs(ctx context.Context) (map[model.CA]string, error) {
 	refs := map[model.CA]string{}
 	for _, ca := range casOf(c.LoadBalancer) {
-		ref, err := c.store(ctx, caName(c.Record.Identity, ca), "a CA", func() ([]byte, error) { return []byte(ca), nil })
+		ref, err := c.store(
+			ctx,
+			caName(c.Record.Identity, ca),
+			"a CA",
+			func() ([]byte, error) { return []byte(ca), nil },
+		)
 		if err != nil {
 			return nil, err
 		}

@@ -43,7 +43,8 @@ func (d *Driver) Prepare(ctx context.Context, job *driver.Job) (prepared driver.
 		// A new load balancer has no members until its policies are whole, so its listeners can be on from the start.
 		l.On, l.DefaultPool = job.Record.Serving == nil, l.pool
 		// The provider keeps omitted versions as they are, and Octavia cannot be told to go back to its own.
-		if last := job.Record.Serving; l.Versions == nil && last != nil && last.Settings.Handshakes[key].MinVersion != "" {
+		if last := job.Record.Serving; l.Versions == nil && last != nil &&
+			last.Settings.Handshakes[key].MinVersion != "" {
 			l.Versions = versionsFrom[model.TLS12]
 		}
 		v.Listeners[key] = l
