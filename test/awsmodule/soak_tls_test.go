@@ -72,6 +72,7 @@ func (w *world) importChain(chain certs.Chain, tags ...acmtypes.Tag) string {
 			Certificate:      chain.Leaf,
 			CertificateChain: chain.Intermediate,
 			PrivateKey:       chain.Key,
+			Tags:             tags,
 		},
 	)
 	w.Must(err)
