@@ -190,7 +190,7 @@ func TestManifestsThatWereWrittenForOtherControllers(t *testing.T) {
 		"login-on-service":               {has: []string{`"pool":"unavailable"`, `"pool":"http_web_80"`}, lacks: "http_staff_80"},
 		"gateway-asks-internal":          {has: []string{`"internal":true`, `"allowed_source_ranges":["192.0.2.0/24"]`}},
 		"gateway-login-policy":           {has: []string{"warning:SecurityPolicy.gateway.envoyproxy.iodefault/sign-in"}},
-		"https-without-certificate":      {has: []string{"hawser.dev/certificate-arns"}, fails: true},
+		"https-without-certificate":      {has: []string{`"acm:shop.example.com"`, `"redirect":true`}},
 		"tls-to-backend":                 {has: []string{`"http_web_80_tls":{"protocol":"HTTPS"}`}, lacks: "warning"},
 		"cookie-rule":                    {has: []string{`"pool":"http_web_80"`, `"cookie":"^.*track=next.*$"`}, lacks: "warning"},
 		"nginx-rewrite":                  {has: []string{`"paths":["/api","/api/*"]`, `"replace":"/$2$1$3"`}, lacks: "warning"},
