@@ -76,7 +76,7 @@ func TestASplitAndANewListenerTakeNoRequestUntilTheyAreWhole(t *testing.T) {
 	)
 	answers := w.record(v, shop)
 	w.HasCondition("HTTPRoute", "shop",
-		"Accepted=Unknown/Pending: the load balancer does not serve this version yet: port 80 of Service stable")
+		"earlier Accepted=True/Accepted: the load balancer does not serve this version yet: port 80 of Service stable")
 	w.Eventually(func() error {
 		return scene.Equal("the canary's members", w.bindingOf("canary").Status.Targets.Healthy, 1)
 	})

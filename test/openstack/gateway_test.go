@@ -12,6 +12,7 @@ import (
 	"strings"
 	"sync/atomic"
 	"testing"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -208,6 +209,23 @@ func TestCanaryStepsNeedNoRunAndHoldWhateverTheNumberOfPods(t *testing.T) {
 	stop()
 	w.Must(scene.Equal("runs for the steps", w.Runs("plan")-plans, 0))
 	w.destroyGateway("edge")
+}
+
+// Flagger takes its next step, and may scale a side away, as soon as the route is accepted at its generation.
+func TestARouteIsAcceptedOnlyOnceItsWeightsAreInForce(t *testing.T) {
+	w := newWorld(t, guarded)
+	v := w.startExample()
+	w.awaitCanaryShare(v, 10)
+	// A slow cloud leaves time to see a status that runs ahead of it.
+	w.watch(func(_ string, forward func()) {
+		time.Sleep(3 * time.Second)
+		forward()
+	})
+	for _, percent := range []int{100, 0, 100} {
+		w.step(100-percent, percent)
+		w.HasCondition("HTTPRoute", "shop", "Accepted=True")
+		w.Must(scene.Equal("the canary's share once the route is accepted", w.canaryShare(v), percent))
+	}
 }
 
 // bindingOf returns a Service's binding that has a weight.

@@ -22,6 +22,7 @@ const (
 	ReasonAdopted          = "Adopted"
 	ReasonRegistering      = "Registering"
 	ReasonDeregistering    = "Deregistering"
+	ReasonWeighing         = "Weighing"
 	ReasonSuspended        = "Suspended"
 	ReasonExclusiveRefused = "ExclusiveRefused"
 	ReasonContested        = "Contested"
@@ -366,6 +367,10 @@ func (a *attachment) shortfall() *problem.Error {
 			return problem.Errorf(problem.Invalid, first.Reason, "no target can be used; %s: %s", first.Target,
 				first.Message)
 		}
+	}
+	// A route is accepted, and a canary goes on, once its bindings are ready.
+	if w := &a.pool.weights; a.binding.placement.Weighted && !a.spec.Suspended && (w.waiting || w.busy) {
+		return problem.Errorf(problem.Wait, ReasonWeighing, "the members' new weights are not in force yet")
 	}
 	return nil
 }

@@ -46,6 +46,16 @@ func (c conditions) holds(list []metav1.Condition, kind conditionType) bool {
 	return found != nil && found.Status == metav1.ConditionTrue && found.ObservedGeneration == c.generation
 }
 
+// pend says why a condition cannot be true at this generation yet. One that has been true stays so, at the generation
+// that it was true for: external-dns deletes the records of a route that is not accepted, although that still serves.
+func (c conditions) pend(list *[]metav1.Condition, kind conditionType, why fault) {
+	if found := meta.FindStatusCondition(*list, string(kind)); found != nil && found.Status == metav1.ConditionTrue {
+		found.Message = kube.Clip(why.message, maxMessage)
+		return
+	}
+	c.put(list, kind, metav1.ConditionUnknown, why)
+}
+
 // flag keeps a condition that is there, and true, only while there is a fault.
 func (c conditions) flag(list *[]metav1.Condition, kind conditionType, bad *fault) {
 	if bad != nil {

@@ -100,7 +100,7 @@ func (r routeReport) write(obj client.Object) (changed bool) {
 
 func (r routeReport) setConditions(list *[]metav1.Condition, l link) {
 	if l.refusal != nil && l.refusal.reason == string(gatewayv1.RouteReasonPending) {
-		r.put(list, accepted, metav1.ConditionUnknown, *l.refusal)
+		r.pend(list, accepted, *l.refusal)
 		r.put(list, resolvedRefs, metav1.ConditionUnknown, *l.refusal)
 		r.flag(list, partiallyInvalid, nil)
 		return
@@ -115,11 +115,12 @@ func (r routeReport) setConditions(list *[]metav1.Condition, l link) {
 	refusal := cmp.Or(l.refusal, r.refusal(), r.standing.refusal)
 	switch {
 	case refusal == nil && r.standing.displaces:
-		r.put(list, accepted, metav1.ConditionUnknown,
+		r.pend(list, accepted,
 			*faultf(gatewayv1.RouteReasonPending, "%s; a former route has its requests meanwhile", message))
-	// Flagger takes its next step once the route is accepted. Pods that come and go later do not take that back.
+	// Flagger takes its next step once the route is accepted at its generation. Pods that come and go later do not
+	// take that back.
 	case refusal == nil && r.standing.reweighs && !r.holds(*list, accepted):
-		r.put(list, accepted, metav1.ConditionUnknown, *faultf(gatewayv1.RouteReasonPending,
+		r.pend(list, accepted, *faultf(gatewayv1.RouteReasonPending,
 			"%s%s", messageWaits, cmp.Or(r.standing.waits, "its new weights are being set")))
 	default:
 		r.set(list, accepted, refusal, message)

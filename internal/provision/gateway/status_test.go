@@ -53,7 +53,8 @@ func TestOnlyTheReleaseOfTheAPIThatHawserIsBuiltWithIsSupported(t *testing.T) {
 	}
 }
 
-// Flagger takes its next step once a route is accepted at its generation.
+// Flagger takes its next step once a route is accepted at its generation. external-dns deletes its records as soon as
+// it is not accepted at all.
 func TestACanaryStepIsAcceptedOnlyOnceItsWeightsAreInForce(t *testing.T) {
 	edge := gatewayOf("octavia", plainListener)
 	first := describe(t, nil, edge, httpRoute("shop", rule("/", "one:100", "two:0"))).lb
@@ -66,16 +67,16 @@ func TestACanaryStepIsAcceptedOnlyOnceItsWeightsAreInForce(t *testing.T) {
 		generation int64
 		o          outcome
 		progress   provision.Progress
-		want       metav1.ConditionStatus
+		want       string
 	}{
-		{"before it first serves", 1, next, provision.Progress{Record: &state.Record{}}, "True"},
-		{"while the old weights serve", 2, next, provision.Progress{Record: &state.Record{Serving: first}}, "Unknown"},
+		{"before it first serves", 1, next, provision.Progress{Record: &state.Record{}}, "True at 1"},
+		{"while the old weights serve", 2, next, provision.Progress{Record: &state.Record{Serving: first}}, "True at 1"},
 		{"before the bindings have them", 2, next,
-			provision.Progress{Record: &state.Record{Serving: next.lb}, Reweighing: unwritten}, "Unknown"},
-		{"once they have", 2, next, provision.Progress{Record: &state.Record{Serving: next.lb}}, "True"},
+			provision.Progress{Record: &state.Record{Serving: next.lb}, Reweighing: unwritten}, "True at 1"},
+		{"once they have", 2, next, provision.Progress{Record: &state.Record{Serving: next.lb}}, "True at 2"},
 		{"when pods change later", 2, next,
-			provision.Progress{Record: &state.Record{Serving: next.lb}, Reweighing: unwritten}, "True"},
-		{"while a new split waits", 3, other, provision.Progress{Record: &state.Record{Serving: next.lb}}, "Unknown"},
+			provision.Progress{Record: &state.Record{Serving: next.lb}, Reweighing: unwritten}, "True at 2"},
+		{"while a new split waits", 3, other, provision.Progress{Record: &state.Record{Serving: next.lb}}, "True at 2"},
 	} {
 		a := step.o.attached[0]
 		routeReport{
@@ -83,7 +84,8 @@ func TestACanaryStepIsAcceptedOnlyOnceItsWeightsAreInForce(t *testing.T) {
 			conditions:    conditions{step.generation},
 			standing:      standingOf(a.route, step.o.lb, step.progress),
 		}.write(route)
-		if got := meta.FindStatusCondition(route.Status.Parents[0].Conditions, "Accepted"); got.Status != step.want {
+		got := meta.FindStatusCondition(route.Status.Parents[0].Conditions, "Accepted")
+		if fmt.Sprint(got.Status, " at ", got.ObservedGeneration) != step.want {
 			t.Errorf("%s: got %+v", step.when, got)
 		}
 	}

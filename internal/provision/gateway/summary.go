@@ -120,7 +120,12 @@ func summarizeRoute(r route, known []Summary) Summary {
 }
 
 func (s *Summary) addFaults(subject string, list []metav1.Condition, generation int64, kinds ...conditionType) {
-	if c := meta.FindStatusCondition(list, string(accepted)); c == nil || c.ObservedGeneration != generation {
+	// A route that waits stays accepted at an earlier generation, but its references are judged at once.
+	current := func(kind conditionType) bool {
+		c := meta.FindStatusCondition(list, string(kind))
+		return c != nil && c.ObservedGeneration == generation
+	}
+	if !current(accepted) && !current(resolvedRefs) {
 		const message = "Hawser has not reported on this version; if that lasts, see that it runs with --gateway-api"
 		s.Faults = append(s.Faults, Fault{Reason: ReasonNotSeen, Message: message, Pending: true})
 		s.Faults = slices.Compact(s.Faults)

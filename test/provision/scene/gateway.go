@@ -108,8 +108,8 @@ func (s *Scene) DeleteAPI(kind, name string) {
 	})
 }
 
-// Conditions lists those that are about an object's present spec, its listeners' and its parents' too. Each line is
-// like "Accepted=True/Accepted: the message", and a listener's starts with its name.
+// Conditions lists an object's, its listeners' and its parents' too. Each line is like "Accepted=True/Accepted: the
+// message". A listener's starts with its name, and one that is not about the present spec with "earlier".
 func (s *Scene) Conditions(kind, name string) string {
 	s.Helper()
 	obj, err := s.getAPI(kind, name)
@@ -130,11 +130,11 @@ func (s *Scene) Conditions(kind, name string) string {
 	status, lines := parsed.Status, ""
 	for _, p := range slices.Concat(status.Listeners, status.Parents, status.Ancestors, []part{{Conditions: status.Conditions}}) {
 		for _, c := range p.Conditions {
-			if c.ObservedGeneration == obj.GetGeneration() {
-				lines += strings.TrimSpace(
-					fmt.Sprintf("%s %s=%s/%s: %s", p.Name, c.Type, c.Status, c.Reason, c.Message),
-				) + "\n"
+			if c.ObservedGeneration != obj.GetGeneration() {
+				lines += "earlier "
 			}
+			line := fmt.Sprintf("%s %s=%s/%s: %s", p.Name, c.Type, c.Status, c.Reason, c.Message)
+			lines += strings.TrimSpace(line) + "\n"
 		}
 	}
 	return lines
