@@ -26,7 +26,7 @@ var layers = [][]string{
 
 	// Provisioning builds a load balancer, and then has its pools bound.
 	{"provision/ingress/*"},
-	{"provision/ingress", "provision/gateway"},
+	{"provision/ingress", "provision/gateway", "provision/lbservice"},
 	{"provision"},
 	{"provision/render", "provision/driver/*"},
 	{"provision/driver"},

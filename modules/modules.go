@@ -7,14 +7,14 @@ import (
 	"path"
 )
 
-//go:embed openstack/*.tf aws/*.tf
+//go:embed openstack/*.tf aws/*.tf aws-nlb/*.tf
 var embedded embed.FS
 
 // Files returns a built-in module's files by name.
 func Files(module string) (map[string]string, error) {
 	entries, err := embedded.ReadDir(module)
 	if err != nil || module == "." {
-		return nil, fmt.Errorf("there is no built-in module %q; there are openstack and aws", module)
+		return nil, fmt.Errorf("there is no built-in module %q; there are openstack, aws and aws-nlb", module)
 	}
 	files := map[string]string{}
 	for _, entry := range entries {

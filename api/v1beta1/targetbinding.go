@@ -208,6 +208,10 @@ type OctaviaPool struct {
 	// SubnetID is the members' subnet. It defaults to the load balancer's.
 	// +kubebuilder:validation:MaxLength=64
 	SubnetID string `json:"subnetID,omitempty"`
+	// MonitorPort is where the pool's monitor checks each member that Hawser adds. It defaults to the member's own port.
+	// +kubebuilder:validation:Minimum=1
+	// +kubebuilder:validation:Maximum=65535
+	MonitorPort int32 `json:"monitorPort,omitempty"`
 	// Weight is this binding's part of the pool's requests, against the other bindings that have one.
 	// Hawser keeps the members' weights so that it holds however many members each has. 0 means no requests.
 	// +kubebuilder:validation:Minimum=0

@@ -36,6 +36,11 @@ ingresses:
   # Where the image keeps its providers. "" lets OpenTofu download them, as the AWS module needs.
   pluginDir: /usr/share/hawser/providers
 
+loadBalancerServices:
+  # Serve the Services whose loadBalancerClass is hawser.dev/default, or hawser.dev/NAME for config.classes.NAME.
+  # It needs config.cluster-name.
+  enabled: false
+
 gatewayAPI:
   # Serve Gateways. It needs config.cluster-name, and the Gateway API's CRDs installed before this chart.
   # ingresses.templateNamespaces and ingresses.pluginDir apply to them too. On OpenStack, turn on fallback as well.

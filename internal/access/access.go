@@ -41,6 +41,8 @@ const (
 	Ingresses          Feature = "ingresses"
 	// Gateways need Ingresses too, whose rules cover all that provisioning needs.
 	Gateways Feature = "gateways"
+	// LoadBalancerServices do too.
+	LoadBalancerServices Feature = "loadBalancerServices"
 	// Drains is on wherever their CRD is installed.
 	Drains Feature = "drains"
 )
@@ -111,7 +113,9 @@ const WebhookName = "<webhook>"
 const WatchedName = "<watched>"
 
 // All returns the rules of every feature.
-func All() []Rule { return slices.Concat(bindingRules, ingressRules, gatewayRules, definitionRules()) }
+func All() []Rule {
+	return slices.Concat(bindingRules, ingressRules, gatewayRules, serviceRules, definitionRules())
+}
 
 // Reads reports whether a verb changes nothing.
 func Reads(verb string) bool { return slices.Contains(read, verb) }

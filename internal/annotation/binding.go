@@ -2,6 +2,9 @@ package annotation
 
 const bindingSources = "Service, TargetGroupBinding"
 
+// OnBound has the On of each annotation that binds a Service to a pool that exists, or tunes that binding.
+var OnBound = []string{"Service", bindingSources}
+
 // What users write to get and tune bindings.
 var (
 	TargetGroup = declare(Doc{

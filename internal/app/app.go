@@ -37,14 +37,15 @@ type Options struct {
 	Config     *config.Config
 	ConfigFile string
 
-	Namespaces          []string
-	TargetGroupBindings bool
-	SecurityGroups      bool
-	GatewayAPI          bool
-	LeaderElect         bool
-	DryRun              bool
-	MetricsAddress      string
-	ProbeAddress        string
+	Namespaces           []string
+	TargetGroupBindings  bool
+	SecurityGroups       bool
+	GatewayAPI           bool
+	LoadBalancerServices bool
+	LeaderElect          bool
+	DryRun               bool
+	MetricsAddress       string
+	ProbeAddress         string
 
 	WebhookPort          int
 	WebhookHost          string
@@ -66,15 +67,16 @@ func (o Options) Install() access.Install {
 		Own: o.Namespace, Watched: o.Namespaces, Webhook: o.WebhookConfiguration, ReadOnly: o.DryRun,
 	}
 	features := map[access.Feature]bool{
-		access.Base:                true,
-		access.Drains:              true,
-		access.LeaderElection:      o.electsLeader(),
-		access.TargetGroupBindings: o.TargetGroupBindings,
-		access.SecurityGroups:      o.SecurityGroups,
-		access.Webhook:             o.servesWebhook(),
-		access.WebhookCertificate:  o.servesWebhook() && o.WebhookCertDir == "",
-		access.Ingresses:           o.Config.ServesIngresses(),
-		access.Gateways:            o.GatewayAPI,
+		access.Base:                 true,
+		access.Drains:               true,
+		access.LeaderElection:       o.electsLeader(),
+		access.TargetGroupBindings:  o.TargetGroupBindings,
+		access.SecurityGroups:       o.SecurityGroups,
+		access.Webhook:              o.servesWebhook(),
+		access.WebhookCertificate:   o.servesWebhook() && o.WebhookCertDir == "",
+		access.Ingresses:            o.Config.ServesIngresses(),
+		access.LoadBalancerServices: o.LoadBalancerServices,
+		access.Gateways:             o.GatewayAPI,
 	}
 	for feature, enabled := range features {
 		if enabled {

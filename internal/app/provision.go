@@ -2,6 +2,7 @@ package app
 
 import (
 	"context"
+	"errors"
 
 	"hawser.dev/hawser/internal/access"
 	"hawser.dev/hawser/internal/binding/source"
@@ -14,6 +15,7 @@ import (
 	"hawser.dev/hawser/internal/provision/driver/openstack"
 	"hawser.dev/hawser/internal/provision/gateway"
 	"hawser.dev/hawser/internal/provision/ingress"
+	"hawser.dev/hawser/internal/provision/lbservice"
 	"hawser.dev/hawser/internal/provision/render"
 	"hawser.dev/hawser/internal/provision/state"
 	"hawser.dev/hawser/internal/provision/tofu"
@@ -22,11 +24,16 @@ import (
 // NewRenderer returns a Renderer that knows every driver, and reaches no cloud.
 func NewRenderer(cfg *config.Config, namespace string, templateNamespaces []string) *render.Renderer {
 	return &render.Renderer{Config: cfg, Namespace: namespace, TemplateNamespaces: templateNamespaces,
-		Drivers: []driver.Describer{&openstack.Driver{}, &alb.Driver{}}}
+		Drivers: []driver.Describer{&openstack.Driver{}, &alb.Driver{}, &alb.Driver{Network: true}}}
 }
 
 func (w *wiring) setupProvisioning(ctx context.Context) error {
 	if !w.Config.ServesIngresses() {
+		if w.LoadBalancerServices {
+			return errors.New(
+				"--load-balancer-services needs a --config with a cluster-name, which turns provisioning on",
+			)
+		}
 		if w.ConfigFile != "" {
 			w.log.Info("Ingresses are not served, since the configuration has no cluster-name")
 		}
@@ -48,6 +55,7 @@ func (w *wiring) setupProvisioning(ctx context.Context) error {
 		Drivers: []driver.Driver{
 			&openstack.Driver{Connector: connector},
 			&alb.Driver{Config: w.Config, SecurityGroups: w.SecurityGroups},
+			&alb.Driver{Config: w.Config, SecurityGroups: w.SecurityGroups, Network: true},
 		},
 		Store: state.Store{
 			Reader:    w.uncached,
@@ -77,6 +85,12 @@ func (w *wiring) setupProvisioning(ctx context.Context) error {
 }
 
 func (w *wiring) addFrontEnds(ctx context.Context, p *provision.Provisioner) error {
+	if w.LoadBalancerServices {
+		w.sources[source.LoadBalancerService] = source.WhileItExists{Reader: w.uncached}
+		if err := p.Add(w.mgr, lbservice.New(p.Options)); err != nil {
+			return err
+		}
+	}
 	if err := p.Add(w.mgr, ingress.New(w.mgr.GetClient(), p.Options)); err != nil || !w.GatewayAPI {
 		return err
 	}

@@ -19,11 +19,11 @@ import (
 func newModule() *cobra.Command {
 	module := &cobra.Command{Use: "module", Short: "Work with the built-in OpenTofu modules"}
 	module.AddCommand(&cobra.Command{
-		Use:       "export openstack|aws [FOLDER]",
+		Use:       "export openstack|aws|aws-nlb [FOLDER]",
 		Short:     "Write out a built-in module, to start a template from",
 		Long:      "Write a built-in module's files into a folder. Without a folder, print it as a ConfigMap.",
 		Args:      cobra.RangeArgs(1, 2),
-		ValidArgs: []string{config.ModuleOpenStack, config.ModuleAWS},
+		ValidArgs: []string{config.ModuleOpenStack, config.ModuleAWS, config.ModuleNLB},
 		RunE: func(cmd *cobra.Command, args []string) error {
 			files, err := modules.Files(args[0])
 			if err != nil {

@@ -16,11 +16,13 @@ import (
 	"hawser.dev/hawser/internal/provision/gateway"
 	"hawser.dev/hawser/internal/provision/guard"
 	"hawser.dev/hawser/internal/provision/ingress"
+	"hawser.dev/hawser/internal/provision/lbservice"
 	"hawser.dev/hawser/internal/provision/manifest"
 	"hawser.dev/hawser/internal/provision/render"
 )
 
 type renderOptions struct {
+	service                      string
 	files, templateNamespaces    []string
 	config, namespace, home, out string
 	ingress, gateway             string
@@ -31,7 +33,7 @@ func newRender() *cobra.Command {
 	var o renderOptions
 	cmd := &cobra.Command{
 		Use:   "render [-f] FILE...",
-		Short: "Print what would be applied for an Ingress or a Gateway, from files and with no cluster",
+		Short: "Print what would be applied for an Ingress, a Gateway or a Service, from files and with no cluster",
 		Long: "Print the module and the variables that Hawser would apply. " +
 			"The files hold the Ingress, or the Gateway and\n" +
 			"its routes, the Services, and any Secrets, ConfigMaps, classes, ReferenceGrants and Nodes that they need.\n" +
@@ -52,9 +54,10 @@ func newRender() *cobra.Command {
 		"Namespaces whose own ConfigMaps may supply templates")
 	f.StringVar(&o.ingress, "ingress", "", "Render only the load balancer of this Ingress")
 	f.StringVar(&o.gateway, "gateway", "", "Render only the load balancer of this Gateway")
+	f.StringVar(&o.service, "service", "", "Render only the load balancer of this Service")
 	f.StringVar(&o.out, "output-dir", "", "Write the files of one load balancer into this folder")
 	f.BoolVar(&o.strict, "strict", false, "Fail if there is a warning")
-	cmd.MarkFlagsMutuallyExclusive("ingress", "gateway")
+	cmd.MarkFlagsMutuallyExclusive("ingress", "gateway", "service")
 	return cmd
 }
 
@@ -79,11 +82,12 @@ func (o *renderOptions) run(cmd *cobra.Command) error {
 	case err != nil:
 		return err
 	case len(previews) == 0:
-		return errors.New("the files hold no such Ingress of Hawser's, and no such Gateway; include its IngressClass " +
-			"or GatewayClass, or give an Ingress the annotation kubernetes.io/ingress.class: terraform")
+		return errors.New("the files hold no such Ingress of Hawser's, and no such Gateway or Service; " +
+			"include its IngressClass or GatewayClass, give an Ingress the annotation " +
+			"kubernetes.io/ingress.class: terraform, or give a Service the loadBalancerClass hawser.dev/default")
 	case len(previews) > 1 && o.out != "":
 		return fmt.Errorf(
-			"the files make %s; pick one with --ingress or --gateway",
+			"the files make %s; pick one with --ingress, --gateway or --service",
 			plural.Count(len(previews), "load balancer"),
 		)
 	}
@@ -108,15 +112,18 @@ func (o *renderOptions) run(cmd *cobra.Command) error {
 }
 
 func (o *renderOptions) previews(r *render.Renderer, files *manifest.Files) ([]render.Preview, error) {
-	var ingresses, gateways []render.Preview
+	var ingresses, gateways, services []render.Preview
 	var ingressErr, gatewayErr error
-	if o.gateway == "" {
+	if o.gateway+o.service == "" {
 		ingresses, ingressErr = ingress.Previews(r, files, o.ingress)
 	}
-	if o.ingress == "" {
+	if o.ingress+o.service == "" {
 		gateways, gatewayErr = gateway.Previews(r, files, o.gateway)
 	}
-	return append(ingresses, gateways...), errors.Join(ingressErr, gatewayErr)
+	if o.ingress+o.gateway == "" {
+		services = lbservice.Previews(r, files, o.service)
+	}
+	return slices.Concat(ingresses, gateways, services), errors.Join(ingressErr, gatewayErr)
 }
 
 func (o *renderOptions) print(cmd *cobra.Command, preview render.Preview) error {

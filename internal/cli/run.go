@@ -64,6 +64,8 @@ func (o *runOptions) addFlags(f *pflag.FlagSet) {
 		false,
 		"Also serve the Gateways of classes whose controller is hawser.dev/gateway",
 	)
+	f.BoolVar(&o.LoadBalancerServices, "load-balancer-services", false,
+		"Also serve the Services whose loadBalancerClass is hawser.dev/default or hawser.dev/NAME")
 	f.BoolVar(&o.LeaderElect, "leader-elect", true, "Act only while holding the Lease")
 	f.StringVar(&o.MetricsAddress, "metrics-bind-address", ":8080", "Where to serve /metrics; 0 turns it off")
 	f.StringVar(&o.ProbeAddress, "health-probe-bind-address", ":8081",

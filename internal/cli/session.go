@@ -55,7 +55,14 @@ func newSession(cmd *cobra.Command) *session {
 
 // addInstallFlags is for the commands that have to know how Hawser runs.
 func (s *session) addInstallFlags(cmd *cobra.Command, runFlags ...string) {
-	shared := []string{"config", "namespaces", "target-group-bindings", "security-groups", "gateway-api"}
+	shared := []string{
+		"config",
+		"namespaces",
+		"target-group-bindings",
+		"security-groups",
+		"gateway-api",
+		"load-balancer-services",
+	}
 	s.addRunFlags(cmd, append(shared, runFlags...)...)
 }
 

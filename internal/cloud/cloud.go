@@ -43,6 +43,8 @@ type Ref struct {
 type Placement struct {
 	Zone     v1beta1.Zone
 	SubnetID string
+	// CheckPort is where a member is checked, or 0 for its own port.
+	CheckPort int32
 	// Weight is the binding's part of the pool's requests, if it is Weighted.
 	Weighted bool
 	Weight   int

@@ -148,6 +148,8 @@ type Runs struct {
 const (
 	ModuleOpenStack = "openstack"
 	ModuleAWS       = "aws"
+	// ModuleNLB is what a class of the module aws builds for a Service.
+	ModuleNLB = "aws-nlb"
 )
 
 // Class holds the settings of the IngressClass of the same name.

@@ -3,6 +3,7 @@ package config
 import (
 	"errors"
 	"fmt"
+	"maps"
 	"net/url"
 	"path"
 	"regexp"
@@ -78,16 +79,37 @@ func CertificateRefs(text string) ([]string, error) {
 }
 
 // CertificateARNs are those of the class's variable certificate_arns, which is a list or text with commas.
-func (c Class) CertificateARNs() (all []string) {
-	switch arns := c.Variables["certificate_arns"].(type) {
+func (c Class) CertificateARNs() []string { return c.listed("certificate_arns") }
+
+// Subnets lists the subnets and networks that the class itself names.
+func (c Class) Subnets() []string {
+	t := c.Terraform
+	own := []string{t.SubnetID, t.MemberSubnetID, t.FloatingNetworkID, t.FloatingSubnetID}
+	return slices.Concat(own, c.listed("subnet_ids"), c.listed("internal_subnet_ids"))
+}
+
+func (c Class) listed(variable string) (all []string) {
+	switch items := c.Variables[variable].(type) {
 	case string:
-		all = lenient.List(arns)
+		all = lenient.List(items)
 	case []any:
-		for _, arn := range arns {
-			all = append(all, fmt.Sprint(arn))
+		for _, item := range items {
+			all = append(all, fmt.Sprint(item))
 		}
 	}
 	return all
+}
+
+// ForServices returns the class as it builds for Services. On AWS that is a Network Load Balancer.
+func (c Class) ForServices() Class {
+	if c.Module != ModuleAWS {
+		return c
+	}
+	c.Module, c.Variables = ModuleNLB, maps.Clone(c.Variables)
+	for _, onlyForALBs := range []string{"drop_invalid_header_fields", "target_ip_address_type", "trust_store_bucket"} {
+		delete(c.Variables, onlyForALBs)
+	}
+	return c
 }
 
 func (t Terraform) validate(place string) error {

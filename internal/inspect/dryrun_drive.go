@@ -117,6 +117,9 @@ func (s *Installation) idleView(ctx context.Context) (*kubeview.View, error) {
 	if s.serves(access.Ingresses) {
 		sources[source.Ingress] = source.WhileItExists{Reader: s.Client}
 	}
+	if s.serves(access.LoadBalancerServices) {
+		sources[source.LoadBalancerService] = source.WhileItExists{Reader: s.Client}
+	}
 	if s.serves(access.Gateways) {
 		sources[source.Gateway] = source.WhileItExists{Reader: s.Client}
 	}

@@ -33,7 +33,7 @@ func faultOfService(svc *corev1.Service) (_ fault, faulty bool) {
 	f := fault{Owner: ownerKey(source.OwnerFor(source.Service, svc)), service: svc.Name}
 	_, err := service.Bindings(svc)
 	if err == nil {
-		return f.withUnknown(svc.Annotations)
+		return f.withUnknown(source.UnknownOn(svc))
 	}
 	f.Condition = Condition{Stalled, source.ReasonInvalidAnnotation, strings.ReplaceAll(err.Error(), "\n", "; ")}
 	return f, true
@@ -43,14 +43,14 @@ func faultOfTargetGroupBinding(t *tgb.TargetGroupBinding) (_ fault, faulty bool)
 	f := fault{Owner: ownerKey(source.OwnerFor(source.TargetGroupBinding, t)), service: t.Spec.ServiceRef.Name}
 	_, invalid := t.BindingSpec()
 	if invalid == nil {
-		return f.withUnknown(t.Annotations)
+		return f.withUnknown(source.Unknown(f.Kind, t.Annotations))
 	}
 	f.Condition = Condition{Stalled, invalid.Reason, invalid.Message}
 	return f, true
 }
 
-func (f fault) withUnknown(annotations map[string]string) (_ fault, faulty bool) {
-	f.Condition = Condition{Ignored, source.ReasonUnknownAnnotation, source.Unknown(f.Kind, annotations).Warning()}
+func (f fault) withUnknown(keys source.UnknownKeys) (_ fault, faulty bool) {
+	f.Condition = Condition{Ignored, source.ReasonUnknownAnnotation, keys.Warning()}
 	return f, f.Message != ""
 }
 
@@ -97,6 +97,7 @@ func (inv *inventory) sourceProblems(pass func(fault) bool) (found []Finding) {
 // A kind that the caller may not read is left out.
 func sourceRows(
 	ctx context.Context, c client.Reader, namespace string, bindings []v1beta1.TargetBinding,
+	byBalancer map[client.ObjectKey][]Row,
 ) (rows []Row, _ error) {
 	bound := map[source.Owner]bool{}
 	for i := range bindings {
@@ -105,6 +106,9 @@ func sourceRows(
 	}
 	err := list(ctx, c, []string{namespace}, func(page *corev1.ServiceList) {
 		for i := range page.Items {
+			if row, balanced := balancedRow(&page.Items[i], byBalancer); balanced {
+				rows = append(rows, row)
+			}
 			f, faulty := faultOfService(&page.Items[i])
 			asked, _ := service.Bindings(&page.Items[i])
 			if !faulty && len(asked) > 0 && !bound[f.Owner] {

@@ -25,7 +25,7 @@ func (s *Installation) notPlanned(ctx context.Context, namespace string) (found 
 		found = append(found, others.withFix("list them in --namespaces"))
 	}
 	return slices.Concat(found, s.targetGroupBindingsNotPlanned(ctx, scope), s.ingressesNotPlanned(ctx, scope),
-		s.gatewaysNotPlanned())
+		s.kindNotPlanned(access.Gateways, "Gateway"), s.kindNotPlanned(access.LoadBalancerServices, "Service"))
 }
 
 func (s *Installation) targetGroupBindingsNotPlanned(ctx context.Context, scope []string) (found []Finding) {
@@ -76,10 +76,11 @@ func (s *Installation) ingressesNotPlanned(ctx context.Context, scope []string) 
 	return []Finding{f.withFix("hawser render prints the files that an Ingress leads to")}
 }
 
-func (s *Installation) gatewaysNotPlanned() []Finding {
-	if !s.serves(access.Gateways) {
+// kindNotPlanned is for the load balancers of a kind that a feature serves.
+func (s *Installation) kindNotPlanned(feature access.Feature, kind string) []Finding {
+	if !s.serves(feature) {
 		return nil
 	}
-	f := finding(Unknown, notLookedAt, "what OpenTofu would change for Gateways; only bindings that exist are planned")
-	return []Finding{f.withFix("hawser render prints the files that a Gateway leads to")}
+	f := finding(Unknown, notLookedAt, "what OpenTofu would change for %ss; only bindings that exist are planned", kind)
+	return []Finding{f.withFix("hawser render prints the files that a %s leads to", kind)}
 }

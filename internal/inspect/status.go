@@ -124,7 +124,7 @@ func Status(ctx context.Context, c client.Reader, namespace string) ([]Row, erro
 		rows = append(rows, row)
 	}
 
-	sources, err := sourceRows(ctx, c, namespace, bindings.Items)
+	sources, err := sourceRows(ctx, c, namespace, bindings.Items, byBalancer)
 	if err != nil {
 		return nil, err
 	}

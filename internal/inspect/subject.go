@@ -112,6 +112,7 @@ func (inv *inventory) subjectOf(
 		if inv.services[key] == nil && !inv.knowsOf(s, key.Namespace) {
 			return subject{}, errNoSubject
 		}
+		inv.addBalancer(ctx, &s, key)
 		return s, nil
 	case source.TargetGroupBinding.GVK().GroupKind():
 		return inv.targetGroupBindingSubject(ctx, key)

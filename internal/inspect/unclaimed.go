@@ -8,6 +8,7 @@ import (
 
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
+	"hawser.dev/hawser/internal/binding/source"
 	"hawser.dev/hawser/internal/provision/state"
 )
 
@@ -28,7 +29,7 @@ func UnclaimedRows(ctx context.Context, c client.Reader, home, namespace string,
 		}
 		address := record.Outputs.Address()
 		message := fmt.Sprintf("%s stays at %s; apply that %s, and delete it afterwards to destroy the load balancer",
-			record.Description, cmp.Or(address, "no address"), record.OwnerKind())
+			record.Description, cmp.Or(address, "no address"), source.Kind(record.OwnerKind()))
 		rows = append(rows, Row{
 			Kind: "LoadBalancer", Namespace: key.Namespace, Name: key.Name, Address: address,
 			Condition: Condition{Unclaimed, "Restored", message},

@@ -68,7 +68,11 @@ func (b *binder) checkPools(blueprint *state.Blueprint, outputs state.Outputs) e
 	slices.Sort(forms)
 	for _, pool := range blueprint.LoadBalancer.CloudPools() {
 		if _, ok := b.poolSpec(model.Feed{Into: pool.Key}, blueprint, outputs); !ok {
-			return fmt.Errorf("the output pools needs %s under the key %s", strings.Join(forms, " or "), pool.Key)
+			return fmt.Errorf(
+				"the output pools needs %s under the key %s",
+				strings.Join(slices.Compact(forms), " or "),
+				pool.Key,
+			)
 		}
 	}
 	return nil

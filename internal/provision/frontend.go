@@ -56,6 +56,8 @@ type Snapshot struct {
 	// Status, if set, returns the edits that bring conditions up to date, on owners and on other objects. It is called
 	// after Blueprint, or else when a load balancer with no owner is gone, or its state is lost.
 	Status func(Progress) []StatusEdit
+	// RoutesHaveStatus means that Status says which backends are unhealthy, so that the owners need no event.
+	RoutesHaveStatus bool
 }
 
 // Progress is how far a load balancer has come.
@@ -66,6 +68,8 @@ type Progress struct {
 	Trouble state.Trouble
 	// Answers means that all that is asked for now is served, as far as the Services' pods allow.
 	Answers bool
+	// Answered names the owners of which that is true.
+	Answered []string
 	// These are by the key of a pool. Waits says why one gets no requests yet, and Unhealthy why one cannot answer those
 	// that it gets. Refused says why the cloud will not have one, and has the keys of routes' matches too.
 	Waits, Unhealthy, Refused map[string]string
@@ -85,13 +89,18 @@ type Owner struct {
 	// Guest marks a short-lived object that only adds routes, such as an ACME solver. It gets no finalizer, and no
 	// load balancer is built for guests alone.
 	Guest bool
+	// Resigned marks a leaver whose edit can only mean that it wants no load balancer, so that it counts as deleted.
+	Resigned bool
 	// Undecided says why a leaver may still want the load balancer. Nothing is changed while one does.
 	Undecided error
 }
 
 func (o Owner) deleted() bool { return o.Object.GetDeletionTimestamp() != nil }
 
-func finalizerPrefix(kind source.Kind) string { return strings.ToLower(string(kind)) + ".hawser.dev/" }
+func finalizerPrefix(kind source.Kind) string { return strings.ToLower(kind.String()) + ".hawser.dev/" }
+
+// gone reports whether the owner has surely given its load balancer up.
+func (o Owner) gone() bool { return o.deleted() || o.Resigned }
 
 // Joined returns the IDs of the load balancers whose finalizers an object has.
 func Joined(kind source.Kind, obj client.Object) []string {

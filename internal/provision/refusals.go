@@ -74,7 +74,7 @@ func (r refusals) learn(err error, lb, serving *model.LoadBalancer) {
 
 // mark has the pools go without the checks that were refused.
 func (r refusals) mark(lb *model.LoadBalancer) *model.LoadBalancer {
-	return lb.MapPools(func(pool *model.Pool) { pool.Unchecked = r.leavesOut(checkPrefix + pool.Key) })
+	return lb.MapPools(func(pool *model.Pool) { pool.Unchecked = pool.Check.Off || r.leavesOut(checkPrefix+pool.Key) })
 }
 
 // forgetBuilt drops the refusals of what a run has now built. A switching driver may still lack room for a standby.

@@ -80,8 +80,8 @@ func (p *pass) keepWithoutOwners(ctx context.Context, definition string) error {
 func (p *pass) keepForLeavers(ctx context.Context, why error) error {
 	c := p.newConverger()
 	b := c.binder
-	b.owners = slices.DeleteFunc(slices.Clone(p.snapshot.Leavers), Owner.deleted)
-	b.leavers = slices.DeleteFunc(slices.Clone(p.snapshot.Leavers), func(o Owner) bool { return !o.deleted() })
+	b.owners = slices.DeleteFunc(slices.Clone(p.snapshot.Leavers), Owner.gone)
+	b.leavers = slices.DeleteFunc(slices.Clone(p.snapshot.Leavers), func(o Owner) bool { return !o.gone() })
 	if err := p.writer.addFinalizers(ctx, b.owners); err != nil {
 		return err
 	}
@@ -95,7 +95,7 @@ func (p *pass) keepForLeavers(ctx context.Context, why error) error {
 // holdRemoval asks for approval unless every owner was deleted, because a class or a group is easily mistyped.
 func (p *pass) holdRemoval() error {
 	leavers := p.snapshot.Leavers
-	alive := slices.IndexFunc(leavers, func(o Owner) bool { return !o.deleted() })
+	alive := slices.IndexFunc(leavers, func(o Owner) bool { return !o.gone() })
 	if alive < 0 || p.record.Serving == nil {
 		return nil
 	}

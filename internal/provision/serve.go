@@ -5,6 +5,7 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
+	"maps"
 	"slices"
 	"time"
 
@@ -189,7 +190,7 @@ func (c *converger) serveFirewall(ctx context.Context) error {
 	var nodePorts []int32
 	for _, pool := range lb.Pools {
 		for _, feed := range pool.Feeds() {
-			nodePorts = append(nodePorts, feed.NodePort)
+			nodePorts = append(nodePorts, feed.NodePort, feed.Check.Port)
 		}
 	}
 	err := c.servePart(ctx, driver.Firewall, c.job(lb), nodePorts, lb.Settings.MemberSubnet, c.nodeChanges.Load())
@@ -205,7 +206,13 @@ func (c *converger) serveCertificates(ctx context.Context, target *model.LoadBal
 	if len(c.record.Outputs.Driver) == 0 && c.record.Outputs.Listeners == nil {
 		return nil
 	}
-	err := c.servePart(ctx, driver.Certificates, c.job(target), target.Certificates, target.HTTPListeners())
+	err := c.servePart(
+		ctx,
+		driver.Certificates,
+		c.job(target),
+		target.Certificates,
+		maps.Collect(target.TLSListeners()),
+	)
 	// Any other driver only renews in place, and a new certificate serves once a build has attached it.
 	if err == nil && c.record.Serving != nil && c.built.SwitchesRoutes {
 		renewed := *c.record.Serving

@@ -25,9 +25,12 @@ func (c *converger) tell(ctx context.Context, wanted *state.Blueprint, problems 
 			return !c.answers(wanted.LoadBalancer, o.Object.GetName(), pending, unsettled)
 		})
 	}
+	for _, owner := range answered {
+		progress.Answered = append(progress.Answered, owner.Object.GetName())
+	}
 	progress.Answers = len(answered) == len(c.snapshot.Owners)
 	progress.Trouble = cmp.Or(troubleOf(failure), progress.Trouble, c.trouble)
-	if c.snapshot.Status == nil {
+	if !c.snapshot.RoutesHaveStatus {
 		for _, why := range progress.Unhealthy {
 			c.report.warnAll(ctx, model.ReasonUnhealthy, why+", so its requests get an error")
 		}
@@ -95,7 +98,9 @@ func (c *converger) answers(wanted *model.LoadBalancer, owner string, pending ma
 		}
 	}
 	for _, port := range wanted.Ports {
-		if !answered(port.Backend.Pool, slices.Contains(serving.Ports, port)) {
+		isOwner := func(o Owner) bool { return o.Object.GetName() == port.Owner }
+		isAnothers := port.Owner != owner && slices.ContainsFunc(c.snapshot.Owners, isOwner)
+		if !isAnothers && !answered(port.Backend.Pool, slices.Contains(serving.Ports, port)) {
 			return false
 		}
 	}

@@ -85,6 +85,7 @@ func (c *converger) tightened(last *state.Blueprint, asked *model.LoadBalancer) 
 	take(model.TightenTLS(last.LoadBalancer, asked))
 	fewerSources := *last.LoadBalancer
 	fewerSources.Settings.SourceRanges = guard.Tighten(fewerSources.Settings, asked.Settings)
+	fewerSources.Settings.PortSources = guard.TightenPorts(fewerSources.Settings, asked.Settings)
 	take(&fewerSources)
 	return last
 }

@@ -17,6 +17,7 @@ resource "openstack_lb_loadbalancer_v2" "this" {
   name                  = var.name
   description           = var.owner
   vip_subnet_id         = var.octavia.subnet_id
+  vip_address           = var.octavia.fixed_address
   loadbalancer_provider = var.octavia.provider == "" ? null : var.octavia.provider
   flavor_id             = var.octavia.flavor_id == "" ? null : var.octavia.flavor_id
   availability_zone     = var.octavia.availability_zone == "" ? null : var.octavia.availability_zone
@@ -24,8 +25,12 @@ resource "openstack_lb_loadbalancer_v2" "this" {
   # A listener without ranges is open to all.
   lifecycle {
     precondition {
-      condition     = length(var.allowed_source_ranges) == 0 || length(local.sources) > 0
+      condition     = alltrue([for key, ranges in local.asked_sources : length(ranges) == 0 || length(local.sources[key]) > 0])
       error_message = "None of the allowed source ranges is of the IP family of the load balancer's subnet. Add one that is."
+    }
+    precondition {
+      condition     = var.octavia.ip_version == null || var.octavia.ip_version == local.ip_version
+      error_message = "The Service's first IP family is not that of the load balancer's subnet. Use a class whose subnet-id has that family."
     }
   }
 }
@@ -60,9 +65,11 @@ resource "openstack_lb_monitor_v2" "this" {
   type           = each.value.type
   url_path       = each.value.path != "" ? each.value.path : null
   expected_codes = each.value.path != "" ? each.value.codes : null
-  delay          = each.value.type == "UDP-CONNECT" ? max(3, var.octavia.monitor.delay) : var.octavia.monitor.delay
+  delay          = var.pools[each.key].protocol == "UDP" ? max(3, var.octavia.monitor.delay) : var.octavia.monitor.delay
   timeout        = var.octavia.monitor.timeout
   max_retries    = var.octavia.monitor.max_retries
+
+  max_retries_down = var.octavia.monitor.max_retries_down
 }
 
 resource "openstack_lb_listener_v2" "this" {
@@ -76,7 +83,7 @@ resource "openstack_lb_listener_v2" "this" {
   admin_state_up  = each.value.on
   default_pool_id = each.value.default_pool == "" ? null : openstack_lb_pool_v2.this[each.value.default_pool].id
   insert_headers  = each.value.headers
-  allowed_cidrs   = local.sources
+  allowed_cidrs   = local.sources[each.key]
 
   connection_limit = var.octavia.connection_limit
 

@@ -26,17 +26,18 @@ resource "terraform_data" "floating_ip" {
 }
 
 data "openstack_networking_subnet_v2" "vip" {
-  count = length(var.allowed_source_ranges) > 0 ? 1 : 0
+  count = length(var.allowed_source_ranges) > 0 || var.octavia.ip_version != null ? 1 : 0
 
   subnet_id = var.octavia.subnet_id
 }
 
 # Octavia refuses a range of the other IP family, from which no client could reach this address anyway.
 locals {
-  sources = [
-    for range in var.allowed_source_ranges : range
-    if strcontains(range, ":") == (one(data.openstack_networking_subnet_v2.vip[*].ip_version) == 6)
-  ]
+  ip_version    = one(data.openstack_networking_subnet_v2.vip[*].ip_version)
+  asked_sources = { for key, _ in var.octavia.listeners : key => lookup(var.octavia.port_sources, key, var.allowed_source_ranges) }
+  sources = { for key, ranges in local.asked_sources : key => [
+    for range in ranges : range if strcontains(range, ":") == (local.ip_version == 6)
+  ] }
 }
 
 # Hawser puts this group on the nodes' ports and keeps its rules, so a new node or node port needs no run.

@@ -35,9 +35,12 @@ variable "octavia" {
     availability_zone   = string
     connection_limit    = number
     security_group      = bool
+    fixed_address       = optional(string)
+    ip_version          = optional(number)                # The subnet has to be of this one.
+    port_sources        = optional(map(list(string)), {}) # By listener, in place of allowed_source_ranges.
     monitors            = map(object({ type = string, path = string, codes = string }))
     pool_options        = optional(map(object({ alpn = optional(list(string)), ca = optional(string), persistence = optional(string) })), {})
-    monitor             = object({ delay = number, timeout = number, max_retries = number })
+    monitor             = object({ delay = number, timeout = number, max_retries = number, max_retries_down = optional(number) })
     timeouts            = object({ client_data = number, member_connect = number, member_data = number, tcp_inspect = number })
     listeners = map(object({
       protocol     = string

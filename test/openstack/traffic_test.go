@@ -91,6 +91,8 @@ func listening(process *proc.Process) error {
 // visitor is a client whose every host name leads to one address.
 type visitor struct {
 	address string
+	// direct has it dial what the URL names, in place of address.
+	direct bool
 	// from is its own address, or empty.
 	from   string
 	trust  []certs.Chain
@@ -124,6 +126,9 @@ func (v visitor) do(ctx context.Context, method, url string) (answer, error) {
 		DisableKeepAlives: true,
 		TLSClientConfig:   &tls.Config{RootCAs: roots, MaxVersion: v.newest, GetClientCertificate: v.certificate},
 		DialContext: func(ctx context.Context, network, address string) (net.Conn, error) {
+			if v.direct {
+				return dialer.DialContext(ctx, network, address)
+			}
 			_, port, _ := net.SplitHostPort(address)
 			// 9000 is a Gateway's own. Any other is there to be sent in the Host header.
 			if port != "443" && port != "9000" {

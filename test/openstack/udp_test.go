@@ -62,7 +62,14 @@ func (w *world) answersUDP(address string, want ...string) {
 
 func TestDatagramsReachTheNodesThatPassTheirChecks(t *testing.T) {
 	const nodePort = 30153
-	w := newWorld(t, guarded, "create-monitor: true", "monitor-delay: 3", "monitor-timeout: 1", "monitor-max-retries: 1")
+	w := newWorld(
+		t,
+		guarded,
+		"create-monitor: true",
+		"monitor-delay: 3",
+		"monitor-timeout: 1",
+		"monitor-max-retries: 1",
+	)
 	w.Apply(fmt.Sprintf(`{apiVersion: v1, kind: Service, metadata: {name: dns},
 		spec: {type: NodePort, ports: [{name: dns, port: 53, protocol: UDP, nodePort: %d}]}}`, nodePort))
 	w.Apply(`{apiVersion: discovery.k8s.io/v1, kind: EndpointSlice, addressType: IPv4,

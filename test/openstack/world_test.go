@@ -29,6 +29,8 @@ import (
 var (
 	openStack *lab.Lab
 	cluster   *sandbox.Cluster
+	// sharedKubelet is that cluster's.
+	sharedKubelet *sandbox.Kubelet
 )
 
 // baseNodes is how many nodes a cluster starts with.
@@ -51,7 +53,7 @@ func run(m *testing.M) (code int, err error) {
 	if err := openStack.RoutePods(); err != nil {
 		return 0, err
 	}
-	cluster, _, err = startCluster(true)
+	cluster, sharedKubelet, err = startCluster(true)
 	if err != nil {
 		return 0, err
 	}
@@ -64,7 +66,7 @@ func startCluster(controllers bool) (*sandbox.Cluster, *sandbox.Kubelet, error) 
 	if err != nil {
 		return nil, nil, err
 	}
-	kubelet, err := c.StartKubelet(context.Background(), sandbox.KubeletOptions{})
+	kubelet, err := c.StartKubelet(context.Background(), sandbox.KubeletOptions{Run: runPod})
 	for i := 0; i < baseNodes && err == nil; i++ {
 		err = addNode(kubelet, i)
 	}

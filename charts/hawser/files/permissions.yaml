@@ -52,6 +52,8 @@
 - {feature: gateways, scope: watched, group: "gateway.networking.k8s.io", resource: tcproutes/status, name: "", verbs: [patch], readVerbs: []}
 - {feature: gateways, scope: watched, group: "gateway.networking.k8s.io", resource: udproutes, name: "", verbs: [get, list, watch], readVerbs: [get, list, watch]}
 - {feature: gateways, scope: watched, group: "gateway.networking.k8s.io", resource: udproutes/status, name: "", verbs: [patch], readVerbs: []}
+- {feature: loadBalancerServices, scope: watched, group: "", resource: services, name: "", verbs: [patch], readVerbs: []}
+- {feature: loadBalancerServices, scope: watched, group: "", resource: services/status, name: "", verbs: [patch], readVerbs: []}
 - {feature: gateways, scope: cluster, group: "apiextensions.k8s.io", resource: customresourcedefinitions, name: "gateways.gateway.networking.k8s.io", verbs: [get], readVerbs: [get]}
 - {feature: gateways, scope: cluster, group: "apiextensions.k8s.io", resource: customresourcedefinitions, name: "referencegrants.gateway.networking.k8s.io", verbs: [get], readVerbs: [get]}
 - {feature: gateways, scope: cluster, group: "apiextensions.k8s.io", resource: customresourcedefinitions, name: "httproutes.gateway.networking.k8s.io", verbs: [get], readVerbs: [get]}

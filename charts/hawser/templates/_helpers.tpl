@@ -63,6 +63,7 @@ app.kubernetes.io/managed-by: {{ .Release.Service }}
   "securityGroups" $values.securityGroups
   "webhook" $webhook
   "webhookCertificate" (and $webhook (not $values.webhook.certManager.enabled))
+  "loadBalancerServices" ($root.Values.loadBalancerServices).enabled
   "gateways" (include "hawser.servesGateways" $root)
   "ingresses" (include "hawser.servesIngresses" $root) -}}
 {{- range ($root.Files.Get "files/permissions.yaml" | fromYamlArray) }}

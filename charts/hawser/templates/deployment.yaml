@@ -81,6 +81,10 @@ spec:
             {{- if .Values.securityGroups }}
             - --security-groups
             {{- end }}
+            {{- if (.Values.loadBalancerServices).enabled }}
+            {{- if not (include "hawser.servesIngresses" .) }}{{ fail "loadBalancerServices.enabled needs config.cluster-name, which turns provisioning on" }}{{ end }}
+            - --load-balancer-services
+            {{- end }}
             {{- if include "hawser.servesGateways" . }}
             - --gateway-api
             {{- end }}

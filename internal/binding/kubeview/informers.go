@@ -262,7 +262,9 @@ func Trim(in any) (any, error) {
 	switch o := in.(type) {
 	case *corev1.Service:
 		delete(o.Annotations, corev1.LastAppliedConfigAnnotation)
-		o.Status = corev1.ServiceStatus{}
+		if _, ours := source.ClassOf(o); !ours {
+			o.Status.LoadBalancer = corev1.LoadBalancerStatus{}
+		}
 	case *corev1.Node:
 		ready := slices.DeleteFunc(o.Status.Conditions,
 			func(c corev1.NodeCondition) bool { return c.Type != corev1.NodeReady })

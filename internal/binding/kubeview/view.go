@@ -111,9 +111,10 @@ func (v *View) Barred(namespace string, kind source.Kind) *problem.Error {
 		return from.Paused()
 	}
 	flag := map[source.Kind]string{
-		source.TargetGroupBinding: "--target-group-bindings",
-		source.Ingress:            "a --config that describes a cloud",
-		source.Gateway:            "--gateway-api",
+		source.TargetGroupBinding:  "--target-group-bindings",
+		source.Ingress:             "a --config that describes a cloud",
+		source.LoadBalancerService: "--load-balancer-services",
+		source.Gateway:             "--gateway-api",
 	}[kind]
 	return problem.Errorf(problem.Invalid, ReasonNotServed,
 		"the binding comes from a %s, which is served only with %s; its targets are left as they are", kind, flag)

@@ -5,6 +5,8 @@ import (
 	"slices"
 	"strings"
 
+	corev1 "k8s.io/api/core/v1"
+
 	"hawser.dev/hawser/internal/annotation"
 	"hawser.dev/hawser/internal/lenient"
 )
@@ -34,12 +36,9 @@ type UnknownKeys []UnknownKey
 
 // Unknown returns the unknown annotations of a source.
 func Unknown(kind Kind, annotations map[string]string) UnknownKeys {
-	var known []string
-	for _, doc := range annotation.Docs() {
-		if !doc.Label && strings.Contains(doc.On, string(kind)) {
-			known = append(known, doc.Key)
-		}
-	}
+	known := keysWhere(func(doc annotation.Doc) bool {
+		return strings.Contains(doc.On, string(kind)) && doc.On != annotation.OnLoadBalancerService
+	})
 	var unknown UnknownKeys
 	for _, key := range Addressed(annotations) {
 		if nearest := lenient.Nearest(key, known); lenient.Key(nearest) != lenient.Key(key) {
@@ -47,6 +46,33 @@ func Unknown(kind Kind, annotations map[string]string) UnknownKeys {
 		}
 	}
 	return unknown
+}
+
+func keysWhere(is func(annotation.Doc) bool) (keys []string) {
+	for _, doc := range annotation.Docs() {
+		if !doc.Label && is(doc) {
+			keys = append(keys, doc.Key)
+		}
+	}
+	return keys
+}
+
+// UnknownOn is Unknown for a Service. If that has a load balancer from Hawser, most of its annotations are for that.
+func UnknownOn(svc *corev1.Service) UnknownKeys {
+	unknown := Unknown(Service, svc.Annotations)
+	if _, balanced := ClassOf(svc); balanced {
+		return slices.DeleteFunc(unknown, func(key UnknownKey) bool { return !BindsService(key.Written) })
+	}
+	return unknown
+}
+
+// BindsService reports whether a key is, or is most like, one by which a Service is bound to a pool that exists.
+func BindsService(key string) bool {
+	nearest := lenient.Nearest(key, keysWhere(func(annotation.Doc) bool { return true }))
+	binds := func(doc annotation.Doc) bool {
+		return doc.Key == nearest && slices.Contains(annotation.OnBound, doc.On)
+	}
+	return len(Addressed(map[string]string{key: ""})) > 0 && slices.ContainsFunc(annotation.Docs(), binds)
 }
 
 // Warning is empty if there are none.

@@ -8,11 +8,14 @@ import (
 	"encoding/hex"
 	"strings"
 
+	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/utils/ptr"
 
 	"hawser.dev/hawser/api/v1beta1"
+	"hawser.dev/hawser/internal/annotation"
 	"hawser.dev/hawser/internal/problem"
 )
 
@@ -25,18 +28,35 @@ const (
 	TargetGroupBinding Kind = "TargetGroupBinding"
 	Ingress            Kind = "Ingress"
 	Gateway            Kind = "Gateway"
+	// LoadBalancerService is a Service as the owner of a load balancer. Its annotations can ask for other bindings.
+	LoadBalancerService Kind = "LoadBalancerService"
 )
 
 var apiVersions = map[Kind]string{
-	Service:            "v1",
-	TargetGroupBinding: "elbv2.k8s.aws/v1beta1",
-	Ingress:            "networking.k8s.io/v1",
-	Gateway:            "gateway.networking.k8s.io/v1",
+	Service:             "v1",
+	TargetGroupBinding:  "elbv2.k8s.aws/v1beta1",
+	Ingress:             "networking.k8s.io/v1",
+	LoadBalancerService: "v1",
+	Gateway:             "gateway.networking.k8s.io/v1",
+}
+
+// String is the kind as Kubernetes knows it.
+func (k Kind) String() string {
+	if k == LoadBalancerService {
+		return string(Service)
+	}
+	return string(k)
+}
+
+// ClassOf returns the class of Hawser's from which a Service asks for a load balancer.
+func ClassOf(svc *corev1.Service) (name string, asks bool) {
+	name, ours := strings.CutPrefix(ptr.Deref(svc.Spec.LoadBalancerClass, ""), annotation.ClassPrefix)
+	return name, ours && svc.Spec.Type == corev1.ServiceTypeLoadBalancer
 }
 
 // GVK returns the full kind.
 func (k Kind) GVK() schema.GroupVersionKind {
-	return schema.FromAPIVersionAndKind(apiVersions[k], string(k))
+	return schema.FromAPIVersionAndKind(apiVersions[k], k.String())
 }
 
 // Owner is the object that a binding was generated from. It is in the binding's namespace.
@@ -58,7 +78,11 @@ func OwnerOf(b metav1.Object) (Owner, bool) {
 	if ref == nil || apiVersions[Kind(ref.Kind)] != ref.APIVersion {
 		return Owner{}, false
 	}
-	return Owner{Kind: Kind(ref.Kind),
+	kind := Kind(ref.Kind)
+	if kind == Service && b.GetLabels()[annotation.LoadBalancer] != "" {
+		kind = LoadBalancerService
+	}
+	return Owner{Kind: kind,
 		NamespacedName: types.NamespacedName{Namespace: b.GetNamespace(), Name: ref.Name}, UID: ref.UID}, true
 }
 
@@ -77,7 +101,7 @@ func New(owner Owner, key string, spec v1beta1.TargetBindingSpec) *v1beta1.Targe
 			Namespace: owner.Namespace, Name: Name(owner, key),
 			// Without blockOwnerDeletion: deleting a source never waits for Hawser.
 			OwnerReferences: []metav1.OwnerReference{{
-				APIVersion: apiVersions[owner.Kind], Kind: string(owner.Kind), Name: owner.Name, UID: owner.UID,
+				APIVersion: apiVersions[owner.Kind], Kind: owner.Kind.String(), Name: owner.Name, UID: owner.UID,
 				Controller: new(true),
 			}},
 			Finalizers: []string{v1beta1.Finalizer},

@@ -176,7 +176,7 @@ func (w writer) add(ctx context.Context, changes []cloud.Change, additive bool) 
 func newMember(c cloud.Change) pools.Member {
 	m := pools.Member{
 		Address: c.ID, ProtocolPort: int(c.Port), Name: c.Name, SubnetID: c.Placement.SubnetID,
-		Weight: 1, AdminStateUp: true,
+		Weight: 1, AdminStateUp: true, MonitorPort: int(c.Placement.CheckPort),
 	}
 	if c.Placement.Weighted {
 		m.Weight = c.Weight

@@ -51,7 +51,7 @@ func (c *Connector) drainDelay(v1beta1.Balancer) time.Duration {
 // Parse implements cloud.Backend.
 func (*Connector) Parse(spec *v1beta1.TargetBindingSpec) (cloud.Ref, cloud.Placement, *problem.Error) {
 	id := strings.ToLower(strings.TrimSpace(spec.Octavia.PoolID))
-	placement := cloud.Placement{SubnetID: spec.Octavia.SubnetID}
+	placement := cloud.Placement{SubnetID: spec.Octavia.SubnetID, CheckPort: spec.Octavia.MonitorPort}
 	if weight := spec.Octavia.Weight; weight != nil {
 		placement.Weighted, placement.Weight = true, int(*weight)
 	}

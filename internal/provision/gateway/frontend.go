@@ -168,6 +168,7 @@ func (f frontEnd) Read(
 		return snapshot, err
 	}
 	var found *findings
+	snapshot.RoutesHaveStatus = true
 	snapshot.Status = func(progress provision.Progress) []provision.StatusEdit {
 		return statusEdits(key, in, found, progress)
 	}

@@ -1,6 +1,7 @@
 package guard
 
 import (
+	"slices"
 	"strings"
 
 	"hawser.dev/hawser/internal/annotation"
@@ -24,6 +25,8 @@ const (
 // readsItself reports whether the subject's front end honours an annotation that is no setting. key is in lower case.
 func (s Subject) readsItself(key string) bool {
 	switch {
+	case s.Balanced != nil:
+		return slices.Contains(s.Balanced.Reads, key)
 	case optionReaders[key] != nil:
 		return s.Kind == Ingress || s.Kind == service
 	case s.Kind != Ingress:
@@ -50,6 +53,9 @@ func (s Subject) verifiesClientsItself() bool {
 // equivalentFor is equivalentOf for one of the subject's annotations. Away from an ALB, a security policy that takes
 // only TLS 1.3 still means that version.
 func (s Subject) equivalentFor(key string) (equivalent, bool) {
+	if same, has := serviceEquivalents[strings.ToLower(key)]; has && s.Balanced != nil {
+		return same, true
+	}
 	isALB := s.Features.Has(model.Actions)
 	if strings.EqualFold(key, settings.TLSPolicy) && !isALB && s.Features.Has(model.TLSVersions) &&
 		model.LowestVersionOf(s.Annotations[key]) == model.TLS13 {

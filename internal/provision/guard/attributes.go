@@ -23,10 +23,12 @@ const (
 var knownAttributes = map[string][]string{
 	targetGroupAttributes:  {stickinessEnabled, stickinessType, stickinessSeconds},
 	loadBalancerAttributes: {idleTimeout},
+	NLBGroupAttributes:     {stickinessEnabled, stickinessType, AttributeProxyV2, AttributeKeepsSource},
+	nlbAttributes:          {crossZone},
 }
 
 func fromIdleTimeout(list string) (string, error) {
-	value, set := attributesOf(list)[idleTimeout]
+	value, set := AttributesOf(list)[idleTimeout]
 	if !set {
 		return "", nil
 	}
@@ -34,8 +36,8 @@ func fromIdleTimeout(list string) (string, error) {
 	return fmt.Sprint(seconds, "s"), err
 }
 
-// attributesOf reads a list such as a=1,b=2.
-func attributesOf(list string) map[string]string {
+// AttributesOf reads a list such as a=1,b=2.
+func AttributesOf(list string) map[string]string {
 	attributes := map[string]string{}
 	for entry := range strings.SplitSeq(list, ",") {
 		if name, value, _ := strings.Cut(entry, "="); lenient.Word(name) != "" {
@@ -51,7 +53,7 @@ func unknownAttributes(key, value string) (unknown []string) {
 	if !isList {
 		return nil
 	}
-	for _, name := range slices.Sorted(maps.Keys(attributesOf(value))) {
+	for _, name := range slices.Sorted(maps.Keys(AttributesOf(value))) {
 		if !slices.Contains(known, name) {
 			unknown = append(unknown, name+" in "+key)
 		}

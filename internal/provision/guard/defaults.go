@@ -7,6 +7,7 @@ import (
 
 	"hawser.dev/hawser/internal/annotation"
 	"hawser.dev/hawser/internal/lenient"
+	"hawser.dev/hawser/internal/provision/settings"
 )
 
 // controllerDefault is a limit that another controller applies unless it is told otherwise.
@@ -24,7 +25,7 @@ type controllerDefault struct {
 // byDefault follows the key of an annotation that only shows whose default applies.
 const byDefault = " (by its controller's default)"
 
-const nlbPrefix = "service.beta.kubernetes.io/aws-load-balancer-"
+const nlbPrefix = settings.NLBPrefix
 
 var controllerDefaults = []controllerDefault{
 	{

@@ -174,7 +174,7 @@ var (
 	notControllers = regexp.MustCompile(`(^|\.)(hawser\.dev|terraform\.ingress\.kubernetes\.io|cert-manager\.io|` +
 		`kubectl\.kubernetes\.io|external-dns\.alpha\.kubernetes\.io|helm\.sh|argoproj\.io|fluxcd\.io)$`)
 	controllers = regexp.MustCompile(`ingress|nginx|haproxy|traefik|kong|contour|apisix|higress|ambassador|pomerium|` +
-		`zalando|openshift|oraclecloud|hetzner|^service\.kubernetes\.io$|` +
+		`zalando|openshift|^loadbalancer\.openstack\.org$|oraclecloud|hetzner|^service\.kubernetes\.io$|` +
 		`istio|caddy|citrix|f5\.com|gke\.io|cloud\.google\.com|ngrok|tailscale|^service\.beta\.`)
 	// protection is a name that keeps someone out, whoever's it is.
 	protection = regexp.MustCompile(`(^|-)(auth|authn|authz|authentication|authorization|basicauth|oauth2?|oidc|jwt|` +
@@ -238,7 +238,7 @@ func foreignOf(s Subject) foreign {
 		case has && !overridden:
 			found.honoured[same.key] = append(found.honoured[same.key], key)
 			found.ignored = append(found.ignored, unknownAttributes(lower, value)...)
-		case !has && (protects(key) && !switchedOff(value) || asksForBackendTLS(key, value) || asksForPrivacy(key, value)):
+		case !has && ((protects(key) || s.isPlacedBy(lower)) && !switchedOff(value) || asksForBackendTLS(key, value) || asksForPrivacy(key, value)):
 			found.protections = append(found.protections, key)
 		case has || controllers.MatchString(prefix):
 			found.ignored = append(found.ignored, key)

@@ -31,11 +31,13 @@ type Subject struct {
 	Solver bool
 	// Features are those of its load balancer. An annotation that needs another is refused or reported.
 	Features model.Features
+	// Balanced is set for a Service that owns the load balancer.
+	Balanced *Balanced
 }
 
 // isOwner is true where the annotations are the load balancer's own. An unreadable one then keeps that as it is, and
 // is no reason to refuse the subject.
-func (s Subject) isOwner() bool { return s.Kind == Ingress || s.Kind == Gateway }
+func (s Subject) isOwner() bool { return s.Kind == Ingress || s.Kind == Gateway || s.Balanced != nil }
 
 // Settings merges what the owners of a load balancer ask for, in Hawser's annotations and in those of other
 // controllers. The owners are sorted oldest first. serving may be nil.
@@ -45,7 +47,7 @@ func Settings(owners []Subject, serving *model.LoadBalancer, internalByDefault b
 		others := foreignOf(owner)
 		read = append(read, settings.Owner{
 			Kind: owner.Kind, Name: owner.Name, Annotations: owner.Annotations,
-			Ignored: others.ignored, Foreign: others.valueOf,
+			Ignored: others.ignored, Foreign: others.valueOf, Fields: owner.fields(),
 		})
 	}
 	return settings.Read(read, serving, internalByDefault)

@@ -29,8 +29,10 @@ func (t Tenant) CheckNames(s model.Settings) *problem.Error {
 	certificates := slices.Concat(refs, t.Class.CertificateARNs())
 	return t.Policy.CheckNames(t.Namespace, policy.Names{
 		Certificates: others(slices.Concat(s.CertificateARNs, s.CertificateRefs), certificates...),
-		Addresses:    others([]string{s.FloatingIP}, t.Address),
-		Subnets:      others([]string{s.MemberSubnet}, terraform.SubnetID, terraform.MemberSubnetID),
-		WebACLs:      others([]string{s.WebACL}),
+		Addresses:    others(slices.Concat([]string{s.FloatingIP}, s.PrivateAddresses, s.Allocations), t.Address),
+		Subnets: others(
+			append([]string{s.MemberSubnet, s.FloatingNetwork, s.FloatingSubnet}, s.Subnets...),
+			t.Class.Subnets()...),
+		WebACLs: others([]string{s.WebACL}),
 	})
 }

@@ -59,7 +59,7 @@ func oneOf(meanings map[string]model.Options) func(*model.Options, string) error
 }
 
 func readStickiness(options *model.Options, value string) error {
-	attributes := attributesOf(value)
+	attributes := AttributesOf(value)
 	enabled, err := lenient.Bool(cmp.Or(attributes[stickinessEnabled], "false"))
 	if err != nil || !enabled {
 		return err

@@ -1,6 +1,7 @@
 package guard
 
 import (
+	"maps"
 	"slices"
 	"strings"
 
@@ -26,8 +27,25 @@ func Tighten(applied, wanted model.Settings) []string {
 	return ranges
 }
 
+// TightenPorts is Tighten for the ports that have sources of their own.
+func TightenPorts(applied, wanted model.Settings) map[string][]string {
+	tight := maps.Clone(applied.PortSources)
+	for key, ranges := range wanted.PortSources {
+		if tight == nil {
+			tight = map[string][]string{}
+		}
+		tight[key] = intersect(tight[key], ranges)
+	}
+	return tight
+}
+
 // Narrows reports whether wanted lets fewer clients connect than applied does.
 func Narrows(applied, wanted model.Settings) bool {
+	for port, ranges := range wanted.PortSources {
+		if !within(applied.PortSources[port], ranges) {
+			return true
+		}
+	}
 	for listener, asked := range wanted.Handshakes {
 		has := applied.Handshakes[listener]
 		if asked.MinVersion > has.MinVersion || asked.Clients.Verifies() && asked.Clients != has.Clients {

@@ -1,8 +1,6 @@
 package ingress
 
 import (
-	"fmt"
-	"regexp"
 	"slices"
 	"strings"
 
@@ -19,8 +17,6 @@ import (
 
 // LegacySecretPrefix and a LegacyUID name the Secret in which ingress-terraform kept a state.
 const LegacySecretPrefix = "lb-tf-state-"
-
-var unsafeInName = regexp.MustCompile(`[^a-z0-9.-]+`)
 
 func groupOf(ingress *networkingv1.Ingress) string {
 	group, _, _ := lenient.Lookup(ingress.Annotations, annotation.IngressGroup)
@@ -73,17 +69,6 @@ func LegacyUID(ingress *networkingv1.Ingress) string {
 // NewIdentity names the load balancer of which this is the oldest Ingress. The names follow ingress-terraform,
 // whose templates and states use them.
 func NewIdentity(oldest *networkingv1.Ingress, clusterName, clusterUID string) model.Identity {
-	name := oldest.Name
-	if group := groupOf(oldest); group != "" {
-		name = "group_" + unsafeInName.ReplaceAllString(group, "-")
-	}
-	fit := func(format string, args ...any) string {
-		text := fmt.Sprintf(format, args...)
-		return strings.ToValidUTF8(text[:min(len(text), 255)], "")
-	}
-	return model.Identity{
-		ID: IDOf(oldest), Namespace: oldest.Namespace, Cluster: clusterUID, UID: LegacyUID(oldest),
-		Name:        fit("kube_ingress_%s_%s_%s", clusterName, oldest.Namespace, name),
-		Description: fit("Kubernetes Ingress %s in namespace %s from cluster %s", name, oldest.Namespace, clusterName),
-	}
+	id := model.Identity{ID: IDOf(oldest), Namespace: oldest.Namespace, Cluster: clusterUID, UID: LegacyUID(oldest)}
+	return id.Named("kube_ingress", "Ingress", oldest.Name, groupOf(oldest), clusterName)
 }

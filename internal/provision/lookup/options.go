@@ -15,15 +15,18 @@ import (
 func (f Finder) optionsOf(
 	service *corev1.Service, port corev1.ServicePort, ref Ref, exposure model.Settings,
 ) (options model.Options, warnings []string, _ *Fault) {
+	if ref.Owns {
+		options = ref.Options
+	}
 	if ref.Protocol == model.HTTP {
 		asked, err := guard.OptionsOf(service, port, ref.Options, ref.ReadsVersion)
 		if err != nil {
 			return options, nil, faultf(Unprotected, "%v", err)
 		}
 		options, warnings = asked.Options, asked.Warnings
-		if err := f.checkProtocol(options, exposure); err != nil {
-			return options, nil, faultf(Unspoken, "port %d of Service %s: %v", port.Port, service.Name, err)
-		}
+	}
+	if err := f.checkProtocol(options, exposure); err != nil {
+		return options, nil, faultf(Unspoken, "port %d of Service %s: %v", port.Port, service.Name, err)
 	}
 	lacks := func(feature model.Feature, what string) bool {
 		err := f.Limits.Features.Require(feature)

@@ -38,6 +38,8 @@ type Ref struct {
 	Check model.Check
 	// ReadsVersion means that a port's appProtocol can ask for HTTP/2 without TLS.
 	ReadsVersion bool
+	// Owns means that the Service is itself an owner of the load balancer, which the guard has seen as such.
+	Owns bool
 }
 
 // Cause is the kind of a Fault.
@@ -107,7 +109,7 @@ func (f Finder) Backend(ref Ref, exposure model.Settings) (Backend, *Fault) {
 	pool := model.NewPool(ref.Protocol, strings.ReplaceAll(name, "/", "."), port, exposure.ProxyProtocol).
 		WithOptions(options)
 	pool.Namespace, pool.Service = namespace, ref.Service
-	if err := guard.CheckService(service, pool, exposure); err != nil {
+	if err := guard.CheckService(service, pool, exposure); err != nil && !ref.Owns {
 		return Backend{}, faultf(Unprotected, "%v", err)
 	}
 	found := Backend{Pool: pool, Warnings: warnings}

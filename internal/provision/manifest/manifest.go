@@ -20,6 +20,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/serializer"
 	"k8s.io/cli-runtime/pkg/resource"
 	"k8s.io/client-go/kubernetes/scheme"
+	"k8s.io/utils/ptr"
 
 	"hawser.dev/hawser/internal/lenient"
 	"hawser.dev/hawser/internal/provision/model"
@@ -118,11 +119,8 @@ func (f *Files) fillIn(obj runtime.Object) {
 	switch obj := obj.(type) {
 	case *corev1.Service:
 		onNodes := obj.Spec.Type == corev1.ServiceTypeNodePort || obj.Spec.Type == corev1.ServiceTypeLoadBalancer
-		for i, port := range obj.Spec.Ports {
-			if onNodes && port.NodePort == 0 {
-				obj.Spec.Ports[i].NodePort = firstNodePort + f.nodePorts
-				f.nodePorts++
-			}
+		if onNodes {
+			f.allocateNodePorts(&obj.Spec)
 		}
 	case *corev1.Secret:
 		if obj.Data == nil {
@@ -135,6 +133,27 @@ func (f *Files) fillIn(obj runtime.Object) {
 		if len(obj.Status.Conditions) == 0 {
 			obj.Status.Conditions = []corev1.NodeCondition{{Type: corev1.NodeReady, Status: corev1.ConditionTrue}}
 		}
+	}
+}
+
+func (f *Files) allocateNodePorts(spec *corev1.ServiceSpec) {
+	next := func() int32 {
+		f.nodePorts++
+		return firstNodePort + f.nodePorts - 1
+	}
+	// The TCP and the UDP port of one number get the same.
+	byNumber := map[int32]int32{}
+	for i, port := range spec.Ports {
+		if port.NodePort == 0 && ptr.Deref(spec.AllocateLoadBalancerNodePorts, true) {
+			if byNumber[port.Port] == 0 {
+				byNumber[port.Port] = next()
+			}
+			spec.Ports[i].NodePort = byNumber[port.Port]
+		}
+	}
+	isLocal := spec.ExternalTrafficPolicy == corev1.ServiceExternalTrafficPolicyLocal
+	if spec.Type == corev1.ServiceTypeLoadBalancer && isLocal && spec.HealthCheckNodePort == 0 {
+		spec.HealthCheckNodePort = next()
 	}
 }
 

@@ -92,17 +92,17 @@ func Gate(serving, wanted *LoadBalancer, obstacles Obstacles) *LoadBalancer {
 		}
 	}
 	for _, port := range wanted.Ports {
-		i := slices.IndexFunc(serving.Ports, func(old Port) bool { return old.Key() == port.Key() })
+		old, served := serving.Port(port.Key())
 		switch {
-		case i < 0 && obstacles.Pools[port.Backend.Pool] == Refused:
+		case !served && obstacles.Pools[port.Backend.Pool] == Refused:
 			continue
-		case i < 0: // A new listener takes requests from nobody.
-		case wanted.Forbidden[serving.Ports[i].Backend.Pool]:
+		case !served: // A new listener takes requests from nobody.
+		case wanted.Forbidden[old.Backend.Pool]:
 			if obstacles.hold(change{pool: port.Backend.Pool, urgent: true}) {
 				port.Backend = Backend{}
 			}
 		case obstacles.hold(change{pool: port.Backend.Pool}):
-			port = serving.Ports[i]
+			port = old
 		}
 		gated.Ports = append(gated.Ports, port)
 	}

@@ -18,6 +18,9 @@ type Limits struct {
 	FindsCertificates bool
 	// NoHTTP and NoPorts give the reason why there can be no HTTP listeners, or no TCP and UDP ones.
 	NoHTTP, NoPorts error
+	// PortsAsNLB means that ports are served as by a Network Load Balancer: TCP and UDP on one number are one listener
+	// with one pool, TLS is ended without reading HTTP, each pool has an IP family, and its check is never UDP.
+	PortsAsNLB bool
 	// Check refuses a match that the cloud cannot express. It is nil for a template, which gets paths as written.
 	Check func(Match) error
 	// TakesExpression reports whether the cloud needs a regular expression for a match that has none. It may be nil.

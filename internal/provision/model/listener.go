@@ -40,6 +40,9 @@ func (l Listener) Key() string {
 // HTTPListeners returns the Listeners. Where none are listed, the settings and the certificates say which of the ports
 // 80 and 443 there are.
 func (lb *LoadBalancer) HTTPListeners() []Listener {
+	if lb.Settings.OnlyPorts {
+		return nil
+	}
 	if len(lb.Listeners) > 0 {
 		// A driver takes out a certificate that its cloud turns out not to read.
 		return slices.DeleteFunc(slices.Clone(lb.Listeners), func(l Listener) bool {

@@ -9,8 +9,11 @@ import (
 	"encoding/hex"
 	"fmt"
 	"path"
+	"regexp"
 	"slices"
 	"strings"
+
+	corev1 "k8s.io/api/core/v1"
 
 	"hawser.dev/hawser/internal/provision/certificate"
 )
@@ -37,6 +40,22 @@ func (i Identity) OwnerKind() string { return cmp.Or(i.Kind, "Ingress") }
 // MadeUnique returns the identity of a load balancer that is about to be built.
 func (i Identity) MadeUnique() Identity {
 	i.Unique = Hash(i.Cluster, i.ID)
+	return i
+}
+
+var unsafeInName = regexp.MustCompile(`[^a-z0-9.-]+`)
+
+// Named returns the identity with a Name and a Description, after its oldest owner or else its group.
+func (i Identity) Named(prefix, kind, owner, group, clusterName string) Identity {
+	if group != "" {
+		owner = "group_" + unsafeInName.ReplaceAllString(group, "-")
+	}
+	fit := func(format string, args ...any) string {
+		text := fmt.Sprintf(format, args...)
+		return strings.ToValidUTF8(text[:min(len(text), 255)], "")
+	}
+	i.Name = fit("%s_%s_%s_%s", prefix, clusterName, i.Namespace, owner)
+	i.Description = fit("Kubernetes %s %s in namespace %s from cluster %s", kind, owner, i.Namespace, clusterName)
 	return i
 }
 
@@ -111,6 +130,26 @@ type Settings struct {
 	ClientCASecret string               `json:"clientCASecret,omitempty"`
 	Clients        ClientCheck          `json:"clients,omitzero"`
 	Handshakes     map[string]Handshake `json:"handshakes,omitempty"`
+	// The rest of the settings are those of Services.
+
+	// OnlyPorts means that there are no HTTP listeners, whatever certificates there are.
+	OnlyPorts bool `json:"onlyPorts,omitempty"`
+	// Decider is the owner whose annotations shape the load balancer.
+	Decider string `json:"decider,omitempty"`
+	// PortSources takes the place of SourceRanges, by the key of a port. A port that it lacks is open to all.
+	PortSources map[string][]string `json:"portSources,omitempty"`
+	// Families are those that the load balancer has to have an address of.
+	Families []corev1.IPFamily `json:"families,omitempty"`
+	// Subnets take the place of the class's. Allocations and PrivateAddresses have one entry for each subnet.
+	Subnets          []string `json:"subnets,omitempty"`
+	Allocations      []string `json:"allocations,omitempty"`
+	PrivateAddresses []string `json:"privateAddresses,omitempty"`
+	FloatingNetwork  string   `json:"floatingNetwork,omitempty"`
+	FloatingSubnet   string   `json:"floatingSubnet,omitempty"`
+	// CrossZone is "true", "false", or empty for the class's choice.
+	CrossZone string  `json:"crossZone,omitempty"`
+	Monitor   Monitor `json:"monitor,omitzero"`
+
 	// Annotations remembers who set what, so that a bad edit or an owner's departure changes nothing.
 	Annotations map[string]AnnotationValue `json:"opinions,omitempty"`
 	// Unsafe is set when a value that limits who can connect was unreadable. Nothing new is built then.
@@ -134,6 +173,9 @@ const (
 	TCP   Protocol = "TCP"
 	UDP   Protocol = "UDP"
 	Proxy Protocol = "PROXY"
+	// ProxyV2 is the binary form of Proxy. TCPAndUDP is for a cloud that has one listener for both on one port.
+	ProxyV2   Protocol = "PROXYV2"
+	TCPAndUDP Protocol = "TCP_UDP"
 )
 
 // Backend is a reference to a pool.
@@ -199,18 +241,6 @@ func (r Route) IsError() bool {
 	return r.Reply.Status >= 400 ||
 		r.Reply.Status == 0 && slices.Contains([]string{Unavailable.Key, FallbackKey, ErrorKey}, r.Backend.Pool)
 }
-
-// Port is a TCP or UDP listener. One without a backend closes each connection.
-type Port struct {
-	Protocol Protocol `json:"protocol"`
-	Port     int      `json:"port"`
-	Backend  Backend  `json:"backend"`
-	// Owner is the name of the owner that asks for the port.
-	Owner string `json:"ingress"`
-}
-
-// Key names the listener.
-func (p Port) Key() string { return fmt.Sprintf("%s_%d", strings.ToLower(string(p.Protocol)), p.Port) }
 
 // Certificate is one TLS Secret.
 type Certificate struct {

@@ -15,6 +15,10 @@ type Options struct {
 	// TargetType is empty for the class's own.
 	TargetType TargetType `json:"targetType,omitempty"`
 	Affinity   Affinity   `json:"affinity,omitzero"`
+	// IPv6 is set for a Network Load Balancer's pool of such addresses. KeepsSource says whether its targets see the
+	// client's address: it is "true", "false", or empty for AWS's default.
+	IPv6        bool   `json:"ipv6,omitempty"`
+	KeepsSource string `json:"keepsSource,omitempty"`
 }
 
 // HTTPVersion is empty for HTTP/1.1.
@@ -62,6 +66,9 @@ func (p Pool) WithOptions(options Options) Pool {
 		p.Key += "_ca"
 	}
 	p.Key += map[HTTPVersion]string{HTTP2: "_h2", GRPC: "_grpc"}[options.Version]
+	if options.IPv6 {
+		p.Key += "_ipv6"
+	}
 	if options.TargetType != "" {
 		p.Key += "_" + string(options.TargetType)
 	}

@@ -45,12 +45,20 @@ type Check struct {
 	// Lenient is set for a path that nobody chose for this load balancer. Its requests differ from those that the path
 	// was written for, so only a server error fails.
 	Lenient bool `json:"lenient,omitempty"`
+	// These are only for the pool of a Service of type LoadBalancer. Port is 0 for the member's own, and with no Path
+	// the check only connects. Off asks for no check at all.
+	Port int32 `json:"port,omitempty"`
+	TLS  bool  `json:"tls,omitempty"`
+	Off  bool  `json:"off,omitempty"`
 }
 
 // CheckOf returns a pool's HTTP check. It is empty for the cloud's default.
 func (lb *LoadBalancer) CheckOf(pool Pool) Check {
-	if !pool.ServesHTTP() || pool.Fallback {
+	switch {
+	case pool.Fallback:
 		return Check{}
+	case !pool.ServesHTTP():
+		return pool.Check
 	}
 	return cmp.Or(pool.Check, Check{Path: lb.Settings.MonitorPath})
 }
@@ -95,6 +103,23 @@ func NewPool(protocol Protocol, service string, port corev1.ServicePort, proxyPr
 		pool.Key, pool.Protocol = pool.Key+"_proxy", Proxy
 	}
 	return pool
+}
+
+// WithProxyV2 returns the pool with the later version of the PROXY protocol.
+func (p Pool) WithProxyV2() Pool {
+	if p.Protocol == Proxy {
+		p.Key, p.Protocol = p.Key+"_v2", ProxyV2
+	}
+	return p
+}
+
+// WithCheck returns the pool with a check. Its key has the check's port, which Octavia keeps on each member.
+func (p Pool) WithCheck(check Check) Pool {
+	p.Check = check
+	if check.Port != 0 {
+		p.Key += fmt.Sprint("_check", check.Port)
+	}
+	return p
 }
 
 // Feed is one Service's port as the source of members for one of the cloud's pools.

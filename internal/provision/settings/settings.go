@@ -36,6 +36,16 @@ var settings = []setting{
 	{MutualAuthentication, setMutualAuthentication, true},
 	{ClientCASecret, word(func(s *model.Settings) *string { return &s.ClientCASecret }), true},
 	{annotation.IngressMinTLSVersion, setMinTLSVersion, true},
+	{Subnets, words(func(s *model.Settings) *[]string { return &s.Subnets }), true},
+	{Allocations, setAllocations, true},
+	{PrivateAddresses, setPrivateAddresses, true},
+	{FloatingNetwork, word(func(s *model.Settings) *string { return &s.FloatingNetwork }), true},
+	{FloatingSubnet, word(func(s *model.Settings) *string { return &s.FloatingSubnet }), true},
+	{CrossZone, setCrossZone, false},
+	{MonitorInterval, number(func(s *model.Settings) *int { return &s.Monitor.Interval }, 300), false},
+	{MonitorTimeout, number(func(s *model.Settings) *int { return &s.Monitor.Timeout }, 120), false},
+	{MonitorHealthy, number(func(s *model.Settings) *int { return &s.Monitor.Healthy }, 10), false},
+	{MonitorUnhealthy, number(func(s *model.Settings) *int { return &s.Monitor.Unhealthy }, 10), false},
 	{annotation.IngressFloatingIP, setFloatingIP, true},
 	{annotation.IngressInternal, boolean(func(s *model.Settings) *bool { return &s.Internal }), true},
 	{annotation.IngressSourceRanges, setSourceRanges, true},
@@ -74,6 +84,7 @@ func LimitsAccess(key string) bool {
 var lasting = []string{
 	annotation.IngressFloatingIP, annotation.IngressInternal, annotation.IngressSourceRanges,
 	annotation.IngressTemplate, annotation.IngressSkipHTTP, WebACL,
+	Subnets, Allocations, PrivateAddresses, FloatingNetwork, FloatingSubnet,
 	MutualAuthentication, ClientCASecret, annotation.IngressMinTLSVersion,
 	annotation.IngressCertificateARNs, annotation.IngressBarbicanCertificates,
 	annotation.IngressFlavor, annotation.IngressAvailabilityZone, annotation.IngressMemberSubnet,
@@ -112,6 +123,8 @@ type Owner struct {
 	// Foreign returns the value that other controllers' annotations give a setting, and the key that gave it.
 	// That is empty if there is none. Foreign may be nil.
 	Foreign func(key string) (value, foreignKey string, err error)
+	// Fields has, by setting, what the owner's spec says. That comes before any annotation.
+	Fields map[string]Field
 	// Ignored are the keys of other controllers that have no effect.
 	Ignored []string
 }
@@ -159,6 +172,9 @@ func (r *settingsReader) read(s setting) {
 		if !found && owner.Foreign != nil {
 			value, foreignKey, err = owner.Foreign(s.key)
 		}
+		if field, set := owner.Fields[s.key]; set {
+			value, foreignKey, err = field.Value, field.Name, field.checkAgainst(s, value, found)
+		}
 		if !found && foreignKey == "" {
 			if !wasSet || last.Owner != owner.Name || Mistyped(owner.Annotations, s.key) == "" {
 				continue
@@ -174,7 +190,7 @@ func (r *settingsReader) read(s setting) {
 			if s.limitsAccess {
 				r.out.Unsafe, consequence = true, NothingIsBuilt
 			}
-			r.report(owner.Name, model.ReasonAnnotation, "annotation %s: %v; %s", key, err, consequence)
+			r.report(owner.Name, model.ReasonAnnotation, "%s: %v; %s", Describe(key), err, consequence)
 			if winner != nil || !wasSet || last.Owner != owner.Name {
 				continue
 			}

@@ -14,9 +14,10 @@ func (s *Scene) UseChartAccount() {
 		"namespaces": []string{
 			s.Namespace,
 		},
-		"gatewayAPI": chart.Values{"enabled": slices.Contains(s.Args, "--gateway-api")},
-		"webhook":    chart.Values{"enabled": false},
-		"config":     chart.Values{"cluster-name": "test"},
+		"loadBalancerServices": chart.Values{"enabled": slices.Contains(s.Args, "--load-balancer-services")},
+		"gatewayAPI":           chart.Values{"enabled": slices.Contains(s.Args, "--gateway-api")},
+		"webhook":              chart.Values{"enabled": false},
+		"config":               chart.Values{"cluster-name": "test"},
 	})
 	s.Must(err)
 	s.kubeconfig = account.Kubeconfig

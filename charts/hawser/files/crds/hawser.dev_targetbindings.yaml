@@ -322,6 +322,13 @@ spec:
               octavia:
                 description: Octavia names an OpenStack pool.
                 properties:
+                  monitorPort:
+                    description: MonitorPort is where the pool's monitor checks each
+                      member that Hawser adds. It defaults to the member's own port.
+                    format: int32
+                    maximum: 65535
+                    minimum: 1
+                    type: integer
                   poolID:
                     maxLength: 64
                     minLength: 1

@@ -81,7 +81,7 @@ func (c *Controller) Reconcile(ctx context.Context, req reconcile.Request) (reco
 	case err != nil && svc.UID != "":
 		reason, warning = "BindingNotWritten", err.Error()
 	default:
-		reason, warning = source.ReasonUnknownAnnotation, source.Unknown(source.Service, svc.Annotations).Warning()
+		reason, warning = source.ReasonUnknownAnnotation, source.UnknownOn(svc).Warning()
 	}
 	c.warnings.Warn(c.Events, svc, reason, warning)
 	return result, err

@@ -75,15 +75,15 @@ func Bindings(svc *corev1.Service) ([]*v1beta1.TargetBinding, error) {
 	var err error
 	for _, list := range poolLists {
 		listed, listErr := list.pairs(svc.Annotations)
-		pairs, err = append(pairs, listed...), errors.Join(err, listErr, mistyped(svc.Annotations, list.key))
+		pairs, err = append(pairs, listed...), errors.Join(err, listErr, mistyped(svc, list.key))
 	}
 	legacy, legacyErr := everyPort(svc)
 	pairs = append(pairs, legacy...)
-	err = errors.Join(err, legacyErr, mistyped(svc.Annotations, annotation.LegacyTargetGroup))
+	err = errors.Join(err, legacyErr, mistyped(svc, annotation.LegacyTargetGroup))
 	if len(pairs) == 0 {
 		// Of the options, only this one bears on unbinding. A slip in Retain must not empty the group.
 		_, policyErr := source.Retains(svc.Annotations)
-		return nil, errors.Join(err, policyErr, mistyped(svc.Annotations, annotation.DeletionPolicy))
+		return nil, errors.Join(err, policyErr, mistyped(svc, annotation.DeletionPolicy))
 	}
 	var spec v1beta1.TargetBindingSpec
 	if err := source.ApplyOptions(svc.Annotations, &spec); err != nil {
@@ -115,9 +115,9 @@ func DropsPool(svc *corev1.Service, b *v1beta1.TargetBinding) bool {
 }
 
 // mistyped keeps a slip in one of the keys from reading as the annotation's removal, which would empty the group.
-func mistyped(annotations map[string]string, keys ...string) error {
-	for _, key := range source.Unknown(source.Service, annotations) {
-		_, present, _ := lenient.Lookup(annotations, key.Nearest)
+func mistyped(svc *corev1.Service, keys ...string) error {
+	for _, key := range source.UnknownOn(svc) {
+		_, present, _ := lenient.Lookup(svc.Annotations, key.Nearest)
 		if !present && slices.Contains(keys, key.Nearest) {
 			return fmt.Errorf("the annotation %s is unknown; write %s, or remove it to unbind the Service",
 				key.Written, key.Nearest)

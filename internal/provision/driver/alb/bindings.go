@@ -10,6 +10,7 @@ import (
 	"hawser.dev/hawser/internal/cloud"
 	"hawser.dev/hawser/internal/policy"
 	"hawser.dev/hawser/internal/provision/driver"
+	"hawser.dev/hawser/internal/provision/model"
 )
 
 // output is the module's alb output.
@@ -24,7 +25,7 @@ func (d *Driver) PoolSpec(pool driver.BuiltPool) (v1beta1.TargetBindingSpec, boo
 	return v1beta1.TargetBindingSpec{AWS: group}, strings.HasPrefix(pool.ID, "arn:")
 }
 
-// networking lets the load balancer reach a pool's targets. Its health checks use the same port.
+// networking lets the load balancer reach a pool's targets, and check them.
 func (d *Driver) networking(pool driver.BuiltPool) *v1beta1.Networking {
 	var built output
 	err := json.Unmarshal(pool.Outputs.Driver, &built)
@@ -40,6 +41,20 @@ func (d *Driver) networking(pool driver.BuiltPool) *v1beta1.Networking {
 	}
 	return &v1beta1.Networking{Ingress: []v1beta1.NetworkingRule{{
 		From:  []v1beta1.NetworkingPeer{{SecurityGroup: &v1beta1.SecurityGroup{GroupID: built.TargetSource}}},
-		Ports: []v1beta1.NetworkingPort{{Port: new(intstr.FromString(v1beta1.TrafficPort))}},
+		Ports: portsOf(pool.Feed.Pool),
 	}}}
+}
+
+func portsOf(pool model.Pool) (ports []v1beta1.NetworkingPort) {
+	traffic := new(intstr.FromString(v1beta1.TrafficPort))
+	if pool.Protocol != model.UDP {
+		ports = append(ports, v1beta1.NetworkingPort{Port: traffic})
+	}
+	if carriesUDP(pool) {
+		ports = append(ports, v1beta1.NetworkingPort{Protocol: "UDP", Port: traffic})
+	}
+	if pool.Check.Port != 0 {
+		ports = append(ports, v1beta1.NetworkingPort{Port: new(intstr.FromInt32(pool.Check.Port))})
+	}
+	return ports
 }

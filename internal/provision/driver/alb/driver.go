@@ -22,6 +22,8 @@ import (
 // Driver implements driver.Driver. The module does nearly everything itself.
 type Driver struct {
 	Config *config.Config
+	// Network makes it the driver of Network Load Balancers.
+	Network bool
 	// SecurityGroups says that the engine keeps the rules that bindings ask for.
 	SecurityGroups bool
 
@@ -35,11 +37,18 @@ var (
 )
 
 // Traits implements driver.Describer.
-func (*Driver) Traits() driver.Traits {
+func (d *Driver) Traits() driver.Traits {
 	return driver.Traits{
-		Name: name, Provider: "aws", PoolID: "a target group's ARN",
+		Name: d.name(), Provider: "aws", PoolID: "a target group's ARN",
 		AddressTypes: []string{"aws_lb", "aws_alb", "aws_elb", "aws_eip"},
 	}
+}
+
+func (d *Driver) name() string {
+	if d.Network {
+		return networkName
+	}
+	return name
 }
 
 func (d *Driver) load(ctx context.Context, credentials string) (aws.Config, error) {
@@ -97,18 +106,38 @@ func (d *Driver) Environment(ctx context.Context, credentials string, base []str
 
 // Prepare implements driver.Builder. A rule is never half there, so nothing is retired.
 func (d *Driver) Prepare(ctx context.Context, job *driver.Job) (prepared driver.Preparation, err error) {
-	if err := d.recover(ctx, job); err != nil || job.Active != name {
+	if err := d.recover(ctx, job); err != nil || job.Active != d.name() {
 		return prepared, err
+	}
+	if d.Network {
+		return d.prepareNetwork(ctx, job)
 	}
 	v, err := valueOf(job.Class, job.LoadBalancer)
 	if err != nil {
 		return prepared, err
 	}
 	v.TrustStores = trustStoresOf(job.Record.Identity, job.LoadBalancer)
-	if err := d.importAll(ctx, job, v); err != nil {
+	if err := d.importAll(ctx, job); err != nil {
 		return prepared, err
 	}
+	for _, l := range v.Listeners {
+		fillSlots(l.CertificateARNs, job.Record)
+	}
 	return driver.Preparation{Value: v}, d.uploadCAs(ctx, job)
+}
+
+func (d *Driver) prepareNetwork(ctx context.Context, job *driver.Job) (prepared driver.Preparation, _ error) {
+	v, err := networkValueOf(job.Class, job.LoadBalancer)
+	if err != nil {
+		return prepared, err
+	}
+	if err := d.importAll(ctx, job); err != nil {
+		return prepared, err
+	}
+	for _, l := range v.Listeners {
+		fillSlots(l.CertificateARNs, job.Record)
+	}
+	return driver.Preparation{Value: v}, nil
 }
 
 // Check implements driver.Server.
@@ -121,9 +150,9 @@ func (*Driver) Check(
 // Serve implements driver.Server. The module keeps the rules, and the pools' bindings the targets' security groups.
 func (d *Driver) Serve(ctx context.Context, job *driver.Job, part driver.Part) error {
 	switch {
-	case part == driver.Weights && job.Active == name:
+	case part == driver.Weights && job.Active == name && !d.Network:
 		return d.weigh(ctx, job)
-	case part == driver.Certificates && job.Active == name && len(job.Record.ACM) > 0:
+	case part == driver.Certificates && job.Active == d.name() && len(job.Record.ACM) > 0:
 		return d.renew(ctx, job)
 	case part == driver.Leftovers:
 		return d.tidy(ctx, job)
@@ -134,7 +163,7 @@ func (d *Driver) Serve(ctx context.Context, job *driver.Job, part driver.Part) e
 // tidy removes what was uploaded and is no longer needed. After a destroy, that is all of it.
 func (d *Driver) tidy(ctx context.Context, job *driver.Job) error {
 	needed := &model.LoadBalancer{}
-	if job.Active == name {
+	if job.Active == name || job.Active == networkName {
 		needed = job.LoadBalancer
 	}
 	return errors.Join(d.removeImports(ctx, job, needed), d.removeCAs(ctx, job, needed))

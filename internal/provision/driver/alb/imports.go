@@ -37,8 +37,8 @@ func (d *Driver) importer(ctx context.Context, job *driver.Job) (importer, error
 	return importer{Job: job, client: acm.NewFromConfig(cfg)}, err
 }
 
-// importAll puts an ARN in the place of each slot in the value.
-func (d *Driver) importAll(ctx context.Context, job *driver.Job, v *value) error {
+// importAll gives each certificate its slot.
+func (d *Driver) importAll(ctx context.Context, job *driver.Job) error {
 	if len(job.LoadBalancer.Certificates) == 0 {
 		return nil
 	}
@@ -58,12 +58,14 @@ func (d *Driver) importAll(ctx context.Context, job *driver.Job, v *value) error
 			return err
 		}
 	}
-	for _, l := range v.Listeners {
-		for at, named := range l.CertificateARNs {
-			l.CertificateARNs[at] = cmp.Or(job.Record.ACM[named].ARN, named)
-		}
-	}
 	return nil
+}
+
+// fillSlots puts an ARN in the place of each slot in a listener's list.
+func fillSlots(arns []string, record *state.Record) {
+	for at, named := range arns {
+		arns[at] = cmp.Or(record.ACM[named].ARN, named)
+	}
 }
 
 // renew gives the certificates that ACM has their Secrets' present contents. The listeners follow by themselves.

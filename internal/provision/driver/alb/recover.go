@@ -33,7 +33,7 @@ var dependencies = map[string][]string{
 
 // Demolish implements driver.Builder. It puts all that the module builds into the state.
 func (d *Driver) Demolish(ctx context.Context, job *driver.Job) (func(context.Context) error, error) {
-	if !slices.Contains(job.Record.Drivers, name) {
+	if !slices.Contains(job.Record.Drivers, d.name()) {
 		return nil, nil
 	}
 	return func(ctx context.Context) error { return d.tidy(ctx, job) }, d.recover(ctx, job)

@@ -1,4 +1,4 @@
-// Package alb is the driver of the built-in AWS module, and of modules derived from it.
+// Package alb is the driver of the built-in AWS modules, and of modules derived from it.
 package alb
 
 import (
@@ -91,7 +91,10 @@ type rule struct {
 }
 
 // Limits implements driver.Describer.
-func (*Driver) Limits(class config.Class) model.Limits {
+func (d *Driver) Limits(class config.Class) model.Limits {
+	if d.Network {
+		return networkLimits(class)
+	}
 	return model.Limits{
 		ChecksPools: true, ProbeTimeout: probeTimeout(class),
 		Features:    featuresOf(class),
@@ -128,7 +131,11 @@ func idleTimeout(settings model.Settings) int {
 }
 
 // Describe implements driver.Describer. The module builds everything.
-func (*Driver) Describe(in driver.Input) (driver.Description, error) {
+func (d *Driver) Describe(in driver.Input) (driver.Description, error) {
+	if d.Network {
+		v, err := networkValueOf(in.Class, in.LoadBalancer)
+		return driver.Description{Value: v, Built: v}, err
+	}
 	v, err := valueOf(in.Class, in.LoadBalancer)
 	if err != nil {
 		return driver.Description{}, err

@@ -50,9 +50,10 @@ func (c *cloud) renew(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	for _, wanted := range c.LoadBalancer.HTTPListeners() {
-		listener, exists := listeners[wanted.Key()]
-		if !exists || !wanted.TLS {
+	for key, wanted := range c.LoadBalancer.TLSListeners() {
+		// A port that has only just asked for TLS still has its former listener.
+		listener, exists := listeners[key]
+		if !exists || listener.Protocol != "TERMINATED_HTTPS" {
 			continue
 		}
 		refs, byName := refsOf(c.LoadBalancer, wanted, ref), []string{}

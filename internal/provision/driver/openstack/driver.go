@@ -1,6 +1,7 @@
 package openstack
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -59,13 +60,13 @@ func (*Driver) PoolSpec(pool driver.BuiltPool) (v1beta1.TargetBindingSpec, bool)
 	spec := v1beta1.TargetBindingSpec{Octavia: &v1beta1.OctaviaPool{PoolID: pool.ID}}
 	if len(pool.Outputs.Driver) > 0 {
 		spec.Octavia.SubnetID = memberSubnet(pool.Blueprint.Class, pool.Blueprint.LoadBalancer)
-		spec.Mode = v1beta1.ModeNodePort
+		spec.Mode, spec.Octavia.MonitorPort = v1beta1.ModeNodePort, pool.Feed.Check.Port
 		if pool.Feed.NodePort == 0 {
 			spec.Mode = v1beta1.ModePod
 		}
 		// At each write, Octavia asks Neutron about every member that names a subnet. An amphora needs none for
 		// its own, and these two kinds of member are served only by amphorae.
-		onOwnSubnet := spec.Octavia.SubnetID == pool.Blueprint.Class.Terraform.SubnetID
+		onOwnSubnet := spec.Octavia.SubnetID == ownSubnet(pool.Blueprint.Class, pool.Blueprint.LoadBalancer.Settings)
 		if onOwnSubnet && (pool.Feed.Weighted || spec.Mode == v1beta1.ModePod) {
 			spec.Octavia.SubnetID = ""
 		}
@@ -74,6 +75,18 @@ func (*Driver) PoolSpec(pool driver.BuiltPool) (v1beta1.TargetBindingSpec, bool)
 		spec.Octavia.Weight = &pool.Feed.Weight
 	}
 	return spec, uuid.Validate(pool.ID) == nil
+}
+
+// ownSubnet is the subnet of the load balancer's address.
+func ownSubnet(class config.Class, settings model.Settings) string {
+	return cmp.Or(first(settings.Subnets), class.Terraform.SubnetID)
+}
+
+func first(list []string) string {
+	if len(list) == 0 {
+		return ""
+	}
+	return list[0]
 }
 
 // memberSubnet is the subnet through which the load balancer reaches the nodes. lb may be nil.
@@ -162,6 +175,7 @@ func (c *cloud) checkOutput() error {
 // object holds the fields that the steps read of any Octavia or Neutron object.
 type object struct {
 	ID, Name, Description, Action, Direction string
+	Protocol                                 string
 	Status                                   string `json:"provisioning_status"`
 	On                                       bool   `json:"admin_state_up"`
 	Position                                 int

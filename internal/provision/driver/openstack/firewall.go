@@ -87,24 +87,37 @@ func (c *cloud) openRules(ctx context.Context, group string) ([]groupRule, error
 		return nil, err
 	}
 	wanted := map[opening]bool{}
-	for _, pool := range c.LoadBalancer.Pools {
-		for _, feed := range pool.Feeds() {
-			want := opening{Protocol: "tcp", Port: int(feed.NodePort), Remote: source.String()}
-			if pool.Protocol == model.UDP {
-				want.Protocol = "udp"
-			}
-			have := wanted[want] || slices.ContainsFunc(present, func(r groupRule) bool { return r.opening == want })
-			wanted[want] = true
-			// AdmitMembers opens the ports of pods.
-			if have || feed.NodePort == 0 {
-				continue
-			}
-			if err := c.createRule(ctx, group, c.Record.OwnerTag(), want); err != nil {
-				return nil, err
-			}
+	for _, want := range openingsFor(c.LoadBalancer, source) {
+		have := wanted[want] || slices.ContainsFunc(present, func(r groupRule) bool { return r.opening == want })
+		wanted[want] = true
+		if have {
+			continue
+		}
+		if err := c.createRule(ctx, group, c.Record.OwnerTag(), want); err != nil {
+			return nil, err
 		}
 	}
 	return slices.DeleteFunc(present, func(r groupRule) bool { return wanted[r.opening] }), nil
+}
+
+// openingsFor lists the node ports and the ports of health checks. AdmitMembers opens the ports of pods.
+func openingsFor(lb *model.LoadBalancer, source netip.Prefix) (all []opening) {
+	add := func(protocol string, port int32) {
+		if port != 0 {
+			all = append(all, opening{Protocol: protocol, Port: int(port), Remote: source.String()})
+		}
+	}
+	for _, pool := range lb.Pools {
+		for _, feed := range pool.Feeds() {
+			if pool.Protocol == model.UDP {
+				add("udp", feed.NodePort)
+			} else {
+				add("tcp", feed.NodePort)
+			}
+			add("tcp", feed.Check.Port)
+		}
+	}
+	return all
 }
 
 func (c *cloud) createRule(ctx context.Context, group, mark string, want opening) error {

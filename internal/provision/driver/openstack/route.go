@@ -18,7 +18,7 @@ func (d *Driver) Serve(ctx context.Context, job *driver.Job, part driver.Part) e
 	switch {
 	case part == driver.Firewall && builtOf(job).SecurityGroup != "":
 		step = (*cloud).admit
-	case part == driver.Certificates && job.Active == Name && job.LoadBalancer.ServesHTTPS():
+	case part == driver.Certificates && job.Active == Name && len(maps.Collect(job.LoadBalancer.TLSListeners())) > 0:
 		step = (*cloud).renew
 	case part == driver.Routes && job.Active == Name:
 		step = (*cloud).routeAll
@@ -62,6 +62,9 @@ func (c *cloud) routeAll(ctx context.Context) error {
 		listener, exists := listeners[key]
 		switch {
 		case c.Closed[key]:
+		case exists && listener.Protocol != wanted[key].Protocol:
+			// A build is about to replace it, and it must not serve what the new one is meant to.
+			delete(wanted, key)
 		case !exists:
 			return fmt.Errorf("the listener %s has vanished", key)
 		default:

@@ -9,6 +9,7 @@ import (
 	"slices"
 	"time"
 
+	corev1 "k8s.io/api/core/v1"
 	"k8s.io/utils/ptr"
 
 	"hawser.dev/hawser/internal/annotation"
@@ -45,6 +46,10 @@ type value struct {
 	Flavor           string `json:"flavor_id"`
 	AvailabilityZone string `json:"availability_zone"`
 	ConnectionLimit  int    `json:"connection_limit"`
+	// These are set only for Services. IPVersion is the one that the subnet has to have.
+	FixedAddress string              `json:"fixed_address,omitempty"`
+	IPVersion    int                 `json:"ip_version,omitempty"`
+	PortSources  map[string][]string `json:"port_sources,omitempty"`
 	// Monitors and Pools are keyed as the pools are.
 	Monitors map[string]monitor     `json:"monitors"`
 	Pools    map[string]poolOptions `json:"pool_options,omitempty"`
@@ -84,6 +89,18 @@ func (*Driver) Limits(class config.Class) model.Limits {
 			model.HostRewrites:     {Refusal: errors.New("Octavia cannot rewrite the host")},
 			model.BackendTLS:       {Input: "pool_options"},
 			model.BackendCAs:       {Input: "ca_tls_container_ref"},
+			model.PortTLS:          {},
+			model.PortHTTP:         {},
+			model.CheckPorts:       {},
+			model.NoChecks:         {},
+			model.Subnets:          {},
+			model.FloatingNetworks: {},
+			model.PortSources:      {Input: "port_sources"},
+			model.MonitorTimings:   {Input: "max_retries_down"},
+			model.PrivateAddresses: {Input: "fixed_address"},
+			model.DualStack: {
+				Refusal: errors.New("Hawser gives an Octavia load balancer one address, of its subnet's family"),
+			},
 			model.TLSVersions:      {Input: "tls_versions"},
 			model.ClientCAs:        {Input: "client_ca_tls_container_ref"},
 			model.BackendHTTP2:     {Input: "pool_options"},
@@ -105,6 +122,11 @@ func (*Driver) Limits(class config.Class) model.Limits {
 		limits.NoHTTP = errors.New("Octavia's ovn provider has only TCP and UDP listeners")
 		limits.Features[model.ClientIPAffinity] = model.Support{
 			Refusal: errors.New("Hawser sets no session persistence with Octavia's ovn provider"),
+		}
+		for _, feature := range []model.Feature{model.PortTLS, model.PortHTTP, model.PortSources, model.CheckPorts} {
+			limits.Features[feature] = model.Support{
+				Refusal: fmt.Errorf("Octavia's ovn provider does not support %s", feature),
+			}
 		}
 		// It ignores the members' weights.
 		limits.ReachesPods, limits.MaxShares = false, 1
@@ -141,6 +163,8 @@ func check(in driver.Input) error {
 	case t.SubnetID == "":
 		return errors.New("the OpenStack module needs terraform.subnet-id in the configuration; " +
 			"for another cloud, give the class a module or a template")
+	case len(s.Subnets) > 1 || len(s.PrivateAddresses) > 1:
+		return errors.New("an Octavia load balancer has one subnet and one private address; name one")
 	case t.Provider == ovn && len(s.SourceRanges) > 0:
 		return errors.New("Octavia's ovn provider cannot limit the sources, and would serve everyone; " +
 			"use a class with the amphora provider, or remove the source ranges")
@@ -154,35 +178,58 @@ func valueOf(in driver.Input, ref func(model.Certificate) string) (*value, error
 	}
 	t, lb, settings := in.Class.Terraform, in.LoadBalancer, in.LoadBalancer.Settings
 	v := &value{
-		Provider: t.Provider, SubnetID: t.SubnetID, SecurityGroup: t.ManageSecurityGroups,
+		Provider: t.Provider, SubnetID: ownSubnet(in.Class, settings), SecurityGroup: t.ManageSecurityGroups,
 		FloatingIP: settings.FloatingIP, Method: cmp.Or(settings.Method, "ROUND_ROBIN"),
 		Listeners: listenersOf(lb), Monitors: monitorsOf(t, lb), Pools: poolOptionsOf(lb),
 		Flavor: settings.Flavor, AvailabilityZone: settings.AvailabilityZone,
 		ConnectionLimit: cmp.Or(settings.ConnectionLimit, unlimited),
 		Timeouts:        timeoutsOf(settings),
+		FixedAddress:    first(settings.PrivateAddresses), PortSources: settings.PortSources,
 	}
 	if t.Provider == ovn && settings.Method == "" {
 		v.Method = "SOURCE_IP_PORT"
 	}
 	if !settings.Internal && settings.FloatingIP == "" {
-		v.FloatingNetworkID, v.FloatingSubnetID = t.FloatingNetworkID, t.FloatingSubnetID
-	}
-	if len(v.Monitors) > 0 {
-		v.Monitor = map[string]int{
-			"delay": int(t.MonitorDelay), "timeout": int(t.MonitorTimeout), "max_retries": t.MonitorMaxRetries,
+		v.FloatingNetworkID, v.FloatingSubnetID = t.FloatingNetworkID, cmp.Or(
+			settings.FloatingSubnet,
+			t.FloatingSubnetID,
+		)
+		if settings.FloatingNetwork != "" {
+			v.FloatingNetworkID, v.FloatingSubnetID = settings.FloatingNetwork, settings.FloatingSubnet
 		}
 	}
-	for _, described := range lb.HTTPListeners() {
-		l := v.Listeners[described.Key()]
+	if len(settings.Families) > 0 {
+		v.IPVersion = map[corev1.IPFamily]int{corev1.IPv4Protocol: 4, corev1.IPv6Protocol: 6}[settings.Families[0]]
+	}
+	if v.IPVersion == 6 {
+		v.FloatingNetworkID, v.FloatingSubnetID = "", "" // Floating addresses are IPv4.
+	}
+	if len(v.Monitors) > 0 {
+		v.Monitor = timingOf(t, settings.Monitor)
+	}
+	for key, described := range lb.TLSListeners() {
+		l := v.Listeners[key]
 		l.Certificates = refsOf(lb, described, ref)
-		l.Versions = versionsFrom[settings.Handshakes[described.Key()].MinVersion]
-		v.Listeners[described.Key()] = l
+		l.Versions = versionsFrom[settings.Handshakes[key].MinVersion]
+		v.Listeners[key] = l
 	}
 	return v, nil
 }
 
 // versionsFrom lists the versions of TLS that a listener takes, by the lowest.
 var versionsFrom = map[model.TLSVersion][]string{model.TLS12: {"TLSv1.2", "TLSv1.3"}, model.TLS13: {"TLSv1.3"}}
+
+func timingOf(t config.Terraform, asked model.Monitor) map[string]int {
+	timing := map[string]int{
+		"delay":       cmp.Or(asked.Interval, int(t.MonitorDelay)),
+		"timeout":     cmp.Or(asked.Timeout, int(t.MonitorTimeout)),
+		"max_retries": cmp.Or(asked.Healthy, t.MonitorMaxRetries),
+	}
+	if asked.Unhealthy != 0 {
+		timing["max_retries_down"] = asked.Unhealthy
+	}
+	return timing
+}
 
 // timeoutsOf states them all, because the provider keeps an omitted one as it is. They are in milliseconds.
 func timeoutsOf(settings model.Settings) map[string]int {
@@ -214,11 +261,11 @@ func monitorsOf(t config.Terraform, lb *model.LoadBalancer) map[string]monitor {
 			}
 		// An HTTPS monitor adds "verify none" to each member, which would switch the CA off for requests too. An HTTP
 		// one goes over the pool's own TLS.
-		case check.Path != "" && pool.TLS && pool.CA == "":
+		case check.Path != "" && (check.TLS || pool.TLS) && pool.CA == "":
 			monitors[pool.Key] = monitor{Type: "HTTPS", Path: check.Path, Codes: check.Codes()}
 		case check.Path != "":
 			monitors[pool.Key] = monitor{Type: "HTTP", Path: check.Path, Codes: check.Codes()}
-		case pool.Protocol != model.UDP && t.Monitors():
+		case pool.Protocol != model.UDP && t.Monitors(), check.Port != 0:
 			monitors[pool.Key] = monitor{Type: "TCP"}
 		// This check takes silence for health, and a firewall's refusal for sickness, so it has to be asked for.
 		case ptr.Deref(t.CreateMonitor, false):
@@ -251,7 +298,14 @@ func listenersOf(lb *model.LoadBalancer) map[string]listener {
 		add(l.Key(), protocol, l.Port, lb.DefaultPool(), headers...)
 	}
 	for _, port := range lb.Ports {
-		add(port.Key(), string(port.Protocol), port.Port, port.Backend.Pool)
+		switch port.Mode {
+		case model.EndsTLS:
+			add(port.Key(), "TERMINATED_HTTPS", port.Port, port.Backend.Pool, headers...)
+		case model.ReadsHTTP:
+			add(port.Key(), "HTTP", port.Port, port.Backend.Pool, headers...)
+		default:
+			add(port.Key(), string(port.Protocol), port.Port, port.Backend.Pool)
+		}
 	}
 	return listeners
 }
