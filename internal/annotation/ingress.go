@@ -36,7 +36,7 @@ var (
 		"Builds the load balancer from a custom template.")
 
 	IngressGroup = onIngress("hawser.dev/group", "a name", "a load balancer of its own",
-		"The Ingresses of one namespace that name the same group share one load balancer.")
+		"The Ingresses of one namespace that name the same group share one load balancer. So do its Services.")
 	IngressFloatingIP = onIngress("hawser.dev/floating-ip", "an IPv4 address", "a new one",
 		"Uses an existing floating IP, which is never deleted or taken from another port.")
 	IngressSourceRanges = onIngress("hawser.dev/allowed-source-ranges", "ranges separated by commas", "every source",

@@ -3,7 +3,7 @@ package annotation
 // OnLoadBalancerService is the On of what only a Service of one of Hawser's classes takes.
 const OnLoadBalancerService = "Service of type LoadBalancer"
 
-// What users write to end TLS on the listeners of a Service. Such a Service also takes the annotations of an Ingress.
+// What users write to end TLS on the listeners of a Service. Such a Service also takes an Ingress's.
 var (
 	ServiceTLSSecret = declare(Doc{
 		Key: "hawser.dev/tls-secret", On: OnLoadBalancerService, Values: "a Secret's name",

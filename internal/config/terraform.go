@@ -106,7 +106,7 @@ func (c Class) ForServices() Class {
 		return c
 	}
 	c.Module, c.Variables = ModuleNLB, maps.Clone(c.Variables)
-	for _, onlyForALBs := range []string{"drop_invalid_header_fields", "target_ip_address_type", "trust_store_bucket"} {
+	for _, onlyForALBs := range []string{"drop_invalid_header_fields", "ip_address_type", "target_ip_address_type", "trust_store_bucket"} {
 		delete(c.Variables, onlyForALBs)
 	}
 	return c

@@ -42,7 +42,7 @@ func (c *converger) serve(
 	}
 	c.followMembers(ctx, model.Beside(former, lb))
 	// The firewall opens before a member is added, or its first health checks would fail.
-	errs := []error{c.serveFirewall(ctx), c.binder.bind(ctx)}
+	errs := []error{c.serveChecks(ctx), c.serveFirewall(ctx), c.binder.bind(ctx)}
 
 	switches := c.built.SwitchesRoutes && module.Name == c.built.Name
 	if err := c.takeSurvey(ctx, lb, switches, gates); err != nil {
@@ -183,6 +183,14 @@ func (c *converger) serveWeights(ctx context.Context, lb *model.LoadBalancer) er
 		c.report.log.Info("weights changed")
 	}
 	return err
+}
+
+func (c *converger) serveChecks(ctx context.Context) error {
+	stale := slices.DeleteFunc(slices.Clone(c.serving().Pools), func(p model.Pool) bool { return !p.Check.IsStale() })
+	if len(stale) == 0 {
+		return nil
+	}
+	return c.servePart(ctx, driver.Checks, c.job(c.serving()), stale)
 }
 
 func (c *converger) serveFirewall(ctx context.Context) error {

@@ -72,9 +72,6 @@ resource "aws_lb" "this" {
   enable_cross_zone_load_balancing = coalesce(var.nlb.cross_zone, var.cross_zone)
   tags                             = merge(local.tags, { "hawser.dev/resource" = "aws_lb.this" })
 
-  # AWS asks for this before it sends UDP over IPv6.
-  enable_prefix_for_ipv6_source_nat = var.nlb.dual_stack && local.has_udp ? "on" : null
-
   dynamic "subnet_mapping" {
     for_each = local.subnet_ids
     content {

@@ -21,16 +21,6 @@ variable "target_type" {
   }
 }
 
-variable "ip_address_type" {
-  description = "dualstack gives every load balancer IPv6 too, and not only those whose Services ask for it. Hawser reads it."
-  type        = string
-  default     = "ipv4"
-  validation {
-    condition     = contains(["ipv4", "dualstack"], var.ip_address_type)
-    error_message = "The ip_address_type of a Network Load Balancer is ipv4 or dualstack."
-  }
-}
-
 variable "cross_zone" {
   description = "Without it, a rollout can leave a zone with no target while clients still have that zone's address."
   type        = bool

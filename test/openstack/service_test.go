@@ -76,7 +76,7 @@ func TestAServiceFromCreateToAnotherType(t *testing.T) {
 	))
 	w.sees("", "http://"+address+":53", header("Node"), "node-0", "node-1")
 	w.answersUDP(address+":53", "web-1")
-	w.Command(true, "Service  web  Ready", "status", "-n", w.Namespace)
+	w.Command(true, address+", last run", "status", "-n", w.Namespace)
 	w.Command(true, "UDP port 53", "explain", "-n", w.Namespace, "service/web")
 
 	t.Log("changing a port keeps the address")

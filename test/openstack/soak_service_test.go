@@ -246,7 +246,17 @@ func TestSoakAServiceTakesAndKeepsANamedAddress(t *testing.T) {
 	w.Must(scene.Equal("the address", w.ServiceIs("new", "Serving", ""), address))
 	w.sees("", "http://"+address, app, "new")
 
+	t.Log("as in the guide, the address moves to an internal Service with no gap")
+	stop := w.keepVisiting(visitor{direct: true}, "http://"+address)
+	w.call(http.MethodPut, "/v2.0/floatingips/"+floatingIP().ID, `{"floatingip": {"port_id": %q}}`,
+		w.serviceBalancers("inside")[0].VIPPort)
 	w.DeleteService("new")
+	w.PatchService("inside", "{metadata: {annotations: null}, spec: {loadBalancerIP: "+address+"}}")
+	w.Eventually(func() error { return scene.Equal("the address", w.ServiceIs("inside", "Serving", ""), address) })
+	w.ServiceGone("new")
+	w.sees("", "http://"+address, app, "inside")
+	stop()
+
 	w.DeleteService("inside")
 	w.Clean()
 	w.call(http.MethodDelete, "/v2.0/floatingips/"+floatingIP().ID, "")

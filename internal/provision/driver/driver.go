@@ -130,6 +130,8 @@ const (
 	Certificates
 	// Weights are those of the splits that exist, where no binding carries them.
 	Weights
+	// Checks ends those that are stale. They would take every member out before a build has made the next pool.
+	Checks
 	// Routes send requests to the pools that exist, and open the listeners.
 	Routes
 	// Leftovers are what nothing uses any more. They are never served during a build, whose plan may name them.

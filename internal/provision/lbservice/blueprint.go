@@ -230,6 +230,7 @@ func (d *describer) describe(group []*corev1.Service) {
 		}
 	}
 	d.forbidWhatChangesHands()
+	d.findStaleChecks(group)
 	d.lb.Pools = d.pools.List(d.Serving)
 	d.lb.Arrange(nil)
 }
@@ -251,11 +252,22 @@ func (d *describer) admit(m *member) error {
 	if refused := d.tenant.CheckNames(certificates); refused != nil {
 		return errors.New(refused.Message)
 	}
-	families := slices.Compact(slices.Sorted(slices.Values(slices.Concat(s.Families, m.families()))))
-	if len(families) > 1 && !d.Limits.Features.Has(model.DualStack) {
-		return fmt.Errorf("its IP family is not that of Service %s, which decides for its group", s.Decider)
+	for _, family := range m.families() {
+		if !slices.Contains(s.Families, family) {
+			return fmt.Errorf(
+				"it needs %s, and Service %s, which decides for its group, does not ask for that",
+				family,
+				s.Decider,
+			)
+		}
 	}
-	s.Families, d.problems = families, append(d.problems, conflicts...)
+	// Octavia would take a list with none of its family for no list, and let everyone in.
+	isIPv6 := s.Families[0] == corev1.IPv6Protocol
+	reaches := func(source string) bool { return strings.Contains(source, ":") == isIPv6 }
+	if ranges := m.own.SourceRanges; len(ranges) > 0 && !d.Limits.PortsAsNLB && !slices.ContainsFunc(ranges, reaches) {
+		return fmt.Errorf("none of its source ranges is of its family, %s; add one", s.Families[0])
+	}
+	d.problems = append(d.problems, conflicts...)
 	return nil
 }
 

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"slices"
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/util/intstr"
@@ -44,6 +45,15 @@ func (d *describer) poolOf(m *member, l listener, mode model.PortMode) (model.Po
 			return pool, err
 		}
 	}
+	if d.Limits.PortsAsNLB && mode == model.EndsTLS && pool.Affinity.By != "" {
+		pool.Affinity = model.Affinity{}
+		d.report(
+			m,
+			model.ReasonIgnored,
+			"the affinity has no effect on port %d, since AWS has none where it ends TLS",
+			l.Port,
+		)
+	}
 	check, err := d.checkOf(m, l, pool)
 	return pool.WithCheck(check), err
 }
@@ -70,6 +80,11 @@ func (d *describer) optionsOf(m *member, l listener) model.Options {
 func (d *describer) fitToNLB(m *member, l listener, pool *model.Pool) error {
 	if m.proxy != "" && !isTCP(l.ServicePort) {
 		d.report(m, model.ReasonIgnored, "UDP port %d gets no PROXY protocol", l.Port)
+	}
+	takesUDP := !isTCP(l.ServicePort) || l.udp != nil
+	if takesUDP && slices.Contains(d.lb.Settings.Families, corev1.IPv6Protocol) {
+		return errors.New("a dual-stack Network Load Balancer needs a setting for UDP that the AWS provider lacks; " +
+			"serve it from a Service of IPv4 alone")
 	}
 	if l.udp == nil {
 		return nil
@@ -103,7 +118,7 @@ func (d *describer) checkOf(m *member, l listener, pool model.Pool) (model.Check
 	case asked.Port != 0:
 		return asked, features.Require(model.CheckPorts)
 	case local && nodesAnswer:
-		return model.Check{Path: "/healthz", Port: m.Spec.HealthCheckNodePort}, nil
+		return model.Check{Path: "/healthz", Port: m.Spec.HealthCheckNodePort, OfNode: true}, nil
 	case isTCP(l.ServicePort) && asked.Path != "":
 		return model.Check{Path: asked.Path, TLS: asked.TLS}, nil
 	case isTCP(l.ServicePort) || !d.Limits.PortsAsNLB:
@@ -113,4 +128,18 @@ func (d *describer) checkOf(m *member, l listener, pool model.Pool) (model.Check
 	}
 	return asked, fmt.Errorf("a Network Load Balancer cannot check a pod by UDP; name a TCP port of the pod in %s",
 		nlb+"healthcheck-port")
+}
+
+// findStaleChecks marks the pools that are checked at a healthCheckNodePort which their Service has given up.
+// They go on serving until their successors do.
+func (d *describer) findStaleChecks(group []*corev1.Service) {
+	d.lb.StaleChecks = map[string]bool{}
+	for _, pool := range d.Serving.Pools {
+		answers := func(svc *corev1.Service) bool {
+			return svc.Name == pool.Service && svc.Spec.HealthCheckNodePort == pool.Check.Port
+		}
+		if pool.Check.OfNode && !slices.ContainsFunc(group, answers) {
+			d.lb.StaleChecks[pool.Key] = true
+		}
+	}
 }

@@ -89,6 +89,8 @@ type LoadBalancer struct {
 	WantsTLS bool `json:"wantsTLS,omitempty"`
 	// Forbidden has the keys of serving pools that must lose their requests now, whether or not others are ready.
 	Forbidden map[string]bool `json:"-"`
+	// StaleChecks has the keys of serving pools whose check goes to a port that nothing answers at any more.
+	StaleChecks map[string]bool `json:"-"`
 	// Refused has the matches of owners that are not served. One that has no route loses its requests now, too. The
 	// default backend's is the empty match.
 	Refused map[Match]bool `json:"-"`

@@ -50,6 +50,8 @@ type Check struct {
 	Port int32 `json:"port,omitempty"`
 	TLS  bool  `json:"tls,omitempty"`
 	Off  bool  `json:"off,omitempty"`
+	// OfNode means that Port is the Service's healthCheckNodePort.
+	OfNode bool `json:"ofNode,omitempty"`
 }
 
 // CheckOf returns a pool's HTTP check. It is empty for the cloud's default.
@@ -62,6 +64,9 @@ func (lb *LoadBalancer) CheckOf(pool Pool) Check {
 	}
 	return cmp.Or(pool.Check, Check{Path: lb.Settings.MonitorPath})
 }
+
+// IsStale reports whether the check has been switched off since its port is gone.
+func (c Check) IsStale() bool { return c.Off && c.Port != 0 }
 
 // Codes is the range of status codes that passes.
 func (c Check) Codes() string {
@@ -221,6 +226,9 @@ func Refresh(lb, wanted *LoadBalancer) *LoadBalancer {
 	return lb.MapPools(func(pool *Pool) {
 		if current, stays := wanted.Pool(pool.Key); stays {
 			pool.NodePort, pool.Shares, pool.StandIn = current.NodePort, current.Shares, current.StandIn
+		}
+		if wanted.StaleChecks[pool.Key] {
+			pool.Check.Off, pool.Unchecked = true, true
 		}
 	})
 }

@@ -115,10 +115,9 @@ func networkValueOf(class config.Class, lb *model.LoadBalancer) (*networkValue, 
 		return nil, err
 	}
 	v := &networkValue{
-		Listeners: map[string]networkListener{},
-		Groups:    map[string]networkGroup{},
-		DualStack: slices.Contains(s.Families, corev1.IPv6Protocol) ||
-			class.Variables["ip_address_type"] == "dualstack",
+		Listeners:        map[string]networkListener{},
+		Groups:           map[string]networkGroup{},
+		DualStack:        slices.Contains(s.Families, corev1.IPv6Protocol),
 		CrossZone:        s.CrossZone,
 		Monitor:          s.Monitor,
 		Subnets:          s.Subnets,
@@ -127,10 +126,6 @@ func networkValueOf(class config.Class, lb *model.LoadBalancer) (*networkValue, 
 	}
 	for _, pool := range lb.CloudPools() {
 		v.Groups[pool.Key] = networkGroupOf(class, pool)
-		if v.DualStack && carriesUDP(pool) && !pool.IPv6 {
-			return nil, fmt.Errorf("a dual-stack Network Load Balancer sends UDP only to IPv6 targets; "+
-				"make IPv6 the first family of Service %s, or give it a load balancer of its own", pool.Service)
-		}
 	}
 	for _, port := range lb.Ports {
 		if err := v.addListener(class, lb, port); err != nil {
@@ -153,6 +148,9 @@ func networkGroupOf(class config.Class, pool model.Pool) networkGroup {
 		IPv6: pool.IPv6, Sticky: pool.Affinity.By == model.ByClientIP,
 		Proxy:         pool.Protocol == model.Proxy || pool.Protocol == model.ProxyV2,
 		CheckProtocol: "TCP", CheckPort: pool.Check.Port, CheckPath: pool.Check.Path,
+	}
+	if pool.Check.IsStale() {
+		g.CheckPort, g.CheckPath = 0, ""
 	}
 	// AWS always keeps the source of a datagram.
 	if !carriesUDP(pool) {

@@ -1,7 +1,9 @@
 package openstack
 
 import (
+	"context"
 	"errors"
+	"slices"
 
 	"hawser.dev/hawser/internal/provision/model"
 )
@@ -37,6 +39,27 @@ func poolOptionsOf(lb *model.LoadBalancer) map[string]poolOptions {
 func checkPool(options model.Options, _ model.Settings) error {
 	if options.Version != "" && !options.TLS {
 		return errors.New("Octavia speaks HTTP/2 to a backend only over TLS; serve it so, or use a TCP listener")
+	}
+	return nil
+}
+
+// endStaleChecks deletes the monitors that the next build would.
+func (c *cloud) endStaleChecks(ctx context.Context) error {
+	if err := c.checkOutput(); err != nil {
+		return err
+	}
+	built, err := c.parts(ctx, "pools", c.built.LoadBalancer)
+	if err != nil {
+		return err
+	}
+	for _, pool := range c.LoadBalancer.Pools {
+		at := slices.IndexFunc(built, func(o object) bool { return o.ID == c.Record.Outputs.Pools[pool.Key] })
+		if !pool.Check.IsStale() || at < 0 || built[at].Monitor == "" {
+			continue
+		}
+		if err := c.remove(ctx, c.built.LoadBalancer, "healthmonitors", built[at].Monitor); err != nil {
+			return err
+		}
 	}
 	return nil
 }

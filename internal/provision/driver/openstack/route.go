@@ -20,6 +20,8 @@ func (d *Driver) Serve(ctx context.Context, job *driver.Job, part driver.Part) e
 		step = (*cloud).admit
 	case part == driver.Certificates && job.Active == Name && len(maps.Collect(job.LoadBalancer.TLSListeners())) > 0:
 		step = (*cloud).renew
+	case part == driver.Checks && job.Active == Name:
+		step = (*cloud).endStaleChecks
 	case part == driver.Routes && job.Active == Name:
 		step = (*cloud).routeAll
 	case part == driver.Record && job.Active == Name:
