@@ -75,7 +75,7 @@ func (r *reporter) once(ctx context.Context, owner metav1.Object, eventType, rea
 	if eventType == corev1.EventTypeWarning {
 		level = slog.LevelWarn
 	}
-	r.log.Log(ctx, level, message, strings.ToLower(string(r.kind)), owner.GetName(), "reason", reason)
+	r.log.Log(ctx, level, message, strings.ToLower(r.kind.String()), owner.GetName(), "reason", reason)
 	r.record(ctx, owner, eventType, reason, message)
 }
 

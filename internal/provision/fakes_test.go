@@ -56,7 +56,7 @@ func (f serviceFrontEnd) Definitions(context.Context, client.Reader) (Definition
 	return *f.definitions, nil
 }
 
-func (serviceFrontEnd) Kind() source.Kind { return source.Service }
+func (serviceFrontEnd) Kind() source.Kind { return source.LoadBalancerService }
 
 func (serviceFrontEnd) Read(ctx context.Context, reader client.Reader, key types.NamespacedName) (Snapshot, error) {
 	var list corev1.ServiceList
@@ -66,7 +66,7 @@ func (serviceFrontEnd) Read(ctx context.Context, reader client.Reader, key types
 		switch {
 		case service.Annotations[backendKey] != "" && service.DeletionTimestamp == nil:
 			snapshot.Owners = append(snapshot.Owners, Owner{Object: &service})
-		case slices.Contains(Joined(source.Service, &service), key.Name):
+		case slices.Contains(Joined(source.LoadBalancerService, &service), key.Name):
 			snapshot.Leavers = append(snapshot.Leavers, Owner{Object: &service})
 		default:
 			snapshot.Others = append(snapshot.Others, Owner{Object: &service})
@@ -95,7 +95,7 @@ func blueprintOf(owners []Owner, _ *state.Record, _ render.Cluster) (*state.Blue
 func (serviceFrontEnd) Admit(Owner, *state.Record, render.Cluster) *problem.Error { return nil }
 
 func (serviceFrontEnd) Identity(_ Owner, clusterUID string) model.Identity {
-	return model.Identity{ID: balancerID, Namespace: namespace, Cluster: clusterUID, Kind: string(source.Service)}
+	return model.Identity{ID: balancerID, Namespace: namespace, Cluster: clusterUID, Kind: string(source.LoadBalancerService)}
 }
 
 func (serviceFrontEnd) Address(owner client.Object) string {
