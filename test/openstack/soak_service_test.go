@@ -82,7 +82,7 @@ func TestSoakServicesShareALoadBalancerAndEachKeepsItsOwnLimits(t *testing.T) {
 }
 
 func TestSoakAServiceFollowsItsTrafficPolicyAndItsAffinity(t *testing.T) {
-	w := newServiceWorld(t, quickChecks...)
+	w := newServiceWorld(t)
 	first := w.podOn(0, "web-1", "web")
 	w.Balanced("web", "default", "", `externalTrafficPolicy: Local,
 		ports: [{name: http, port: 80, targetPort: 8080}, {name: udp, port: 80, protocol: UDP, targetPort: 8080}]`)
