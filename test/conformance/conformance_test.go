@@ -23,22 +23,18 @@ import (
 // skipped are the tests that Octavia cannot pass. docs/guides/gateway.md gives each one's cause.
 var skipped = []string{"HTTPRouteRequestHeaderModifier"}
 
-// withoutTraffic are the tests that need UDP to be carried, which the lab does not do.
-var withoutTraffic = []string{
-	"UDPRoute", "UDPRouteMultipleRoutesAttachment", "UDPRouteParentRefAttachAllListeners",
-	"UDPRouteParentRefPortAndSectionName", "UDPRouteReferenceGrant", "UDPRouteWeightedRouting",
-}
-
 func TestConformance(t *testing.T) {
 	s := start(t)
 	t.Setenv("KUBECONFIG", s.Cluster.Kubeconfig)
 	options := conformance.DefaultOptions(t)
 	// No feature is named here, so the suite goes by the supportedFeatures in the class's status.
 	options.GatewayClassName = "hawser"
+	// The GRPC profile is left out: its backends speak HTTP/2 without TLS, which no Octavia pool does.
 	options.ConformanceProfiles = []suite.ConformanceProfileName{
 		suite.GatewayHTTPConformanceProfileName, suite.GatewayTCPConformanceProfileName,
+		suite.GatewayUDPConformanceProfileName,
 	}
-	options.SkipTests = append(skipped, withoutTraffic...)
+	options.SkipTests = skipped
 	options.Implementation = confv1.Implementation{
 		Organization: "Hawser", Project: "hawser", URL: "https://hawser.dev", Version: "main",
 		Contact: []string{"https://hawser.dev"},

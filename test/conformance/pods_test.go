@@ -3,8 +3,6 @@ package conformance
 import (
 	"context"
 	"fmt"
-	"io"
-	"net"
 	"os"
 	"path/filepath"
 	"slices"
@@ -22,11 +20,8 @@ import (
 	"hawser.dev/hawser/test/sandbox"
 )
 
-// echoPort is where the suite's Services expect its echo server.
-const echoPort = "3000"
-
 // runEchoPods stands in for a container runtime, since no image can be pulled. Each pod of the suite's echo-basic
-// image gets a process of that program, built from the suite's own source.
+// image gets a process of that program, built from the suite's own source. No test that runs calls one for gRPC.
 func runEchoPods(s *scene.Scene) {
 	program := os.Getenv("HAWSER_ECHO")
 	if program == "" {
@@ -39,8 +34,12 @@ func runEchoPods(s *scene.Scene) {
 			return
 		}
 		for _, pod := range pods.Items {
-			if running[pod.UID] == nil && pod.Status.PodIP != "" && isEcho(pod) {
-				// It is tried again, as a kubelet does while a pod's Secret is missing.
+			// A start that fails is tried again, as a kubelet does while a pod's Secret is missing.
+			switch image := pod.Spec.Containers[0].Image; {
+			case running[pod.UID] != nil || pod.Status.PodIP == "":
+			case strings.Contains(image, "/coredns:"):
+				running[pod.UID], _ = startDNS(pod)
+			case strings.Contains(image, "/echo-basic:") && !hasVariable(pod, "GRPC_ECHO_SERVER"):
 				running[pod.UID], _ = startEcho(ctx, s, program, pod)
 			}
 		}
@@ -63,11 +62,8 @@ func runEchoPods(s *scene.Scene) {
 	})
 }
 
-// isEcho leaves out the servers for gRPC and UDP, which no test that runs sends anything to.
-func isEcho(pod corev1.Pod) bool {
-	container := pod.Spec.Containers[0]
-	unused := func(v corev1.EnvVar) bool { return v.Name == "GRPC_ECHO_SERVER" || v.Name == "UDP_ECHO_SERVER" }
-	return strings.Contains(container.Image, "/echo-basic:") && !slices.ContainsFunc(container.Env, unused)
+func hasVariable(pod corev1.Pod, name string) bool {
+	return slices.ContainsFunc(pod.Spec.Containers[0].Env, func(v corev1.EnvVar) bool { return v.Name == name })
 }
 
 // startEcho gives the program ports of its own, since it listens on every address, and leads the pod's to them.
@@ -77,7 +73,7 @@ func startEcho(ctx context.Context, s *scene.Scene, program string, pod corev1.P
 		return nil, err
 	}
 	var plain int
-	for _, names := range [][]string{{"H2C_PORT"}, {"HTTPS_PORT", "TLS_PORT"}, {"HTTP_PORT", "TCP_PORT"}} {
+	for _, names := range [][]string{{"H2C_PORT"}, {"HTTPS_PORT", "TLS_PORT"}, {"HTTP_PORT", "TCP_PORT", "UDP_PORT"}} {
 		if plain, err = proc.FreePort(); err != nil {
 			return nil, err
 		}
@@ -85,7 +81,11 @@ func startEcho(ctx context.Context, s *scene.Scene, program string, pod corev1.P
 			env = append(env, fmt.Sprint(name, "=", plain))
 		}
 	}
-	listener, err := net.Listen("tcp", net.JoinHostPort(pod.Status.PodIP, echoPort))
+	lead := leadStreams
+	if hasVariable(pod, "UDP_ECHO_SERVER") {
+		lead = leadDatagrams
+	}
+	listener, err := lead(pod.Status.PodIP, proc.Loopback(plain))
 	if err != nil {
 		return nil, err
 	}
@@ -94,7 +94,6 @@ func startEcho(ctx context.Context, s *scene.Scene, program string, pod corev1.P
 		listener.Close()
 		return nil, err
 	}
-	go forward(listener, proc.Loopback(plain))
 	return func() {
 		listener.Close()
 		process.Kill()
@@ -136,25 +135,4 @@ func environmentOf(ctx context.Context, s *scene.Scene, pod corev1.Pod) ([]strin
 		env = append(env, v.Name+"="+v.Value)
 	}
 	return env, nil
-}
-
-func forward(listener net.Listener, to string) {
-	for {
-		in, err := listener.Accept()
-		if err != nil {
-			return
-		}
-		go func() {
-			defer in.Close()
-			out, err := net.Dial("tcp", to)
-			if err != nil {
-				return
-			}
-			go func() {
-				_, _ = io.Copy(out, in) // Either side may hang up.
-				out.Close()
-			}()
-			_, _ = io.Copy(in, out)
-		}()
-	}
 }
