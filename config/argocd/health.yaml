@@ -40,3 +40,21 @@ data:
       return {status = "Healthy", message = ready.message}
     end
     return {status = "Progressing", message = ready.message}
+  resource.customizations.health.elbv2.k8s.aws_TargetGroupBinding: |
+    local status = obj.status or {}
+    if status.observedGeneration ~= obj.metadata.generation then
+      return {status = "Progressing", message = "No controller has seen this version yet"}
+    end
+    local conditions = {}
+    for _, condition in ipairs(status.conditions or {}) do
+      conditions[condition.type] = condition
+    end
+    local ready, stalled = conditions.Ready, conditions.Stalled
+    if stalled ~= nil and stalled.status == "True" then
+      return {status = "Degraded", message = stalled.message}
+    elseif ready == nil then
+      return {status = "Healthy", message = "Another controller serves it"}
+    elseif ready.status == "True" then
+      return {status = "Healthy", message = ready.message}
+    end
+    return {status = "Progressing", message = ready.message}

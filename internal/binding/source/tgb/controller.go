@@ -129,14 +129,14 @@ func (c *Controller) serve(ctx context.Context, t *TargetGroupBinding) error {
 	owner := source.OwnerFor(source.TargetGroupBinding, t)
 	b, invalid := Binding(t)
 	if invalid != nil {
-		return c.report(ctx, t, notReady(invalid.Reason, invalid.Message), true)
+		return c.report(ctx, t, notReady(invalid.Reason, invalid.Message), refused)
 	}
 	if err := t.PassOnTargets(ctx, c.Uncached, b); err != nil {
 		return err
 	}
 	if err := c.Store.Sync(ctx, owner, []*v1beta1.TargetBinding{b}); err != nil {
 		if _, lasting := kube.Result(err); lasting != nil {
-			_ = c.report(ctx, t, notReady("BindingNotWritten", err.Error()), true)
+			_ = c.report(ctx, t, notReady("BindingNotWritten", err.Error()), refused)
 		}
 		return err
 	}
@@ -154,7 +154,7 @@ func notReady(reason, message string) metav1.Condition {
 	return metav1.Condition{Status: metav1.ConditionFalse, Reason: reason, Message: message}
 }
 
-// mirror copies the Ready condition of t's binding, once that is about the spec that t asks for.
+// mirror copies the conditions Ready and Stalled of t's binding, once that is about the spec that t asks for.
 func (c *Controller) mirror(ctx context.Context, t *TargetGroupBinding, want *v1beta1.TargetBinding) error {
 	have, err := c.Store.List(ctx, source.OwnerFor(source.TargetGroupBinding, t))
 	if err != nil || len(have) == 0 {
@@ -178,17 +178,39 @@ func (c *Controller) mirror(ctx context.Context, t *TargetGroupBinding, want *v1
 		// Without the count, which would cost a second write for each change of pods.
 		condition.Message = "TargetBinding " + b.Name + " is ready"
 	}
-	return c.report(ctx, t, condition, false)
+	if meta.IsStatusConditionTrue(b.Status.Conditions, v1beta1.ConditionStalled) {
+		return c.report(ctx, t, condition, stalled)
+	}
+	return c.report(ctx, t, condition, working)
 }
 
-func (c *Controller) report(ctx context.Context, t *TargetGroupBinding, ready metav1.Condition, warn bool) error {
+// standing says whether a TargetGroupBinding needs a person.
+type standing int
+
+const (
+	working standing = iota
+	// stalled is copied from its binding, which has the event.
+	stalled
+	// refused means that it can have no binding as it is written.
+	refused
+)
+
+func (c *Controller) report(ctx context.Context, t *TargetGroupBinding, ready metav1.Condition, s standing) error {
 	before := t.copy()
 	t.Status.ObservedGeneration = t.Generation
 	ready.Type, ready.ObservedGeneration = v1beta1.ConditionReady, t.Generation
 	ready.Message = kube.Clip(ready.Message, maxMessage)
 	changed := meta.SetStatusCondition(&t.Status.Conditions, ready)
+	// Without Stalled, kstatus and Argo CD would wait for good.
+	if s == working {
+		meta.RemoveStatusCondition(&t.Status.Conditions, v1beta1.ConditionStalled)
+	} else {
+		stall := ready
+		stall.Type, stall.Status = v1beta1.ConditionStalled, metav1.ConditionTrue
+		meta.SetStatusCondition(&t.Status.Conditions, stall)
+	}
 	c.reportNetworking(t)
-	if changed && warn {
+	if changed && s == refused {
 		c.Events.Warn(t, ready.Reason, ready.Message)
 	}
 	if c.Store.Pretend != nil || equality.Semantic.DeepEqual(before.Status, t.Status) {

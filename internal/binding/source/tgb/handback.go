@@ -221,8 +221,9 @@ func (h HandBack) release(ctx context.Context, r Return) error {
 	}
 	// The other controller writes a condition only on a binding that is being deleted.
 	before := t.copy()
-	meta.RemoveStatusCondition(&t.Status.Conditions, v1beta1.ConditionReady)
-	meta.RemoveStatusCondition(&t.Status.Conditions, ConditionNetworking)
+	for _, kind := range []string{v1beta1.ConditionReady, v1beta1.ConditionStalled, ConditionNetworking} {
+		meta.RemoveStatusCondition(&t.Status.Conditions, kind)
+	}
 	if err := h.Client.Status().Patch(ctx, t, client.MergeFrom(&before)); err != nil {
 		return err
 	}
