@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"slices"
+	"strings"
 	"time"
 
 	"hawser.dev/hawser/internal/provision/model"
@@ -31,11 +32,21 @@ func (c *converger) tell(ctx context.Context, wanted *state.Blueprint, problems 
 	progress.Answers = len(answered) == len(c.snapshot.Owners)
 	progress.Trouble = cmp.Or(troubleOf(failure), progress.Trouble, c.trouble)
 	if !c.snapshot.RoutesHaveStatus {
-		for _, why := range progress.Unhealthy {
-			c.report.warnAll(ctx, model.ReasonUnhealthy, why+", so its requests get an error")
+		for pool, why := range progress.Unhealthy {
+			if !onlyForChallenges(c.serving(), pool) {
+				c.report.warnAll(ctx, model.ReasonUnhealthy, why+", so its requests get an error")
+			}
 		}
 	}
 	return cmp.Or(c.writer.publish(ctx, answered, c.record, problems), c.writer.writeStatus(ctx, c.snapshot, progress))
+}
+
+// onlyForChallenges reports whether a pool is an ACME solver's. cert-manager ends that pod before the route to it, at
+// each renewal, and nothing is wrong then.
+func onlyForChallenges(lb *model.LoadBalancer, pool string) bool {
+	routes := slices.DeleteFunc(slices.Clone(lb.Routes), func(r model.Route) bool { return r.Backend.Pool != pool })
+	isOther := func(r model.Route) bool { return !strings.HasPrefix(r.Path, model.ACMEPath) }
+	return len(routes) > 0 && !slices.ContainsFunc(routes, isOther) && lb.DefaultPool() != pool
 }
 
 // progress says how far the load balancer has come. pending has the pools that serve, and whose members are still on

@@ -108,7 +108,8 @@ func TestACertificateWithoutACommonNameBreaksNothing(t *testing.T) {
 	w.Secret(w.Namespace, "tls", certs.IssueNameless(t, "foo.com").Secret())
 	w.Ingress("web", nil, "default one", "tls tls")
 	w.Start()
-	w.Event("web", "InvalidCertificate", "cert-manager.io/common-name), or have the cloud upgraded; it is not served")
+	w.Event("web", "InvalidCertificate", "cert-manager.io/common-name; at Let's Encrypt, only the profile classic "+
+		"has one), or have the cloud upgraded; it is not served")
 	v := visitor{address: w.Address("web")}
 	w.reaches(v, map[string]string{"http://foo.com/": "one"})
 

@@ -12,7 +12,8 @@ import (
 )
 
 const noCommonName = "Octavia cannot read the certificate. Versions before 11.0.2, 12.0.1 and 13.0.1 need a common " +
-	"name: issue it with one (for cert-manager, set the annotation cert-manager.io/common-name), " +
+	"name: issue it with one (for cert-manager, set the annotation cert-manager.io/common-name; " +
+	"at Let's Encrypt, only the profile classic has one), " +
 	"or have the cloud upgraded"
 
 func (o object) presents(ref string) bool { return o.Certificate == ref || slices.Contains(o.SNI, ref) }
