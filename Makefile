@@ -80,7 +80,7 @@ soak: ## Run the long fault tests (hours)
 	go test -tags soak -count=1 -timeout 0 -v ./test/soak/
 	go test -tags soak -count=1 -timeout 1h -run '^TestBrokenRulesAreCaught$$' ./test/simulation/
 	HAWSER_HISTORIES=500000 go test -count=1 -timeout 3h ./test/simulation/
-	$(MAKE) soak-openstack soak-aws-module conformance
+	$(MAKE) soak-openstack soak-aws-module test-clients conformance
 	HAWSER_PLATFORMS='$(PLATFORMS)' $(MAKE) test-release
 
 include $(wildcard mk/*.mk)

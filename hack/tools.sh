@@ -7,12 +7,13 @@
 # A suitable program on PATH wins. Otherwise it comes from conda-forge, through micromamba, mamba
 # or conda, and failing that from its makers' release, checked against their published sum.
 # promtool, docker-registry and haproxy come from Debian's packages instead. So does buildah, which only root can install.
-# controller-gen and etcd are built from the modules in tools/. HAWSER_TOOLS moves the cache.
+# controller-gen, etcd and the programs of `make test-clients` are built from the modules in tools/.
+# HAWSER_TOOLS moves the cache.
 set -euo pipefail
 
 readonly kubernetes=1.34.3 opentofu=1.11.5 terraform=1.15.5 helm=4.2.0
 readonly golangci=2.12.2 prometheus=3.5.0 moto=5.1.22 awscli=2.36.47 shellcheck=0.11.0 ruff=0.16.9
-readonly actionlint=1.7.12 syft=1.44.0
+readonly actionlint=1.7.12 syft=1.44.0 argocd=3.4.3
 
 root=$(cd "$(dirname "${BASH_SOURCE[0]}")/.." && pwd)
 os=$(uname -s | tr '[:upper:]' '[:lower:]')
@@ -32,7 +33,7 @@ die() {
 
 # describe sets, for a program, the folder that holds it and the conda packages or Go module that supply it.
 describe() {
-	packages=() module=
+	packages=() module= flags=()
 	case $1 in
 	kube-apiserver | kube-controller-manager | kube-scheduler | kubelet | kube-proxy)
 		home=kubernetes-$kubernetes packages=("kubernetes-server=$kubernetes") ;;
@@ -49,11 +50,14 @@ describe() {
 	syft) home=syft-$syft packages=("syft=$syft") ;;
 	moto_server) home=moto-$moto packages=("moto=$moto" flask flask-cors) ;;
 	aws) home=awscli-$awscli packages=("awscli=$awscli") ;;
+	argocd) home=argocd-$argocd packages=("argocd-cli=$argocd") ;;
+	# These are large and do little work in a test, so they are compiled without optimisation.
+	argo-rollouts | cert-manager | external-dns | pebble) module=$root/tools/$1 flags=('-gcflags=all=-N -l -dwarf=false' -ldflags=-w) ;;
 	controller-gen) module=$root/tools ;;
 	etcd) module=$root/tools/etcd ;;
 	*) die "unknown program '$1'; hack/tools.sh lists the known ones" ;;
 	esac
-	[[ -z $module ]] || home=$1-$(cksum <"$module/go.mod" | cut -d' ' -f1)
+	[[ -z $module ]] || home=$1-$(cat "$module/go.mod" "$module"/*.go 2>/dev/null | cksum | cut -d' ' -f1 || true)
 	home=$cache/$home
 }
 
@@ -61,6 +65,7 @@ describe() {
 suitable() {
 	case $1 in
 	controller-gen) return 1 ;; # Generated files carry its version, so only the pinned one will do.
+	argo-rollouts | cert-manager | external-dns | pebble) return 1 ;; # The tests install the pinned version's definitions.
 	etcd) [[ $("$2" --version) =~ Version:\ 3\.([6-9]|[1-9][0-9]) ]] ;; # Older ones cannot stream lists.
 	kube-* | kubelet) [[ $("$2" --version) =~ v1\.(3[2-9]|[4-9][0-9]) ]] ;;
 	kubectl) [[ $("$2" version --client) =~ v1\.(3[2-9]|[4-9][0-9]) ]] ;;
@@ -101,7 +106,7 @@ unlock() {
 
 from_source() {
 	say "building $1 from source; this takes a few minutes, once"
-	go build -C "$module" -race=false -o "$home/bin/$1" tool
+	go build -C "$module" -race=false ${flags[@]+"${flags[@]}"} -o "$home/bin/$1" tool
 }
 
 from_conda() {
@@ -169,7 +174,7 @@ from_release() {
 		;;
 	aws) die "aws is not on PATH; install version 2 of the AWS command line, or micromamba" ;;
 	docker-registry | haproxy) die "$name is not on PATH; install your system's package of that name" ;;
-	shellcheck | ruff | actionlint | syft) die "$name is not on PATH; install your system's package of that name, or micromamba" ;;
+	shellcheck | ruff | actionlint | syft | argocd) die "$name is not on PATH; install your system's package of that name, or micromamba" ;;
 	kube*)
 		[[ $os == linux || $name == kubectl ]] || die "$name is released for Linux only; install micromamba, or put it on PATH"
 		url=https://dl.k8s.io/release/v$kubernetes/bin/$os/$arch/$name

@@ -10,7 +10,7 @@ LAB = $(CURDIR)/test/openstack/lab/openstack-lab
 IN_LAB = -exec '$(LAB) $(if $(HAWSER_LAB),enter $(HAWSER_LAB),isolate)'
 
 .PHONY: bench-provision openstack-tools test-openstack soak-openstack demo-openstack test-aws-module conformance
-.PHONY: aws-module-tools soak-aws-module
+.PHONY: aws-module-tools soak-aws-module test-clients
 
 # The provider is built while the packages download. The race detector has no business in it.
 openstack-tools:
@@ -32,14 +32,24 @@ bin/released/%/hawser:
 soak-openstack: build openstack-tools $(RELEASES) ## Run the longer tests against it: kills, a failing cloud, drift, logins
 	HAWSER_RELEASED=$(CURDIR)/bin/released $(PROVISION_TEST) $(IN_LAB) -timeout 2h -tags openstack,soak -v -run '^TestSoak' ./test/openstack/
 
+# Each test has a cluster of its own. Nothing can be downloaded inside the lab, so the modules with the CRDs come first.
+test-clients: build openstack-tools ## Run cert-manager, external-dns, Argo Rollouts and health checks against the lab
+	@$(TOOLS) pebble cert-manager external-dns argo-rollouts argocd
+	go mod download -C tools/cert-manager github.com/cert-manager/cert-manager
+	go mod download -C tools/argo-rollouts github.com/argoproj/argo-rollouts
+	$(PROVISION_ENV) go test -count=1 -parallel 3 $(IN_LAB) -timeout 1h -tags openstack,clients -v -run '^TestClient' \
+		$(TESTFLAGS) ./test/openstack/
+
 # The suite is a module of its own. Nothing can be downloaded inside the lab, so it is built first.
-conformance: build openstack-tools ## Run the Gateway API's conformance suite against the lab, and print its report
+# Only a whole run replaces the report that the manual links, since one that TESTFLAGS narrows counts tests that never ran.
+conformance: build openstack-tools ## Run the Gateway API's conformance suite against the lab, and write its report
 	@$(TOOLS) helm
 	go build -C test/conformance -o $(CURDIR)/bin/echo-basic sigs.k8s.io/gateway-api/conformance/echo-basic
 	@rm -f bin/conformance.yaml
 	HAWSER_ECHO=$(CURDIR)/bin/echo-basic HAWSER_REPORT=$(CURDIR)/bin/conformance.yaml $(PROVISION_ENV) \
 		go test -C test/conformance -count=1 -parallel 5 $(IN_LAB) -timeout 2h -v . $(TESTFLAGS) >bin/conformance.log; \
 		status=$$?; grep -E '^ {0,4}--- FAIL' bin/conformance.log; cat bin/conformance.yaml; \
+		$(if $(TESTFLAGS),,cp bin/conformance.yaml docs/reference/conformance-report.yaml;) \
 		echo "bin/conformance.log has the suite's output"; exit $$status
 
 bench-provision: build openstack-tools ## Count the writes of a create and of route changes in the OpenStack lab

@@ -115,16 +115,22 @@ func (a answer) String() string {
 	return fmt.Sprint(a.StatusCode, a.Header.Get("Location"))
 }
 
-func (v visitor) do(ctx context.Context, method, url string) (answer, error) {
+func rootsOf(chains ...certs.Chain) *x509.CertPool {
 	roots := x509.NewCertPool()
-	for _, chain := range v.trust {
+	for _, chain := range chains {
 		roots.AppendCertsFromPEM(chain.Root)
 	}
+	return roots
+}
+
+func (v visitor) do(ctx context.Context, method, url string) (answer, error) {
 	dialer := net.Dialer{LocalAddr: &net.TCPAddr{IP: net.ParseIP(v.from)}, Timeout: 5 * time.Second}
 	transport := &http.Transport{
 		// A reload closes idle connections, which a client that reuses one sees as a failure.
 		DisableKeepAlives: true,
-		TLSClientConfig:   &tls.Config{RootCAs: roots, MaxVersion: v.newest, GetClientCertificate: v.certificate},
+		TLSClientConfig: &tls.Config{
+			RootCAs: rootsOf(v.trust...), MaxVersion: v.newest, GetClientCertificate: v.certificate,
+		},
 		DialContext: func(ctx context.Context, network, address string) (net.Conn, error) {
 			if v.direct {
 				return dialer.DialContext(ctx, network, address)

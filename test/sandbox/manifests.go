@@ -29,10 +29,16 @@ const (
 
 // GatewayAPI returns the path of a file or folder of the Gateway API's release that Hawser is built with.
 func GatewayAPI(path string) (string, error) {
-	list := exec.Command("go", "list", "-m", "-f={{.Dir}}", "sigs.k8s.io/gateway-api")
+	dir, err := ModuleDir(".", "sigs.k8s.io/gateway-api")
+	return filepath.Join(dir, path), err
+}
+
+// ModuleDir returns where the source is of a module that the one in a folder requires.
+func ModuleDir(folder, module string) (string, error) {
+	list := exec.Command("go", "list", "-C", folder, "-m", "-f={{.Dir}}", module)
 	list.Stderr = os.Stderr
 	dir, err := list.Output()
-	return filepath.Join(strings.TrimSpace(string(dir)), path), err
+	return strings.TrimSpace(string(dir)), err
 }
 
 // GatewayCRDs is where GatewayAPI has the CRDs of the standard channel.
