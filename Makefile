@@ -14,7 +14,7 @@ TEST_TOOLS := $(CLUSTER_TOOLS) kubectl aws moto tofu terraform helm promtool hap
 
 # Every build tag in the tree, so that lint and vet see all of the code.
 comma := ,
-TAGS = $(subst $() ,$(comma),$(sort $(shell grep -rhE '^//go:build [a-z0-9_]+$$' --include='*.go' . | cut -d' ' -f2 | grep -vxE 'ignore|linux|darwin|windows|unix|race')))
+TAGS = $(subst $() ,$(comma),$(sort $(shell grep -rhE '^//go:build [a-z0-9_ &]+$$' --include='*.go' . | cut -d' ' -f2- | grep -oE '[a-z0-9_]+' | grep -vxE 'ignore|linux|darwin|windows|unix|race')))
 
 PACKAGES ?= ./...
 FUZZTIME ?= 30s

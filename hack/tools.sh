@@ -33,7 +33,7 @@ die() {
 
 # describe sets, for a program, the folder that holds it and the conda packages or Go module that supply it.
 describe() {
-	packages=() module= flags=()
+	packages=() flags=() module=
 	case $1 in
 	kube-apiserver | kube-controller-manager | kube-scheduler | kubelet | kube-proxy)
 		home=kubernetes-$kubernetes packages=("kubernetes-server=$kubernetes") ;;
