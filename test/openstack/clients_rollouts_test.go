@@ -211,6 +211,8 @@ func TestClientArgoRolloutsCanaryLosesNoRequest(t *testing.T) {
 			stop := w.keepVisiting(v, shop)
 			w.release(strategy, "aborted", "Paused")
 			w.servedBy(v, "v1", "aborted")
+			// The first split is a new pool. New weights would wait until Octavia has finished the switch to it.
+			w.HasCondition("HTTPRoute", "shop", "Accepted=True")
 			w.abort()
 			w.replaces(v, "v1", "aborted")
 			w.release(strategy, "v2", "Paused")
