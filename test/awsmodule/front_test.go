@@ -42,6 +42,10 @@ func withExpressions(moto string, see func(*http.Request, []byte)) http.Handler 
 			body, _ := io.ReadAll(r.In.Body) // A killed client gets no reply anyway.
 			see(r.In, body)
 			body = bytes.ReplaceAll(body, []byte("Config.RegexValues"), []byte("Config.Values"))
+			if bytes.Contains(body, []byte("Action=ModifyListener&")) {
+				// moto creates a TLS listener, and then refuses a change that restates its protocol.
+				body = bytes.Replace(body, []byte("&Protocol=TLS&"), []byte("&"), 1)
+			}
 			r.Out.Body, r.Out.ContentLength = io.NopCloser(bytes.NewReader(body)), int64(len(body))
 		},
 		ModifyResponse: func(r *http.Response) error {

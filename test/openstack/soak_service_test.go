@@ -101,6 +101,7 @@ func TestSoakAServiceFollowsItsTrafficPolicyAndItsAffinity(t *testing.T) {
 	w.sees("", url, answer.String, "web-2")
 	w.answersUDP(address+":80", "web-2")
 	w.Start()
+	w.Eventually(func() error { return scene.Equal("members of both pools", w.serviceMembers("web"), 2) })
 
 	t.Log("a change of policy loses no request")
 	stop := w.keepVisiting(visitor{direct: true}, url)
@@ -279,17 +280,19 @@ func TestSoakANodeThatJoinsAServiceOfTenPortsCostsTenWrites(t *testing.T) {
 	w.Balanced("web", "default", "", "ports: ["+strings.Join(ports, ", ")+"]")
 	w.Start()
 	w.ServiceIs("web", "Serving", "")
-	members := func() (count int) {
-		for _, pool := range w.list("/v2/lbaas/pools?loadbalancer_id=" + w.serviceBalancers("web")[0].ID) {
-			count += len(w.list("/v2/lbaas/pools/" + pool.ID + "/members"))
-		}
-		return count
-	}
-	w.Eventually(func() error { return scene.Equal("members", members(), 10*baseNodes) })
+	w.Eventually(func() error { return scene.Equal("members", w.serviceMembers("web"), 10*baseNodes) })
 	runs := w.Runs("plan")
 	w.takeWrites()
 
 	w.Must(addNode(kubelet, baseNodes))
-	w.Eventually(func() error { return scene.Equal("members", members(), 10*(baseNodes+1)) })
+	w.Eventually(func() error { return scene.Equal("members", w.serviceMembers("web"), 10*(baseNodes+1)) })
 	w.Must(scene.Equal("writes and runs", []int{len(w.takeWrites()), w.Runs("plan") - runs}, "[10 0]"))
+}
+
+// serviceMembers counts the members of all pools of a Service's load balancer.
+func (w *world) serviceMembers(name string) (count int) {
+	for _, pool := range w.list("/v2/lbaas/pools?loadbalancer_id=" + w.serviceBalancers(name)[0].ID) {
+		count += len(w.list("/v2/lbaas/pools/" + pool.ID + "/members"))
+	}
+	return count
 }

@@ -5,6 +5,8 @@ import (
 	"errors"
 	"slices"
 
+	"golang.org/x/sync/errgroup"
+
 	"hawser.dev/hawser/internal/provision/model"
 )
 
@@ -52,14 +54,14 @@ func (c *cloud) endStaleChecks(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
+	// They queue together, or each would wait behind a write of members while its check fails.
+	var deletes errgroup.Group
 	for _, pool := range c.LoadBalancer.Pools {
 		at := slices.IndexFunc(built, func(o object) bool { return o.ID == c.Record.Outputs.Pools[pool.Key] })
 		if !pool.Check.IsStale() || at < 0 || built[at].Monitor == "" {
 			continue
 		}
-		if err := c.remove(ctx, c.built.LoadBalancer, "healthmonitors", built[at].Monitor); err != nil {
-			return err
-		}
+		deletes.Go(func() error { return c.remove(ctx, c.built.LoadBalancer, "healthmonitors", built[at].Monitor) })
 	}
-	return nil
+	return deletes.Wait()
 }
