@@ -95,7 +95,12 @@ func blueprintOf(owners []Owner, _ *state.Record, _ render.Cluster) (*state.Blue
 func (serviceFrontEnd) Admit(Owner, *state.Record, render.Cluster) *problem.Error { return nil }
 
 func (serviceFrontEnd) Identity(_ Owner, clusterUID string) model.Identity {
-	return model.Identity{ID: balancerID, Namespace: namespace, Cluster: clusterUID, Kind: string(source.LoadBalancerService)}
+	return model.Identity{
+		ID:        balancerID,
+		Namespace: namespace,
+		Cluster:   clusterUID,
+		Kind:      string(source.LoadBalancerService),
+	}
 }
 
 func (serviceFrontEnd) Address(owner client.Object) string {

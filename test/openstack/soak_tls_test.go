@@ -176,6 +176,7 @@ func TestSoakAnIngressThatServesStartsToDemandClientCertificates(t *testing.T) {
 	known := w.showing(nobody, alice)
 	w.reaches(known, map[string]string{site: "one", "http://foo.com/": "308https://foo.com/"})
 	w.turnsAway(nobody, site, "certificate required")
+	w.reaches(nobody, map[string]string{"http://foo.com/.well-known/acme-challenge/../../admin": "503"})
 	w.Must(scene.Equal("a client without a certificate got in", slices.Contains(answers(), "one"), false))
 	known.newest = tls.VersionTLS12
 	w.turnsAway(known, site, "protocol version")

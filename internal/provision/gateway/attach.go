@@ -79,12 +79,15 @@ func (d *describer) listenersFor(r route, ref gatewayv1.ParentReference) ([]*lis
 	}
 
 	const notAllowed = gatewayv1.RouteReasonNotAllowedByListeners
-	why := ""
+	why, whyForHost := "", ""
 	listeners = slices.DeleteFunc(listeners, func(l *listener) bool {
 		refusal := d.whyNotAllowed(r, l)
 		// A listener for the route's own kind is most likely the one that was meant.
 		if refusal != "" && (why == "" || l.routeKind().protocol() == r.kind.protocol()) {
 			why = "listener " + string(l.Name) + " " + refusal
+			if len(hostsOn(l, r)) > 0 {
+				whyForHost = why
+			}
 		}
 		return refusal != ""
 	})
@@ -96,7 +99,10 @@ func (d *describer) listenersFor(r route, ref gatewayv1.ParentReference) ([]*lis
 	}
 
 	listeners = slices.DeleteFunc(listeners, func(l *listener) bool { return len(hostsOn(l, r)) == 0 })
-	if len(listeners) == 0 {
+	switch {
+	case len(listeners) == 0 && whyForHost != "":
+		return nil, faultf(notAllowed, "%s", whyForHost)
+	case len(listeners) == 0:
 		return nil, faultf(gatewayv1.RouteReasonNoMatchingListenerHostname,
 			"no listener of Gateway %s has a hostname in common with the route", d.gateway.Name)
 	}

@@ -56,6 +56,9 @@ func (s Subject) equivalentFor(key string) (equivalent, bool) {
 	if same, has := serviceEquivalents[strings.ToLower(key)]; has && s.Balanced != nil {
 		return same, true
 	}
+	if strings.EqualFold(key, healthCheckPath) && s.checksAnotherPort() {
+		return equivalent{}, false
+	}
 	isALB := s.Features.Has(model.Actions)
 	if strings.EqualFold(key, settings.TLSPolicy) && !isALB && s.Features.Has(model.TLSVersions) &&
 		model.LowestVersionOf(s.Annotations[key]) == model.TLS13 {
@@ -84,7 +87,14 @@ func SkipsHTTPForItself(s model.Settings) bool {
 
 // hasOwnCheck is true in that controller's groups, where each Ingress names the check of its own Services.
 func (s Subject) hasOwnCheck() bool {
-	return s.Annotations[GroupName] != "" && s.Annotations[annotation.IngressMonitorPath] == ""
+	return s.Annotations[GroupName] != "" && s.Annotations[annotation.IngressMonitorPath] == "" &&
+		!s.checksAnotherPort()
+}
+
+// checksAnotherPort means that healthcheck-path is not for the port that Hawser checks, where it might always fail.
+func (s Subject) checksAnotherPort() bool {
+	port := lenient.Word(s.Annotations[albPrefix+"healthcheck-port"])
+	return port != "" && port != "traffic-port"
 }
 
 // OwnCheck returns the health check of an Ingress's pools, if that is not a setting of the whole load balancer.

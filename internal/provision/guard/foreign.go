@@ -4,6 +4,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"maps"
+	"net/netip"
 	"regexp"
 	"slices"
 	"strings"
@@ -184,7 +185,7 @@ var (
 	controllersProtection = regexp.MustCompile(`(^|-)(snippets?|middlewares?|plugins?|polic(y|ies)$|filters?|` +
 		`predicates?|conditions|deny|allow-(any|public)|allowed|internal|private|shield|protect|owasp|` +
 		`passthrough|tls-options|entrypoints|acl|access-control|apikey|api-key|canary|backend-config|` +
-		`frontendconfig|ssl-cert|ssl-ports|config-(backend|frontend)|block)(-|$)`)
+		`frontendconfig|ssl-cert|ssl-ports|config-(backend|frontend)|block|transforms)(-|$)`)
 	// harmless has the names that only look like one of those.
 	harmless = regexp.MustCompile(`(^|-)(cors|limit-whitelist|ssl-policy|(lb|retry|load-balancing)-policy)(-|$)`)
 	// backendTLS is a name that turns TLS to the backend on. backendProtocol is one that does with a value in tlsProtocol.
@@ -238,13 +239,30 @@ func foreignOf(s Subject) foreign {
 		case has && !overridden:
 			found.honoured[same.key] = append(found.honoured[same.key], key)
 			found.ignored = append(found.ignored, unknownAttributes(lower, value)...)
-		case !has && ((protects(key) || s.isPlacedBy(lower)) && !switchedOff(value) || asksForBackendTLS(key, value) || asksForPrivacy(key, value)):
+		case !has && s.isProtectedBy(lower, value):
 			found.protections = append(found.protections, key)
 		case has || controllers.MatchString(prefix):
 			found.ignored = append(found.ignored, key)
 		}
 	}
 	return found
+}
+
+// isProtectedBy reports whether overlooking an annotation could let others in. key is in lower case.
+func (s Subject) isProtectedBy(key, value string) bool {
+	return (protects(key) || s.isPlacedBy(key)) && !switchedOff(value) || asksForBackendTLS(key, value) ||
+		asksForPrivacy(key, value) || s.isOwner() && namesPrivateAddress(key, value)
+}
+
+// ownAddresses is how MetalLB, Cilium and kube-vip are told a load balancer's address.
+var ownAddresses = regexp.MustCompile(`^((lb-ipam-|load-?balancer-?)ips?|ips)$`)
+
+func namesPrivateAddress(key, value string) bool {
+	_, name := split(key)
+	return ownAddresses.MatchString(name) && slices.ContainsFunc(lenient.List(value), func(text string) bool {
+		address, err := netip.ParseAddr(text)
+		return err == nil && address.IsPrivate()
+	})
 }
 
 // split returns the prefix of a key, and its name with hyphens between the words. Both are in lower case.
@@ -269,6 +287,12 @@ func LimitsAccess(key string) bool {
 		return settings.LimitsAccess(same.key)
 	}
 	return settings.LimitsAccess(key) || protects(key)
+}
+
+// KeepsOut reports whether an annotation turns some clients away, whichever protocol they use.
+func KeepsOut(key, value string) bool {
+	same, _ := equivalentOf(key)
+	return LimitsAccess(key) && !switchedOff(value) && same.key != annotation.IngressRedirect
 }
 
 // isMisnamedProtection reports whether a key under Hawser's own prefix is unknown, and is another controller's name for

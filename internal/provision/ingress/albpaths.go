@@ -3,9 +3,11 @@ package ingress
 import (
 	"encoding/json"
 	"regexp"
+	"slices"
 	"strings"
 
 	networkingv1 "k8s.io/api/networking/v1"
+	"k8s.io/utils/ptr"
 
 	"hawser.dev/hawser/internal/lenient"
 	"hawser.dev/hawser/internal/provision/guard"
@@ -24,6 +26,22 @@ func albPathsOf(ingress *networkingv1.Ingress) albPaths {
 	subject := subjectOf(ingress)
 	useRegex, _ := lenient.Bool(subject.Foreign(guard.RegexPathMatch))
 	return albPaths{haveWildcards: subject.IsForALB(), areExpressions: useRegex}
+}
+
+// isWholePath reports whether a path without a wildcard is exact, as it is to an ALB. A refused one stays wide. So does
+// "/" where nothing else is for the rest of its host, since whoever wrote that has not left the rest out on purpose.
+func (b *modelBuilder) isWholePath(e entry) bool {
+	if e.Path == "" || b.Refused[e.ingress.Name] != "" {
+		return false
+	}
+	takesRest := func(other entry) bool {
+		isPrefix := ptr.Deref(other.PathType, "") == networkingv1.PathTypePrefix
+		takesAll := other.Path == "" || other.Path == "/*" || other.Path == "/" && isPrefix
+		return takesAll && model.Match{Host: other.host, AnyDepth: true}.TakesHost(e.host)
+	}
+	hasDefault := func(i *networkingv1.Ingress) bool { return i.Spec.DefaultBackend != nil }
+	return e.Path != "/" || b.isAction(e.Backend) ||
+		slices.ContainsFunc(b.entries, takesRest) || slices.ContainsFunc(b.Ingresses, hasDefault)
 }
 
 var wildcards = strings.NewReplacer(`\*`, ".*", `\?`, ".")

@@ -55,9 +55,13 @@ func (b *modelBuilder) addSecrets() {
 func (b *modelBuilder) findCertificates() {
 	b.lb.Found = map[string]string{}
 	for _, ingress := range b.Ingresses {
-		entries := ingress.Spec.TLS
-		if len(entries) == 0 && b.asksForHTTPS(ingress) {
-			entries = make([]networkingv1.IngressTLS, 1)
+		entries := slices.Clone(ingress.Spec.TLS)
+		for _, rule := range ingress.Spec.Rules {
+			host := strings.ToLower(rule.Host)
+			isForHost := func(e networkingv1.IngressTLS) bool { return len(e.Hosts) == 0 || model.NamesCover(e.Hosts, host) }
+			if b.asksForHTTPS(ingress) && !slices.ContainsFunc(entries, isForHost) {
+				entries = append(entries, networkingv1.IngressTLS{Hosts: []string{host}})
+			}
 		}
 		for _, entry := range entries {
 			if _, usable := b.lb.Certificate(entry.SecretName); !usable {

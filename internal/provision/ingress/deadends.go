@@ -2,6 +2,8 @@ package ingress
 
 import (
 	"slices"
+	"strings"
+	"unicode"
 
 	"hawser.dev/hawser/internal/provision/model"
 )
@@ -9,6 +11,15 @@ import (
 // closes reports whether an entry may be there to keep clients out. Where its match is in doubt, it takes the wider one.
 func (b *modelBuilder) closes(e entry) bool {
 	return b.Refused[e.ingress.Name] != "" || b.isAction(e.Backend)
+}
+
+// closeInAnyCase closes a refused path in upper case too, since to ingress-nginx an expression ignores case.
+func (b *modelBuilder) closeInAnyCase(e entry, route model.Route) {
+	route.Path, route.Type = model.AnyCase+e.Path, model.PathStartExpression
+	hasLetters := strings.ContainsFunc(e.Path, unicode.IsLetter)
+	if e.nginx.areExpressions && hasLetters && b.Limits.Check != nil && b.Limits.CheckMatch(route.Match) == nil {
+		b.dead = append(b.dead, route)
+	}
 }
 
 // appendError adds a route that answers with an error.

@@ -1,6 +1,7 @@
 package ingress
 
 import (
+	"regexp"
 	"slices"
 
 	networkingv1 "k8s.io/api/networking/v1"
@@ -9,7 +10,8 @@ import (
 	"hawser.dev/hawser/internal/provision/model"
 )
 
-// This file has the AWS Load Balancer Controller's listen-ports count for its own Ingress, and not for the group.
+// This file puts rules on only one port. The AWS Load Balancer Controller's listen-ports counts for its own Ingress,
+// and not for the group.
 
 // settlePorts opens port 80 for the Ingresses that list it, although another lists only HTTPS. The rest of the group
 // stays off that port.
@@ -38,18 +40,27 @@ func (in *Input) exposureOf(ingress string) model.Settings {
 	return exposure
 }
 
+// checksClients reports whether port 80 is open only for redirects and challenges. A redirect leaves out all that is
+// under ACMEPath, where a client without a certificate could ask the application for "../../admin".
+func (b *modelBuilder) checksClients() bool {
+	return b.Settings.AsksForClientCertificates() && !b.Settings.SkipHTTP
+}
+
 // onlyListener returns the key of the one listener that has an Ingress's rules, or "" if all do.
 func (b *modelBuilder) onlyListener(ingress *networkingv1.Ingress) string {
 	subject := subjectOf(ingress)
 	hasBoth := b.lb.ServesHTTPS() && !b.Settings.SkipHTTP && !b.Settings.RedirectToHTTPS
 	switch {
-	case b.HTTPSOnly[ingress.Name]:
+	case b.HTTPSOnly[ingress.Name], b.checksClients() && !isSolver(ingress):
 		return model.HTTPSKey
 	case b.Limits.Features.Has(model.OwnPorts) && hasBoth && subject.ListensOnHTTP() && !subject.ListensOnHTTPS():
 		return model.HTTPKey
 	}
 	return ""
 }
+
+// challengePath is one that cert-manager edits into an Ingress.
+var challengePath = regexp.MustCompile(`^` + regexp.QuoteMeta(model.ACMEPath) + `[\w-]+$`)
 
 // onTheirListeners gives each entry a listener, if any Ingress is on only one. All need one then, since a route
 // without a listener would come before every route with one.
@@ -64,8 +75,9 @@ func (b *modelBuilder) onTheirListeners(entries []entry) (placed []entry) {
 		return entries
 	}
 	for _, e := range entries {
+		isChallenge := b.checksClients() && challengePath.MatchString(e.Path)
 		for _, e.listener = range []string{model.HTTPKey, model.HTTPSKey} {
-			if key := only[e.ingress.Name]; key == "" || key == e.listener {
+			if key := only[e.ingress.Name]; key == "" || key == e.listener || isChallenge {
 				placed = append(placed, e)
 			}
 		}

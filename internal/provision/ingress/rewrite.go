@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"regexp"
+	"slices"
 	"strings"
 
 	networkingv1 "k8s.io/api/networking/v1"
@@ -40,45 +41,70 @@ func (n nginxPaths) isExpression(path string) bool {
 	return n.areExpressions && !expression.IsText(path)
 }
 
-// hostsWithExpressions finds the hosts with an expression that is served as one. Their other expressions then stay as
-// they are written too, since ingress-nginx tries the longest first, and a prefix would be shorter.
+// hostsWithExpressions finds the hosts whose expressions all stay as they are written. ingress-nginx tries the longest
+// first, and a prefix is shorter than the expression that it stands for.
 func (b *modelBuilder) hostsWithExpressions() map[string]bool {
 	hosts := map[string]bool{}
 	for _, e := range b.entries {
-		match := model.Match{Host: strings.ToLower(e.host), Path: e.Path, Type: model.PathStartExpression}
-		if e.nginx.isExpression(e.Path) && !prefixExpression.MatchString(e.Path) && b.Limits.CheckMatch(match) == nil {
-			hosts[match.Host] = true
+		written := model.Match{Host: strings.ToLower(e.host), Path: e.Path, Type: model.PathStartExpression}
+		if hosts[written.Host] || !e.nginx.isExpression(e.Path) || b.Limits.CheckMatch(written) != nil {
+			continue
 		}
+		plain, has := plainFormOf(written)
+		overtakes := func(other entry) bool {
+			rival := model.Match{Host: strings.ToLower(other.host), Path: other.Path, Type: model.PathText}
+			if other.nginx.isExpression(other.Path) {
+				rival, _ = plainFormOf(rival)
+			}
+			return rival.Host == plain.Host && len(other.Path) < len(e.Path) &&
+				len(rival.Path) >= len(plain.Path) && rival.Overlaps(plain) && plain.Type != model.PathExact
+		}
+		hosts[written.Host] = !has || slices.ContainsFunc(b.entries, overtakes)
 	}
 	return hosts
 }
 
-// matchOfExpression prefers a prefix or an exact path that takes the same requests, which every module can express.
-func (b *modelBuilder) matchOfExpression(host, written string) (model.Match, error) {
-	asWritten := model.Match{Host: host, Path: written, Type: model.PathStartExpression}
-	parts := prefixExpression.FindStringSubmatch(written)
-	if err := b.Limits.CheckMatch(asWritten); parts == nil || err == nil && b.expressionHosts[host] {
-		return asWritten, err
+// plainFormOf returns the prefix or the exact path that takes the same requests as an expression, if there is one.
+func plainFormOf(written model.Match) (_ model.Match, has bool) {
+	parts := prefixExpression.FindStringSubmatch(written.Path)
+	if parts == nil {
+		return written, false
 	}
 	text, wholeSegments, exact := strings.ReplaceAll(parts[1], `\`, ""), parts[2] != "", parts[3] != ""
-	match := model.Match{Host: host, Path: text, Type: model.PathText}
+	match := model.Match{Host: written.Host, Path: cmp.Or(text, "/"), Type: model.PathText}
 	switch {
 	case exact:
 		match.Type = model.PathExact
 	case wholeSegments:
 		match.Type = model.PathPrefix
 	}
-	if match.Path == "" {
-		match.Path = "/"
+	return match, true
+}
+
+// matchOfExpression prefers the plain form, which every module can express.
+func (b *modelBuilder) matchOfExpression(host, path string) (model.Match, error) {
+	written := model.Match{Host: host, Path: path, Type: model.PathStartExpression}
+	plain, has := plainFormOf(written)
+	if err := b.Limits.CheckMatch(written); !has || err == nil && b.expressionHosts[host] {
+		return written, err
 	}
-	return match, nil
+	return plain, nil
+}
+
+// capturesRest is a path whose one group takes all that follows some text.
+var capturesRest = regexp.MustCompile(`^([^(]*)\([^()|]*\.\*\)\$?$`)
+
+// keeps reports whether the rewrite gives each request the path that it had.
+func (n nginxPaths) keeps(path string) bool {
+	parts := capturesRest.FindStringSubmatch(path)
+	// Every path starts with a slash, so there that one is not optional.
+	return n.target == "" || n.target == path ||
+		parts != nil && (n.target == parts[1]+"$1" || parts[1] == "/?" && n.target == "/$1")
 }
 
 // rewriteOf returns what happens to a path on its way to the backend. It is empty if the path stays as it is.
 func (b *modelBuilder) rewriteOf(n nginxPaths, path string) (model.Rewrite, error) {
-	text, keepsRest := strings.CutSuffix(path, "(.*)")
-	unchanged := n.target == path || keepsRest && n.target == text+"$1"
-	if n.target == "" || unchanged || strings.HasPrefix(path, model.ACMEPath) {
+	if n.keeps(path) || strings.HasPrefix(path, model.ACMEPath) {
 		return model.Rewrite{}, nil
 	}
 	rewrite, err := replacing(path, n.target)

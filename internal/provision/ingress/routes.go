@@ -113,6 +113,8 @@ func (b *modelBuilder) matchOf(e entry) (model.Match, error) {
 		match = withExpression(match, e.Path, b.closes(e))
 	case e.alb.haveWildcards && strings.ContainsAny(match.Path, "*?"):
 		match = withWildcards(match, e.Path)
+	case e.alb.haveWildcards && match.Path == e.Path && b.isWholePath(e):
+		match.Type = model.PathExact
 	default:
 		return match, nil
 	}
@@ -148,6 +150,7 @@ func (b *modelBuilder) addEntry(e entry) {
 			b.owners[match] = name // A later rule with the same match must not get its requests.
 		}
 		b.dead = append(b.dead, route)
+		b.closeInAnyCase(e, route)
 	case !e.wholeHost:
 		b.addRoute(e, route)
 	case e.ingress.Spec.DefaultBackend != nil:

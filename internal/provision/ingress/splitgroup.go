@@ -25,12 +25,15 @@ func blueprintAmong(
 	objects model.Objects, record *state.Record,
 ) (*state.Blueprint, []model.Problem, error) {
 	b, problems, err := Blueprint(r, group, classes, objects, record)
-	missing := missingRules(group, all)
+	missing := append(missingRules(group, all), missingLimits(group, all)...)
 	problems = append(problems, missing...)
+	if err == nil {
+		problems = append(problems, lostWithNginx(group, all, classes, b.LoadBalancer)...)
+	}
 	// One that serves is only told, since no namespace may cut another's clients off.
 	if err == nil && len(missing) > 0 && record.Serving == nil {
 		return nil, problems, problem.Errorf(problem.Invalid, model.ReasonNotBuilt,
-			"nothing is built without a rule that its group has in another namespace")
+			"nothing is built without a rule that another Ingress has for the same requests")
 	}
 	return b, problems, err
 }

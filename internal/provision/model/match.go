@@ -256,7 +256,7 @@ func (m Match) compare(other Match) int {
 		cmp.Compare(other.nesting(), m.nesting()),
 		cmp.Compare(m.Host, other.Host),
 		first(m.Type == PathExact, other.Type == PathExact),
-		cmp.Compare(len(other.Path), len(m.Path)),
+		cmp.Compare(other.length(), m.length()),
 		first(m.Type == PathPrefix, other.Type == PathPrefix),
 		first(!m.Type.IsExpression(), !other.Type.IsExpression()),
 		cmp.Compare(m.fixedPath(), other.fixedPath()),
@@ -265,6 +265,12 @@ func (m Match) compare(other Match) int {
 		cmp.Compare(other.Query.Len(), m.Query.Len()),
 	)
 }
+
+// AnyCase starts an expression that ignores case.
+const AnyCase = "(?i)"
+
+// length leaves that flag out, which makes no path more specific.
+func (m Match) length() int { return len(strings.TrimPrefix(m.Path, AnyCase)) }
 
 // fixedPath is empty for an expression.
 func (m Match) fixedPath() string {
