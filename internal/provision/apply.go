@@ -172,7 +172,7 @@ func (a *applier) takeOutputs(ctx context.Context, r *render.Rendering) error {
 }
 
 // destroy works from the state, so that no template or input can block it.
-func (a *applier) destroy(ctx context.Context) error {
+func (a *applier) destroy(ctx context.Context, keepAddress bool) error {
 	start, b := time.Now(), a.record.Blueprint
 	if b == nil {
 		return nil
@@ -184,6 +184,7 @@ func (a *applier) destroy(ctx context.Context) error {
 	}
 	job := a.job(b)
 	job.LoadBalancer, job.OwnProvider = nil, last.Providers
+	job.KeepsAddress = keepAddress
 	var sweeps []func(context.Context) error
 	for _, d := range a.drivers {
 		sweep, err := d.Demolish(ctx, job)

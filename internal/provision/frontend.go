@@ -53,6 +53,8 @@ type Snapshot struct {
 	// AsBuilt, if set, describes what they ask of the class and the template that were last applied, with whatever is
 	// unreadable or over a quota left as it is. Only what this takes away is served. It returns nil if it cannot tell.
 	AsBuilt func(*state.Record, render.Cluster) *model.LoadBalancer
+	// LeaversAsk means that AsBuilt speaks for those that have moved elsewhere, if no owner is left.
+	LeaversAsk bool
 	// Status, if set, returns the edits that bring conditions up to date, on owners and on other objects. It is called
 	// after Blueprint, or else when a load balancer with no owner is gone, or its state is lost.
 	Status func(Progress) []StatusEdit
@@ -91,6 +93,8 @@ type Owner struct {
 	Guest bool
 	// Resigned marks a leaver whose edit can only mean that it wants no load balancer, so that it counts as deleted.
 	Resigned bool
+	// KeepsAddress marks a leaver that wants the address to outlive the load balancer.
+	KeepsAddress bool
 	// Undecided says why a leaver may still want the load balancer. Nothing is changed while one does.
 	Undecided error
 }

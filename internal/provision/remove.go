@@ -40,7 +40,8 @@ func (p *pass) remove(ctx context.Context) error {
 		return nil // Its end brings the next pass.
 	}
 	c := p.newConverger()
-	destroy := p.newApplier(c.binder).destroy
+	keepAddress := slices.ContainsFunc(leavers, func(o Owner) bool { return o.KeepsAddress })
+	destroy := func(ctx context.Context) error { return p.newApplier(c.binder).destroy(ctx, keepAddress) }
 	if err := c.retries.attempt("destroy", func() error { return p.limiter.inSlot(ctx, destroy) }); err != nil {
 		return err
 	}

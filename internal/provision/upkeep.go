@@ -34,7 +34,8 @@ func (c *converger) keepUp(ctx context.Context, wanted *state.Blueprint, failure
 
 // askedOfWhatIsBuilt returns nil if that is unknown, or if what it lacks may be nobody's wish.
 func (c *converger) askedOfWhatIsBuilt(ctx context.Context) *model.LoadBalancer {
-	if c.snapshot.AsBuilt == nil || len(c.snapshot.Owners) == 0 || c.isFromEarlierRelease() {
+	nobodyAsks := len(c.snapshot.Owners) == 0 && !c.snapshot.LeaversAsk
+	if c.snapshot.AsBuilt == nil || nobodyAsks || c.isFromEarlierRelease() {
 		return nil
 	}
 	asked := c.snapshot.AsBuilt(c.record, c.cluster)

@@ -6,6 +6,7 @@ import (
 	"cmp"
 	"fmt"
 	"net/http"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -103,9 +104,14 @@ func TestSoakAServiceFollowsItsTrafficPolicyAndItsAffinity(t *testing.T) {
 	w.Start()
 	w.Eventually(func() error { return scene.Equal("members of both pools", w.serviceMembers("web"), 2) })
 
-	t.Log("a change of policy loses no request")
+	t.Log("as in the guide, a change of policy loses no request")
+	const check = "{metadata: {annotations: {loadbalancer.openstack.org/enable-health-monitor: %s}}}"
 	stop := w.keepVisiting(visitor{direct: true}, url)
+	w.PatchService("web", fmt.Sprintf(check, "'false'"))
+	w.ServiceIs("web", "Pending", "")
+	w.ServiceIs("web", "Serving", "")
 	w.PatchService("web", "{spec: {externalTrafficPolicy: Cluster}}")
+	w.PatchService("web", fmt.Sprintf(check, "null"))
 	w.sees("", url, header("Node"), "node-0", "node-1")
 	w.ServiceIs("web", "Serving", "")
 
@@ -125,6 +131,18 @@ func TestSoakAServiceFollowsItsTrafficPolicyAndItsAffinity(t *testing.T) {
 	w.PatchService("web", "{spec: {externalTrafficPolicy: Local}}")
 	w.sees("", url, header("Node"), "node-1")
 	w.Settled()
+
+	t.Log("without those steps, the checks of the closed port end before any run")
+	w.takeWrites()
+	w.PatchService("web", "{spec: {externalTrafficPolicy: Cluster}}")
+	var writes []string
+	w.Eventually(func() error {
+		writes = append(writes, w.takeWrites()...)
+		writes = slices.DeleteFunc(writes, func(write string) bool { return strings.Contains(write, "/members") })
+		return scene.Equal("there are more than two writes", len(writes) > 2, true)
+	})
+	w.Must(scene.Equal("checks among the first two", strings.Count(fmt.Sprint(writes[:2]), "healthmonitors/"), 2))
+	w.sees("", url, header("Node"), "node-0", "node-1")
 }
 
 func TestSoakARollingUpdateBehindAServiceLosesNothing(t *testing.T) {
@@ -261,6 +279,40 @@ func TestSoakAServiceTakesAndKeepsANamedAddress(t *testing.T) {
 	w.DeleteService("inside")
 	w.Clean()
 	w.call(http.MethodDelete, "/v2.0/floatingips/"+floatingIP().ID, "")
+}
+
+func TestSoakAServiceThatJoinsAGroupIsClosedAtItsFormerAddressToo(t *testing.T) {
+	w := newServiceWorld(t)
+	const group = "hawser.dev/group: shop"
+	w.podOn(0, "db-1", "db")
+	w.Balanced("db", "default", "", webPort)
+	w.Start()
+	address := w.ServiceIs("db", "Serving", "")
+	former := "http://" + address
+
+	t.Log("a change that would lose the address is held")
+	w.PatchService("db", "{metadata: {annotations: {hawser.dev/flavor-id: 99999999-1111-1111-1111-111111111111}}}")
+	w.ServiceIs("db", "PlanHeld", "approve-plan")
+	w.PatchService("db", "{metadata: {annotations: {hawser.dev/flavor-id: null, "+group+"}}}")
+	w.ServiceIs("db", "Serving", "former address")
+	w.sees(stranger, former, app, "db")
+
+	w.PatchService("db", "{spec: {loadBalancerSourceRanges: ["+office+"/32]}}")
+	w.sees(stranger, former, app, "nothing")
+	w.sees(office, former, app, "db")
+
+	t.Log("addresses are kept that are asked for only just before the end")
+	addresses := []string{address, w.ServiceIs("db", "Serving", "")}
+	w.Must(w.Hawser.Stop())
+	w.PatchService("db", `{metadata: {annotations: {loadbalancer.openstack.org/keep-floatingip: "true"}}}`)
+	w.DeleteService("db")
+	w.Start()
+	w.Clean()
+	for _, address := range addresses {
+		kept := w.list("/v2.0/floatingips?floating_ip_address=" + address)
+		w.Must(scene.Equal("floating IPs at "+address, len(kept), 1))
+		w.call(http.MethodDelete, "/v2.0/floatingips/"+kept[0].ID, "")
+	}
 }
 
 func TestSoakANodeThatJoinsAServiceOfTenPortsCostsTenWrites(t *testing.T) {

@@ -66,13 +66,13 @@ func UnknownOn(svc *corev1.Service) UnknownKeys {
 	return unknown
 }
 
-// BindsService reports whether a key is, or is most like, one by which a Service is bound to a pool that exists.
+// BindsService reports whether a key is, but for a slip, one by which a Service is bound to a pool that exists.
 func BindsService(key string) bool {
 	nearest := lenient.Nearest(key, keysWhere(func(annotation.Doc) bool { return true }))
 	binds := func(doc annotation.Doc) bool {
 		return doc.Key == nearest && slices.Contains(annotation.OnBound, doc.On)
 	}
-	return len(Addressed(map[string]string{key: ""})) > 0 && slices.ContainsFunc(annotation.Docs(), binds)
+	return lenient.Slip(key, nearest) && slices.ContainsFunc(annotation.Docs(), binds)
 }
 
 // Warning is empty if there are none.

@@ -147,6 +147,8 @@ type Job struct {
 	Class  config.Class
 	// LoadBalancer is nil during a destroy.
 	LoadBalancer *model.LoadBalancer
+	// KeepsAddress has a destroy leave the address to the user.
+	KeepsAddress bool
 	// Active names the driver that the module asks for. Others only clean up after an earlier module.
 	Active string
 	// Closed has the keys of the listeners that may not open yet.

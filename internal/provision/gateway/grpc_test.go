@@ -54,4 +54,8 @@ func TestOfAnHTTPRouteAndAGRPCRouteForOneHostTheOlderIsServed(t *testing.T) {
 	describe(t, nil, edge, web, calls("b.test")).expect(t, "b.test/ http_two_80_grpc; *.a.test/ http_one_80")
 	describe(t, nil, edge, web, calls("b.a.test")).
 		expect(t, "b.a.test/ http_two_80_grpc", "HTTPRoute infra/web: NotAllowedByListeners", "GRPCRoute infra/calls")
+	// A listener for another host does not hide the cause.
+	edge = gatewayOf("aws", withARN+", {name: other, port: 80, protocol: HTTP, hostname: c.test}")
+	describe(t, nil, edge, web, calls("b.a.test")).
+		expect(t, "b.a.test/ http_two_80_grpc", "HTTPRoute infra/web: NotAllowedByListeners", "GRPCRoute infra/calls")
 }

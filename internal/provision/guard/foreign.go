@@ -56,12 +56,15 @@ var equivalents = map[string]equivalent{
 	"aws-load-balancer-scheme": {key: annotation.IngressInternal, convert: fromScheme},
 	"disable-public-network":   {key: annotation.IngressInternal},
 
-	"haproxy.org/allow-list":                                      {key: annotation.IngressSourceRanges},
-	"haproxy.org/whitelist":                                       {key: annotation.IngressSourceRanges},
-	"kubernetes.io/ingress.allow-http":                            {key: annotation.IngressSkipHTTP, convert: ifFalse},
-	"appgw.ingress.kubernetes.io/use-private-ip":                  {key: annotation.IngressInternal},
-	"service.beta.kubernetes.io/load-balancer-source-ranges":      {key: annotation.IngressSourceRanges},
-	"service.beta.kubernetes.io/aws-load-balancer-internal":       {key: annotation.IngressInternal},
+	"haproxy.org/allow-list":                                 {key: annotation.IngressSourceRanges},
+	"haproxy.org/whitelist":                                  {key: annotation.IngressSourceRanges},
+	"kubernetes.io/ingress.allow-http":                       {key: annotation.IngressSkipHTTP, convert: ifFalse},
+	"appgw.ingress.kubernetes.io/use-private-ip":             {key: annotation.IngressInternal},
+	"service.beta.kubernetes.io/load-balancer-source-ranges": {key: annotation.IngressSourceRanges},
+	"service.beta.kubernetes.io/aws-load-balancer-internal": {
+		key:     annotation.IngressInternal,
+		convert: fromOldInternal,
+	},
 	"service.beta.kubernetes.io/openstack-internal-load-balancer": {key: annotation.IngressInternal},
 	"service.beta.kubernetes.io/azure-load-balancer-internal":     {key: annotation.IngressInternal},
 
@@ -136,6 +139,14 @@ func fromScheme(value string) (string, error) {
 		return "false", nil
 	}
 	return "", fmt.Errorf("%q is neither internal nor internet-facing", value)
+}
+
+// fromOldInternal also takes the range that Kubernetes once wanted in place of true.
+func fromOldInternal(value string) (string, error) {
+	if value == "0.0.0.0/0" {
+		return "true", nil
+	}
+	return value, nil
 }
 
 func fromRedirectPort(value string) (string, error) {

@@ -122,8 +122,8 @@ func (s Subject) CheckProtections() error {
 // firstUnreadable leaves out what the problem says of the load balancer, since only this subject is refused.
 func firstUnreadable(problems []model.Problem) string {
 	for _, p := range problems {
-		if cause, _, found := strings.Cut(p.Message, settings.NothingIsBuilt); found {
-			return strings.TrimRight(strings.TrimSuffix(cause, "so "), ",; ")
+		if cause, hint, found := strings.Cut(p.Message, settings.NothingIsBuilt); found {
+			return strings.TrimRight(strings.TrimSuffix(cause, "so "), ",; ") + hint
 		}
 	}
 	return ""

@@ -1,6 +1,7 @@
 package lbservice
 
 import (
+	"errors"
 	"fmt"
 	"maps"
 	"slices"
@@ -30,6 +31,8 @@ type wishes struct {
 
 	options model.Options
 	check   model.Check
+	// checkPort is a number, or the name of one of the Service's ports.
+	checkPort string
 	// checksByHTTP means that the path in check counts.
 	checksByHTTP bool
 
@@ -37,6 +40,8 @@ type wishes struct {
 }
 
 const nlb, openStack = settings.NLBPrefix, settings.OpenStackPrefix
+
+const keepFloatingIP = openStack + "keep-floatingip"
 
 // readers has the annotations that are no settings. Each sets a wish from its value.
 var readers = map[string]func(*wishes, string) error{
@@ -66,7 +71,7 @@ var readers = map[string]func(*wishes, string) error{
 		"false": nil, "true": speaking(model.Proxy), "v1": speaking(model.Proxy), "v2": speaking(model.ProxyV2),
 	}),
 	openStack + "x-forwarded-for":       flag(func(w *wishes, on bool) { w.readsHTTP = on }),
-	openStack + "keep-floatingip":       flag(func(w *wishes, on bool) { w.keepsAddress = on }),
+	keepFloatingIP:                      flag(func(w *wishes, on bool) { w.keepsAddress = on }),
 	openStack + "enable-health-monitor": flag(func(w *wishes, on bool) { w.check.Off = !on }),
 }
 
@@ -112,9 +117,8 @@ func readCheckPort(w *wishes, value string) error {
 	if value == "traffic-port" {
 		return nil
 	}
-	number, err := lenient.Int(value, 1, 65535)
-	w.check.Port = int32(number)
-	return err
+	w.checkPort = value
+	return nil
 }
 
 func readGroupAttributes(w *wishes, list string) error {
@@ -165,6 +169,14 @@ func readWishes(svc *corev1.Service, subject guard.Subject, own model.Settings) 
 	case w.check.Path == "":
 		w.check.Path = "/"
 	}
+	isCheckPort := func(port corev1.ServicePort) bool { return port.Name == w.checkPort }
+	if w.checkPort != "" && !slices.ContainsFunc(svc.Spec.Ports, isCheckPort) {
+		number, err := lenient.Int(w.checkPort, 1, 65535)
+		if err != nil {
+			return w, fmt.Errorf("annotation %shealthcheck-port names none of its ports: %w", nlb, err)
+		}
+		w.check.Port = int32(number)
+	}
 	for _, name := range w.tlsPorts {
 		isNamed := func(port corev1.ServicePort) bool { return isTCP(port) && names(name, port) }
 		if name != "*" && !slices.ContainsFunc(svc.Spec.Ports, isNamed) {
@@ -179,11 +191,8 @@ func valueOf(svc *corev1.Service, subject guard.Subject, key string) (string, er
 		return subject.Foreign(key), nil
 	}
 	value, found, err := lenient.Lookup(svc.Annotations, key)
-	for written := range svc.Annotations {
-		// Overlooking a slip would serve the port without TLS.
-		if !found && lenient.Slip(written, key) {
-			return "", fmt.Errorf("it is written as %s", written)
-		}
+	if found && err == nil && value == "" {
+		err = errors.New("it is empty; give it a value, or remove it")
 	}
 	return value, err
 }

@@ -168,7 +168,7 @@ func newDescriber(
 		},
 		class:     b.Class,
 		className: b.ClassName,
-		decider:   read(decider, limits.Features),
+		decider:   read(decider, limits.Features, record.Serving, b.Class.Terraform.InternalByDefault),
 		pools:     model.PoolSet{},
 		claims:    map[string]string{},
 	}
@@ -189,25 +189,30 @@ func (d *describer) sharedSettings(record *state.Record) model.Settings {
 		delete(s.Annotations, key)
 	}
 	s.Families = d.decider.families()
+	return s
+}
 
-	// Naming the address that Hawser has allocated hands it to the user, for good.
-	had := d.Serving.Settings
+// keepAddress names the address that Hawser has allocated, which hands it to the user for good.
+func (d *describer) keepAddress(admitted []*member) {
+	s, had := &d.lb.Settings, d.Serving.Settings
 	_, wasNamed := had.Annotations[annotation.IngressFloatingIP]
-	keeps := d.decider.keepsAddress && d.Limits.Features.Has(model.FloatingNetworks) ||
-		had.FloatingIP != "" && !wasNamed
+	asked := slices.ContainsFunc(admitted, func(m *member) bool { return m.keepsAddress })
+	keeps := asked && d.Limits.Features.Has(model.FloatingNetworks) || had.FloatingIP != "" && !wasNamed
 	floats := cmp.Or(s.FloatingNetwork, d.class.Terraform.FloatingNetworkID) != "" &&
 		s.Families[0] == corev1.IPv4Protocol
-	if keeps && floats && s.FloatingIP == "" && !s.Internal && !had.Internal && record.Serving != nil {
-		s.FloatingIP = record.Outputs.IP
+	if keeps && floats && s.FloatingIP == "" && !s.Internal && !had.Internal && had.Decider != "" {
+		s.FloatingIP = d.tenant.Address
 	}
-	return s
 }
 
 // describe adds the ports of each Service that can be served.
 func (d *describer) describe(group []*corev1.Service) {
 	var admitted []*member
 	for _, svc := range group {
-		m := read(svc, d.Limits.Features)
+		m := d.decider
+		if svc.Name != m.Name {
+			m = read(svc, d.Limits.Features, nil, d.lb.Settings.Internal)
+		}
 		d.problems = append(d.problems, m.problems...)
 		if err := d.admit(m); err != nil {
 			d.report(m, model.ReasonProtection, "this Service is refused: %v", err)
@@ -229,6 +234,7 @@ func (d *describer) describe(group []*corev1.Service) {
 			d.addPort(m, port)
 		}
 	}
+	d.keepAddress(admitted)
 	d.forbidWhatChangesHands()
 	d.findStaleChecks(group)
 	d.lb.Pools = d.pools.List(d.Serving)
@@ -241,12 +247,12 @@ func (d *describer) admit(m *member) error {
 	if class := classOf(m.Service); class != d.className {
 		return fmt.Errorf("its class is %s, and its load balancer has the class %s", class, d.className)
 	}
-	if m.unreadable != nil {
-		return nil
-	}
 	conflicts, err := m.checkAgainst(*s, d.Limits)
-	if err != nil {
+	if err != nil || m.unreadable != nil {
 		return err
+	}
+	if d.Limits.PortsAsNLB && len(m.own.Timeouts) > 0 {
+		d.report(m, model.ReasonIgnored, "its timeouts have no effect on a Network Load Balancer")
 	}
 	certificates := model.Settings{CertificateARNs: m.own.CertificateARNs, CertificateRefs: m.own.CertificateRefs}
 	if refused := d.tenant.CheckNames(certificates); refused != nil {

@@ -21,7 +21,7 @@ import (
 const (
 	configuration = `{cluster-name: c, terraform: {subnet-id: s, floating-network-id: n}, classes: {
   aws: {module: aws, variables: {subnet_ids: [subnet-a], drop_invalid_header_fields: false}},
-  ovn: {terraform: {provider: ovn}}, own: {template: own}}`
+  ovn: {terraform: {provider: ovn}}, own: {template: own}, private: {terraform: {internal-by-default: true}}}`
 	ownTemplate = `{apiVersion: v1, kind: ConfigMap, metadata: {name: own, namespace: hawser}, data: {main.tf:
   "variable \"ports\" {}\nvariable \"http\" {}\noutput \"lb_ip\" { value = \"192.0.2.1\" }"}}`
 
@@ -110,7 +110,7 @@ func TestWhatOneServiceAsksFor(t *testing.T) {
 		"ranges on ovn":        {"ovn", "", "loadBalancerSourceRanges: [10.0.0.0/8], " + web, []string{"error:", "cannot limit"}},
 		"ranges on a template": {"own", "", "loadBalancerSourceRanges: [10.0.0.0/8], " + web, []string{"error:", "would ignore"}},
 		"a template":           {"own", "", dns, []string{"http:false", "udp_53:{pool:udp_web_53"}},
-		"a slip in a key":      {"default", "hawser.dev/tls-secrets: web", web, []string{"error:", "written as"}},
+		"a slip in a key":      {"default", "hawser.dev/tls-secrets: web", web, []string{"error:", "write it as"}},
 		"TLS on a port that it lacks": {
 			"default", "hawser.dev/tls-ports: https", web, []string{"error:", "no such TCP port"},
 		},
@@ -144,6 +144,17 @@ func TestWhatOneServiceAsksFor(t *testing.T) {
 				"cross_zone:false", "check_path:/", "interval:7", "preserve_client_ip:true", "}[] []",
 			},
 		},
+		"an old way to say internal": {"aws", "nlb/internal: 0.0.0.0/0", web, []string{"internal:true"}},
+		"a check at a port's name": {
+			"aws", "nlb/healthcheck-port: b", "ports: [{name: a, port: 1}, {name: b, port: 2, targetPort: 15021}]",
+			[]string{"check_port:15021", "!check_port:2"},
+		},
+		"a timeout that it lacks": {"aws", "hawser.dev/timeout-client-data: 1h", web, []string{"no effect"}},
+		"a path where nodes are checked": {
+			"default", "hawser.dev/monitor-path: /up", "externalTrafficPolicy: Local, " + web, []string{"no effect"},
+		},
+		"no node port on ovn": {"ovn", "", "allocateLoadBalancerNodePorts: false, " + web, []string{"allocateLoadBalancerNodePorts"}},
+		"a redirect":          {"default", `hawser.dev/redirect-to-https: "true"`, web, []string{"error:", "only for an Ingress"}},
 		"its security groups": {"aws", "nlb/security-groups: sg-1", web, []string{"error:", "ignore-annotations"}},
 		"one address for it":  {"aws", "", "loadBalancerIP: 192.0.2.9, " + web, []string{"error:", "eip-allocations"}},
 		"TCP and UDP on it":   {"aws", "", dns, []string{"listeners:{53:{protocol:TCP_UDP"}},
@@ -210,4 +221,53 @@ func TestThePolicyLimitsWhatAServiceNames(t *testing.T) {
 		expect(t, b.apply(service("web", "aws", annotation, web)), "error:", "may not use")
 		expect(t, b.apply(service("web", "aws", "nlb/subnets: subnet-a", web)), "!error:")
 	}
+}
+
+func TestAKeyThatIsAlmostRightOpensNothing(t *testing.T) {
+	for written, meant := range map[string]string{
+		"hawser.dev/internal": "kubernetes.io/internal", "hawser.dev/scheme": "kubernetes.io/internal",
+		"hawser.dev/tls": "hawser.dev/tls-secret", "hawser.io/tls-secret": "hawser.dev/tls-secret",
+		"hawser.dev/tls-secret-name": "hawser.dev/tls-secret", "hawser.dev/certificate-arn": "certificate-arns",
+		"terraform.ingress.kubernetes.io/tls-secret": "hawser.dev/tls-secret", "nlb/ssl-certs": "ssl-cert",
+		"os/default-tls-container": "container-ref", "nlb/backend-protocl": "backend-protocol",
+		"os/subnetid": "subnet-id", "nlb/subnet": "subnets", "nlb/sheme": "scheme",
+		"service.beta.kubernetes.io/load-balancer-source-range": "source-ranges",
+	} {
+		got := (&balancer{T: t}).apply(service("web", "default", written+": x", web))
+		_, failure, _ := strings.Cut(got, "error:")
+		expect(t, failure, meant)
+	}
+	expect(t, (&balancer{T: t}).apply(service("web", "default", `hawser.dev/tls-secret: ""`, web)), "error:", "empty")
+}
+
+func TestAnAddressIsPrivateWhereverTheLoadBalancerIsInternal(t *testing.T) {
+	named := "loadBalancerIP: 10.0.0.9, "
+	expect(
+		t,
+		(&balancer{T: t}).apply(service("web", "private", "", named+web)),
+		"fixed_address:10.0.0.9",
+		"floating_ip:,",
+	)
+	got := (&balancer{T: t}).apply(
+		service("web", "default", group+internal, named+web),
+		service("db", "default", group, named+db),
+	)
+	expect(t, got, "tcp_5432", "}[] []")
+}
+
+func TestAServiceThatAsksForMoreThanItsGroupGivesIsClosed(t *testing.T) {
+	const secure, policy = group + "nlb/ssl-cert: " + arn, ", nlb/ssl-negotiation-policy: ELBSecurityPolicy-"
+	b, first := &balancer{T: t}, service("web", "aws", secure+policy+"2016-08", web)
+	for _, asks := range []string{
+		policy + "TLS13-1-3-2021-06", ", nlb/scheme: internal, hawser.dev/monitor-path: healthz", ", nlb/type: external",
+	} {
+		expect(t, b.apply(first, service("db", "aws", secure, db)), "5432:{")
+		expect(t, b.apply(first, service("db", "aws", secure+asks, db)), "!5432:{", "is refused")
+	}
+}
+
+func TestAnyServiceOfAGroupKeepsItsAddress(t *testing.T) {
+	b, first := &balancer{T: t}, service("web", "default", group, web)
+	expect(t, b.apply(first), "floating_ip:,")
+	expect(t, b.apply(first, service("db", "default", group+`os/keep-floatingip: "true"`, db)), "floating_ip:192.0.2.1")
 }

@@ -15,6 +15,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 
 	"hawser.dev/hawser/internal/binding/source"
+	"hawser.dev/hawser/internal/lenient"
 	"hawser.dev/hawser/internal/problem"
 	"hawser.dev/hawser/internal/provision"
 	"hawser.dev/hawser/internal/provision/model"
@@ -75,6 +76,7 @@ func (f frontEnd) Read(
 		svc := &all.Items[i]
 		// Kubernetes lets a class change only with the type, so neither is a slip of the hand.
 		leaver := provision.Owner{Object: svc, Resigned: !asks(svc)}
+		leaver.KeepsAddress, _ = lenient.Bool(svc.Annotations[keepFloatingIP]) // An unreadable one has been reported.
 		switch {
 		case slices.Contains(group, svc):
 		case slices.Contains(provision.Joined(kind, svc), key.Name):
@@ -92,8 +94,16 @@ func (f frontEnd) Read(
 		last = outcome{blueprint: blueprint, problems: problems}
 		return blueprint, problems, err
 	}
+	// A load balancer that is kept after its last Service has moved to a group must not stay more open than that asks.
+	asking := group
+	if len(group) == 0 {
+		asking = slices.DeleteFunc(slices.Clone(former), func(svc *corev1.Service) bool {
+			return !asks(svc) || svc.DeletionTimestamp != nil
+		})
+	}
+	snapshot.LeaversAsk = true
 	snapshot.AsBuilt = func(record *state.Record, cluster render.Cluster) *model.LoadBalancer {
-		return asBuilt(f.renderer, group, cluster, record)
+		return asBuilt(f.renderer, asking, cluster, record)
 	}
 	snapshot.Status = func(progress provision.Progress) []provision.StatusEdit {
 		return last.statusEdits(group, former, progress)

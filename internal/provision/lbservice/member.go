@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"maps"
 	"net/netip"
+	"path"
 	"slices"
 	"strings"
 
@@ -32,12 +33,22 @@ type member struct {
 	unreadable error
 }
 
-// read takes in a Service for a load balancer with these features.
-func read(svc *corev1.Service, features model.Features) *member {
+// read takes in a Service for a load balancer with these features. Unless the Service says whether that is internal,
+// it is as serving has it, which may be nil, or else as isInternal says.
+func read(svc *corev1.Service, features model.Features, serving *model.LoadBalancer, isInternal bool) *member {
 	m := &member{Service: svc, subject: subjectOf(svc, features)}
+	if address := svc.Spec.LoadBalancerIP; address != "" {
+		setting := annotation.IngressFloatingIP
+		exposure, _ := guard.Settings([]guard.Subject{m.subject}, serving, isInternal)
+		if exposure.Internal || strings.Contains(address, ":") {
+			setting = settings.PrivateAddresses
+		}
+		m.subject.Balanced.Fields[setting] = settings.Field{Name: "spec.loadBalancerIP", Value: address}
+	}
 	m.own, m.problems = guard.Settings([]guard.Subject{m.subject}, nil, false)
 	m.wishes, m.unreadable = readWishes(svc, m.subject, m.own)
-	m.unreadable = cmp.Or(m.subject.CheckReadable(), m.unreadable)
+	slip := checkSlips(svc)
+	m.unreadable = cmp.Or(m.subject.CheckReadable(), slip, m.unreadable)
 	for _, p := range m.problems {
 		if p.Reason == model.ReasonAnnotation {
 			m.unreadable = cmp.Or(m.unreadable, errors.New(p.Message))
@@ -45,7 +56,8 @@ func read(svc *corev1.Service, features model.Features) *member {
 	}
 	// Each of those is said once, as the reason why nothing changes.
 	m.problems = slices.DeleteFunc(m.problems, func(p model.Problem) bool {
-		return p.Reason == model.ReasonAnnotation || strings.Contains(p.Message, settings.NothingIsBuilt)
+		return p.Reason == model.ReasonAnnotation || strings.Contains(p.Message, settings.NothingIsBuilt) ||
+			p.Reason == model.ReasonUnknownKey && slip != nil
 	})
 	// A load balancer of its own would lack the limits that its group has on access.
 	written := settings.Mistyped(svc.Annotations, annotation.IngressGroup)
@@ -62,27 +74,15 @@ func subjectOf(svc *corev1.Service, features model.Features) guard.Subject {
 		Balanced: &guard.Balanced{Fields: map[string]settings.Field{}, Reads: slices.Collect(maps.Keys(readers))},
 	}
 	maps.DeleteFunc(subject.Annotations, func(key, _ string) bool {
-		isTLS := lenient.Slip(key, annotation.ServiceTLSSecret) || lenient.Slip(key, annotation.ServiceTLSPorts)
+		isTLS := slices.ContainsFunc([]string{annotation.ServiceTLSSecret, annotation.ServiceTLSPorts},
+			func(known string) bool { return lenient.Key(key) == lenient.Key(known) })
 		return isTLS || guard.IsForIngresses(key) || source.BindsService(key)
 	})
-	fields := subject.Balanced.Fields
 	if ranges := svc.Spec.LoadBalancerSourceRanges; len(ranges) > 0 {
-		fields[annotation.IngressSourceRanges] = settings.Field{
+		subject.Balanced.Fields[annotation.IngressSourceRanges] = settings.Field{
 			Name:  "spec.loadBalancerSourceRanges",
 			Value: networksOf(ranges),
 		}
-	}
-	if address := svc.Spec.LoadBalancerIP; address != "" {
-		setting := annotation.IngressFloatingIP
-		if own, _ := guard.Settings(
-			[]guard.Subject{subject},
-			nil,
-			false,
-		); own.Internal ||
-			strings.Contains(address, ":") {
-			setting = settings.PrivateAddresses
-		}
-		fields[setting] = settings.Field{Name: "spec.loadBalancerIP", Value: address}
 	}
 	return subject
 }
@@ -134,9 +134,16 @@ func (m *member) checkAgainst(lb model.Settings, limits model.Limits) (conflicts
 		if slices.Contains(ownSettings(limits.Features), key) || settings.Agrees(lb, key, asked.Value) {
 			continue
 		}
-		differs := fmt.Sprintf("%s is %q, and Service %s, which decides for its group, has another value",
-			settings.Describe(cmp.Or(asked.Foreign, key)), asked.Value, lb.Decider)
-		if settings.LimitsAccess(key) {
+		what := settings.Describe(cmp.Or(asked.Foreign, key))
+		switch {
+		case key == annotation.IngressFloatingIP && lb.Internal:
+			return nil, fmt.Errorf("%s names a floating IP, and its load balancer is internal; remove one", what)
+		case m.Name == lb.Decider:
+			return nil, fmt.Errorf("%s is only for an Ingress; remove it", what)
+		}
+		differs := fmt.Sprintf("%s asks for %s=%s, and Service %s, which decides for its group, does not",
+			what, path.Base(key), asked.Value, lb.Decider)
+		if settings.LimitsAccess(key) || key == settings.TLSPolicy {
 			return nil, fmt.Errorf("%s; give both the same, or take this one out of the group", differs)
 		}
 		conflicts = append(conflicts, model.Problem{Owner: m.Name, Reason: model.ReasonConflict, Message: differs})

@@ -70,7 +70,7 @@ func (d *describer) optionsOf(m *member, l listener) model.Options {
 	case l.NodePort == 0:
 		options.TargetType = model.TargetIP
 	// Nothing can check a UDP pod, and a node can be checked.
-	case !isTCP(l.ServicePort) && m.check.Port == 0:
+	case !isTCP(l.ServicePort) && m.checkPort == "":
 		options.TargetType = model.TargetInstance
 	}
 	return options
@@ -117,7 +117,19 @@ func (d *describer) checkOf(m *member, l listener, pool model.Pool) (model.Check
 		return model.Check{Off: true}, nil
 	case asked.Port != 0:
 		return asked, features.Require(model.CheckPorts)
+	case m.checkPort != "":
+		var err error
+		asked.Port, err = m.numberOfCheckPort(d.leadsToNodes(pool))
+		return asked, cmp.Or(features.Require(model.CheckPorts), err)
 	case local && nodesAnswer:
+		if asked.Path != "" {
+			d.report(
+				m,
+				model.ReasonIgnored,
+				"the check of %s has no effect, since with externalTrafficPolicy Local the nodes say if they have a pod",
+				asked.Path,
+			)
+		}
 		return model.Check{Path: "/healthz", Port: m.Spec.HealthCheckNodePort, OfNode: true}, nil
 	case isTCP(l.ServicePort) && asked.Path != "":
 		return model.Check{Path: asked.Path, TLS: asked.TLS}, nil
@@ -128,6 +140,18 @@ func (d *describer) checkOf(m *member, l listener, pool model.Pool) (model.Check
 	}
 	return asked, fmt.Errorf("a Network Load Balancer cannot check a pod by UDP; name a TCP port of the pod in %s",
 		nlb+"healthcheck-port")
+}
+
+// numberOfCheckPort returns where a node or a pod has the port that the health check names.
+func (m *member) numberOfCheckPort(onNodes bool) (int32, error) {
+	port := m.Spec.Ports[slices.IndexFunc(m.Spec.Ports, func(p corev1.ServicePort) bool { return p.Name == m.checkPort })]
+	switch {
+	case onNodes && port.NodePort != 0:
+		return port.NodePort, nil
+	case !onNodes && port.TargetPort.Type == intstr.Int:
+		return cmp.Or(port.TargetPort.IntVal, port.Port), nil
+	}
+	return 0, fmt.Errorf("the number of its port %s is unknown; write a number in %shealthcheck-port", port.Name, nlb)
 }
 
 // findStaleChecks marks the pools that are checked at a healthCheckNodePort which their Service has given up.

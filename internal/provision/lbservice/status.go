@@ -128,6 +128,9 @@ func (o outcome) conditionOf(svc *corev1.Service, progress provision.Progress) m
 	c.Reason, c.Message = o.shortfall(svc, progress)
 	if c.Reason == "" {
 		c.Status, c.Reason, c.Message = metav1.ConditionTrue, ReasonServing, "each port is served"
+		if len(provision.Joined(kind, svc)) > 1 {
+			c.Message += ", also at its former address until the deletion of that is approved; see its events"
+		}
 	}
 	c.Message = kube.Clip(c.Message, maxMessage)
 	return c

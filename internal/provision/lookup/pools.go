@@ -101,8 +101,11 @@ func (f Finder) Backend(ref Ref, exposure model.Settings) (Backend, *Fault) {
 		return Backend{}, fault
 	}
 	if port.NodePort == 0 && f.needsNodePort(options) {
-		return Backend{}, faultf(NotFound,
-			"port %s of Service %s has no node port; set its type to NodePort", ref.Port.String(), name)
+		fix := "set its type to NodePort"
+		if ref.Owns {
+			fix = "set allocateLoadBalancerNodePorts to true"
+		}
+		return Backend{}, faultf(NotFound, "port %s of Service %s has no node port; %s", ref.Port.String(), name, fix)
 	}
 
 	// No Service's name has a dot, so these keys differ from those of the load balancer's own namespace.

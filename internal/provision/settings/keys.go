@@ -21,8 +21,8 @@ func HasOurPrefix(key string) bool {
 	return slices.Contains(ourPrefixes, prefix)
 }
 
-// nearOurPrefix also takes a prefix that is mistyped, or that has the wrong domain.
-func nearOurPrefix(key string) bool {
+// NearOurPrefix also takes a prefix that is mistyped, or that has the wrong domain.
+func NearOurPrefix(key string) bool {
 	prefix, _, prefixed := strings.Cut(strings.ToLower(key), "/")
 	product, _, _ := strings.Cut(prefix, ".")
 	return prefixed && prefix+"/" != annotation.IngressVariablePrefix &&
@@ -51,7 +51,7 @@ var otherNames = map[string]*regexp.Regexp{
 // nearestKey returns the known key that an unknown one is most like, or "" for a key that is known or is not meant for
 // Hawser. meant says that it can hardly stand for anything else.
 func nearestKey(key string) (nearest string, meant bool) {
-	if !nearOurPrefix(key) {
+	if !NearOurPrefix(key) {
 		return "", false
 	}
 	// Names are compared without prefixes, since a right name under the other prefix is the likeliest slip.

@@ -73,6 +73,11 @@ func (d *Driver) demolish(ctx context.Context, job *driver.Job) error {
 	if err != nil {
 		return err
 	}
+	if job.KeepsAddress {
+		if err := c.keepFloatingIP(ctx); err != nil {
+			return err
+		}
+	}
 	ids, err := c.loadBalancers(ctx)
 	if err != nil {
 		return err

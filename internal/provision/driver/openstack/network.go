@@ -138,10 +138,24 @@ func (c *cloud) reserveFloatingIP(ctx context.Context, address string) error {
 	if err != nil {
 		return err
 	}
+	return c.handOver(ctx, ip)
+}
+
+// keepFloatingIP hands the load balancer's floating IP to the user, if it has one.
+func (c *cloud) keepFloatingIP(ctx context.Context) error {
+	ip, err := c.findFloatingIP(ctx, c.Record.Outputs.IP)
+	if err != nil || ip == nil {
+		return err
+	}
+	return c.handOver(ctx, ip)
+}
+
+// handOver makes sure that neither OpenTofu nor a sweep deletes a floating IP.
+func (c *cloud) handOver(ctx context.Context, ip *object) error {
 	if ip.Description == c.Record.OwnerTag() {
 		unmark := floatingips.UpdateOpts{Description: new("")}
 		if err := floatingips.Update(ctx, c.neutron, ip.ID, unmark).Err; err != nil {
-			return octavia.Explain(err, "release floating IP "+address)
+			return octavia.Explain(err, "release floating IP "+ip.Address)
 		}
 	}
 	if !c.known[ip.ID] {
