@@ -1,5 +1,5 @@
 apiVersion: gateway.networking.k8s.io/v1
-date: "2027-01-04T14:45:00Z"
+date: "2027-01-04T17:55:07Z"
 gatewayAPIChannel: standard
 gatewayAPIVersion: v1.6.3
 implementation:
@@ -94,4 +94,31 @@ profiles:
     - GatewayStaticAddresses
     - ListenerSet
   name: GATEWAY-TCP
+  summary: Core tests succeeded. Extended tests succeeded.
+- core:
+    result: success
+    statistics:
+      Failed: 0
+      Passed: 19
+      Skipped: 0
+  extended:
+    result: success
+    statistics:
+      Failed: 0
+      Passed: 1
+      Skipped: 0
+    supportedFeatures:
+    - GatewayAddressEmpty
+    - GatewayHTTPListenerIsolation
+    - GatewayPort8080
+    - UDPRoute
+    unsupportedFeatures:
+    - GatewayBackendClientCertificate
+    - GatewayFrontendClientCertificateValidation
+    - GatewayFrontendClientCertificateValidationInsecureFallback
+    - GatewayHTTPSListenerDetectMisdirectedRequests
+    - GatewayInfrastructure
+    - GatewayStaticAddresses
+    - ListenerSet
+  name: GATEWAY-UDP
   summary: Core tests succeeded. Extended tests succeeded.

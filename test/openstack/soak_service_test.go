@@ -130,6 +130,7 @@ func TestSoakAServiceFollowsItsTrafficPolicyAndItsAffinity(t *testing.T) {
 	stop()
 	w.PatchService("web", "{spec: {externalTrafficPolicy: Local}}")
 	w.sees("", url, header("Node"), "node-1")
+	w.Eventually(func() error { return scene.Equal("members of both pools", w.serviceMembers("web"), 2) })
 	w.Settled()
 
 	t.Log("without those steps, the checks of the closed port end before any run")

@@ -98,7 +98,7 @@ func TestWhatOneServiceAsksFor(t *testing.T) {
 		want                     []string
 	}{
 		"nothing else":                {"default", "", web, []string{"listeners:{tcp_80:{protocol:TCP", "floating_network_id:n", "}[] []"}},
-		"a class that does not exist": {"defualt", "", web, []string{"no classes.defualt", "hawser.dev/default"}},
+		"a class that does not exist": {"dafault", "", web, []string{"no classes.dafault", "hawser.dev/default"}},
 		"SCTP":                        {"default", "", "ports: [{port: 9, protocol: SCTP}]", []string{"error: nothing is built"}},
 		"ranges as Kubernetes reads them": {
 			"default", "", `loadBalancerSourceRanges: [" 10.1.2.3/8"], ` + web, []string{"port_sources:{tcp_80:[10.0.0.0/8]}"},
@@ -229,7 +229,7 @@ func TestAKeyThatIsAlmostRightOpensNothing(t *testing.T) {
 		"hawser.dev/tls": "hawser.dev/tls-secret", "hawser.io/tls-secret": "hawser.dev/tls-secret",
 		"hawser.dev/tls-secret-name": "hawser.dev/tls-secret", "hawser.dev/certificate-arn": "certificate-arns",
 		"terraform.ingress.kubernetes.io/tls-secret": "hawser.dev/tls-secret", "nlb/ssl-certs": "ssl-cert",
-		"os/default-tls-container": "container-ref", "nlb/backend-protocl": "backend-protocol",
+		"os/default-tls-container": "container-ref", "nlb/backend-protokol": "backend-protocol",
 		"os/subnetid": "subnet-id", "nlb/subnet": "subnets", "nlb/sheme": "scheme",
 		"service.beta.kubernetes.io/load-balancer-source-range": "source-ranges",
 	} {
