@@ -51,12 +51,12 @@ func NodeSelector(text string) (*metav1.LabelSelector, error) {
 var (
 	notEqual = regexp.MustCompile(`!=\s*([^,\s]*)`)
 	// Octavia pastes a monitor's path into HAProxy's configuration.
-	monitorPath = regexp.MustCompile(`^/[A-Za-z0-9/_.~?=%:@+,-]{0,254}$`)
+	monitorPath = regexp.MustCompile(`^/[A-Za-z0-9/_.~?=%:@+,-]*$`)
 )
 
 // CheckMonitorPath refuses a path that a health check cannot ask for. An empty one means no HTTP check.
 func CheckMonitorPath(text string) error {
-	if text == "" || monitorPath.MatchString(text) {
+	if text == "" || monitorPath.MatchString(text) && len(text) <= 255 {
 		return nil
 	}
 	return fmt.Errorf("%q is not a path such as /healthz, of letters, digits and /_.~?=%%:@+,-", text)

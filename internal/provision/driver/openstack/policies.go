@@ -141,10 +141,10 @@ func uncheckedRules(m model.Match) map[string]rule {
 	return rules
 }
 
-var safeHeaderName = regexp.MustCompile(`^[a-z0-9_.-]{1,255}$`)
+var safeHeaderName = regexp.MustCompile(`^[a-z0-9_.-]+$`)
 
 func checkHeaderName(name string) error {
-	if !safeHeaderName.MatchString(name) {
+	if !safeHeaderName.MatchString(name) || len(name) > maxValueLength {
 		return fmt.Errorf("Octavia cannot match the header %q; a name has letters, digits and _.-", name)
 	}
 	return nil
