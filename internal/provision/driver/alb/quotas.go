@@ -6,6 +6,7 @@ import (
 
 	"hawser.dev/hawser/internal/config"
 	"hawser.dev/hawser/internal/lenient"
+	"hawser.dev/hawser/internal/plural"
 	"hawser.dev/hawser/internal/provision/model"
 )
 
@@ -49,8 +50,8 @@ func checkNetworkQuotas(class config.Class, lb *model.LoadBalancer) error {
 		return nil //nolint:nilerr // Rendering reports it.
 	}
 	if len(v.Listeners) > maxNetworkListeners {
-		return fmt.Errorf("the load balancer needs %d listeners, one for each port and one for each new target group, "+
-			"and AWS allows %d; split it", len(v.Listeners), maxNetworkListeners)
+		return fmt.Errorf("the load balancer needs %s, one for each port and one for each new target group, "+
+			"and AWS allows %d; split it", plural.Count(len(v.Listeners), "listener"), maxNetworkListeners)
 	}
 	rules := 0
 	for _, l := range v.Listeners {
