@@ -98,7 +98,7 @@ func TestAGroupThatWasWrittenForTheAWSLoadBalancerController(t *testing.T) {
 		w.Helper()
 		w.expectActions(
 			"80 [/api] 3 targets", "443 [/api] 3 targets", "80 [/nodes] 1 targets", "443 [/nodes] 1 targets",
-			"80 [/ok*] 200 ${ok}", "443 [/ok*] 200 ${ok}", "80 [/*] HTTP_301 HTTPS://#{host}:443/#{path}",
+			"80 [/ok] 200 ${ok}", "443 [/ok] 200 ${ok}", "80 [/*] HTTP_301 HTTPS://#{host}:443/#{path}",
 			"80 [/* bar.org] HTTP_302 #{protocol}://www.#{host}:#{port}/#{path}",
 			"443 [/* bar.org] HTTP_302 #{protocol}://www.#{host}:#{port}/#{path}",
 			"80 [/* foo.com] "+weights, "443 [/* foo.com] "+weights)
