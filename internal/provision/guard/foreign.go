@@ -225,8 +225,7 @@ func foreignOf(s Subject) foreign {
 	if s.Solver {
 		return found
 	}
-	waivers, _, _ := lenient.Lookup(s.Annotations, annotation.IngressIgnore)
-	waived := lenient.List(strings.ToLower(waivers))
+	waived := s.Waived()
 	for _, key := range slices.Sorted(maps.Keys(s.Annotations)) {
 		lower, value := strings.ToLower(key), s.Annotations[key]
 		prefix, _ := split(key)
@@ -257,6 +256,12 @@ func foreignOf(s Subject) foreign {
 		}
 	}
 	return found
+}
+
+// Waived returns the keys that the subject asks Hawser to overlook, in lower case.
+func (s Subject) Waived() []string {
+	waivers, _, _ := lenient.Lookup(s.Annotations, annotation.IngressIgnore)
+	return lenient.List(strings.ToLower(waivers))
 }
 
 // isProtectedBy reports whether overlooking an annotation could let others in. key is in lower case.

@@ -55,11 +55,11 @@ func (b *modelBuilder) addSecrets() {
 func (b *modelBuilder) findCertificates() {
 	b.lb.Found = map[string]string{}
 	for _, ingress := range b.Ingresses {
-		entries := slices.Clone(ingress.Spec.TLS)
+		entries, asksForHTTPS := slices.Clone(ingress.Spec.TLS), b.asksForHTTPS(ingress)
 		for _, rule := range ingress.Spec.Rules {
 			host := strings.ToLower(rule.Host)
 			isForHost := func(e networkingv1.IngressTLS) bool { return len(e.Hosts) == 0 || model.NamesCover(e.Hosts, host) }
-			if b.asksForHTTPS(ingress) && !slices.ContainsFunc(entries, isForHost) {
+			if asksForHTTPS && !slices.ContainsFunc(entries, isForHost) {
 				entries = append(entries, networkingv1.IngressTLS{Hosts: []string{host}})
 			}
 		}

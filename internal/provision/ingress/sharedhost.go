@@ -60,14 +60,13 @@ func nginxKeys(ingress *networkingv1.Ingress) []string {
 }
 
 // missingLimits reports the paths that another Ingress keeps clients out of, and that a wider one of the group takes.
-func missingLimits(group []*networkingv1.Ingress, all []networkingv1.Ingress) []model.Problem {
+func missingLimits(shared []sharedPath) []model.Problem {
 	var found reporter
-	for _, path := range sharedPaths(group, all) {
-		waived, _, _ := lenient.Lookup(path.own.Annotations, annotation.IngressIgnore)
+	for _, path := range shared {
+		waived := subjectOf(path.own).Waived()
 		keys := slices.DeleteFunc(nginxKeys(path.other), func(key string) bool {
 			value := path.other.Annotations[key]
-			return !guard.KeepsOut(key, value) || path.own.Annotations[key] == value ||
-				slices.Contains(lenient.List(strings.ToLower(waived)), key)
+			return !guard.KeepsOut(key, value) || path.own.Annotations[key] == value || slices.Contains(waived, key)
 		})
 		if path.reached && !path.inGroup && len(keys) > 0 {
 			found.report(path.own.Name, model.ReasonConflict,
@@ -81,11 +80,9 @@ func missingLimits(group []*networkingv1.Ingress, all []networkingv1.Ingress) []
 }
 
 // lostWithNginx reports what else a host's clients got from ingress-nginx, and do not get from this load balancer.
-func lostWithNginx(
-	group []*networkingv1.Ingress, all []networkingv1.Ingress, classes Classes, lb *model.LoadBalancer,
-) []model.Problem {
+func lostWithNginx(shared []sharedPath, classes Classes, lb *model.LoadBalancer) []model.Problem {
 	var found reporter
-	for _, path := range sharedPaths(group, all) {
+	for _, path := range shared {
 		own, other := path.own, path.other
 		_, settled, _ := lenient.Lookup(own.Annotations, annotation.IngressRedirect)
 		class, _ := classes.of(other)

@@ -25,10 +25,11 @@ func blueprintAmong(
 	objects model.Objects, record *state.Record,
 ) (*state.Blueprint, []model.Problem, error) {
 	b, problems, err := Blueprint(r, group, classes, objects, record)
-	missing := append(missingRules(group, all), missingLimits(group, all)...)
+	shared := sharedPaths(group, all)
+	missing := append(missingRules(group, all), missingLimits(shared)...)
 	problems = append(problems, missing...)
 	if err == nil {
-		problems = append(problems, lostWithNginx(group, all, classes, b.LoadBalancer)...)
+		problems = append(problems, lostWithNginx(shared, classes, b.LoadBalancer)...)
 	}
 	// One that serves is only told, since no namespace may cut another's clients off.
 	if err == nil && len(missing) > 0 && record.Serving == nil {
